@@ -116,6 +116,9 @@ void acl_unload_context(vaccel_context_t context);
 
 /* tensor.c */
 
+/* A shape with this as its one dimension has any rank. */
+#define UNKNOWN_RANK_DIM (-2)
+
 struct acl_shape {
 	unsigned int rank;
 	int64_t dims[VACCEL_MAX_RANK];

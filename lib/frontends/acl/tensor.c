@@ -8,7 +8,6 @@
 
 #include "internal.h"
 
-#define UNKNOWN_RANK_DIM (-2)
 /* So that no size overflows, whatever the type. */
 #define MAX_ELEMENTS (INT64_MAX / 16)
 

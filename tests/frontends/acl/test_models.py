@@ -91,6 +91,14 @@ def test_a_dataset_chooses_open_dimensions(card, small_models):
         np.testing.assert_array_equal(result, x.T)
 
 
+def test_a_refusal_names_the_programs_call(card, small_models):
+    model, arrays = load(card, small_models, "mixed"), [np.zeros(4, t) for t in ("f2", "i4", "i8")]
+    inputs, outputs = card.dataset(*arrays), card.dataset(*arrays[:2], arrays[1])
+    card.value(acl.mdl.set_dataset_tensor_desc(inputs, card.desc(arrays[0]), 0))
+    assert acl.mdl.execute(model, inputs, outputs) == 100000
+    assert acl.get_recent_err_msg().startswith("aclmdlExecute: output 2 needs 32 bytes")
+
+
 def test_worker_threads_need_the_context(card, small_models):
     def work(offset):
         without = acl.rt.get_context()[1], acl.rt.malloc(32, 0)[1]

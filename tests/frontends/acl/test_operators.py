@@ -67,6 +67,7 @@ def typed_cases(dtype):
     yield case("Mul", [a, b], a * b)
     yield case("RealDiv", [a, b], (a / b).astype(dtype))
     yield case("Relu", [a], np.maximum(a, 0))
+    yield case("AddN", [a, a, a], 3 * a, N=3)
     yield case("MatMul", [m.T, n], m @ n.T, transpose_x1=True, transpose_x2=True)
     yield case("MatMulV2", [m, n.T, bias], m @ n.T + bias)
     yield case("MatMulV2", [m, n.T, None, None], m @ n.T)
@@ -79,6 +80,15 @@ def typed_cases(dtype):
     yield case("ReduceSum", [a, np.int64([1])], a.sum(1, dtype, keepdims=True), keep_dims=True)
     yield case("ArgMaxV2", [a, np.int32(-1)], a.argmax(-1).astype("i4"), dtype=3)
     yield case("ArgMaxV2", [a, np.int64([1])], a.argmax(1), dtype=9)
+
+
+def cases_with_a_temporary(dtype):
+    a, b, c, p = (real(*shape).astype(dtype) for shape in [(3, 4), (3, 4), (3, 3), (5,)])
+    yield case("GEMM", [a, b, c, p[0], p[1]], p[0] * a @ b.T + p[1] * c, transpose_b=True)
+    mean, variance = a.mean(-1, keepdims=True), a.var(-1, keepdims=True)
+    normal = (a - mean) / np.sqrt(variance + 0.5) * p[:4] + p[1:]
+    norm = {"begin_norm_axis": -1, "begin_params_axis": -1, "epsilon": 0.5}
+    yield case("LayerNorm", [a, p[:4], p[1:]], [normal, mean, variance], **norm)
 
 
 def other_cases():
@@ -144,12 +154,18 @@ def other_cases():
     yield case("Axpy", [x, y], x + 3 * y, alpha=3.0)
     yield case("Adds", [x], x + 3, value=3.0)
     yield case("Muls", [i], i * 3, value=3.0)
+    yield case("Adds", [i + 2**30], i + 2**30 + 3, value=3.0)
+    yield case("Muls", [i + 2**25], (i + 2**25) * 3, value=3.0)
+    yield case("Muls", [i], (i * 0.5).astype("i4"), value=0.5)
     yield case("Fills", [i], i * 0 + 3, value=3.0)
     yield case("AddN", [x, y, x], x + y + x, N=3)
+    yield case("AddN", [x[:0]] * 3, x[:0], N=3)
     yield case("BiasAdd", [x, p[:4]], x + p[:4])
     yield case("BiasAdd", [x, p[:3]], x + p[:3, None], data_format="NCHW")
     yield case("ClipByValue", [x, np.float32(-0.5), np.float32(0.25)], np.clip(x, -0.5, 0.25))
     yield case("Select", [yes, x, y], np.where(yes, x, y))
+    rows, square = np.array([True, False, False]), x[0, :, :3]
+    yield case("Select", [rows, square, -square], np.where(rows[:, None], square, -square))
     yield case("SelectV2", [yes, x, p[:4]], np.where(yes, x, p[:4]))
     yield case("LogicalAnd", [yes, no], yes & no)
     yield case("LogicalOr", [yes, no], yes | no)
@@ -157,13 +173,7 @@ def other_cases():
     yield case("SoftmaxV2", [x], softmax(x, -1))
     yield case("SoftmaxV2", [x.astype("f2")], softmax(x, 1).astype("f2"), axes=[1])
     yield case("LogSoftmaxV2", [x], np.log(softmax(x, (0, 1))), axes=[0, 1])
-    mean, variance = x.mean(-1, keepdims=True), x.var(-1, keepdims=True)
-    normal = (x - mean) / np.sqrt(variance + 0.5) * p[:4] + p[1:]
-    norm = {"begin_norm_axis": -1, "begin_params_axis": -1, "epsilon": 0.5}
-    yield case("LayerNorm", [x, p[:4], p[1:]], [normal, mean, variance], **norm)
-    a, b, c = x[0], y[0], real(3, 3)
-    yield case("GEMM", [a, b, c, p[0], p[1]], p[0] * a @ b.T + p[1] * c, transpose_b=True)
-    yield case("BatchMatMulV2", [x, b], x @ b.T, adj_x2=True)
+    yield case("BatchMatMulV2", [x, y[0]], x @ y[0].T, adj_x2=True)
     yield case("Transpose", [x, np.int64([2, 0, 1])], x.transpose(2, 0, 1))
     yield case("TransposeD", [x], x.transpose(1, 0, 2), perm=[1, 0, 2])
     yield case("Reshape", [x, np.int32([4, -1])], x.reshape(4, 6))
@@ -191,6 +201,8 @@ def other_cases():
 
 
 CASES = [*typed_cases("f4"), *typed_cases("f2"), *typed_cases("i4"), *other_cases()]
+CASES += [*cases_with_a_temporary("f4"), *cases_with_a_temporary("f8")]
+TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
 
 
 @pytest.mark.parametrize(("name", "inputs", "outputs", "formats", "attrs"), CASES)
@@ -213,7 +225,7 @@ def test_result(card, name, inputs, outputs, formats, attrs):
     acl.op.destroy_handle(handle)
 
     for buffer, expected in zip(direct + handled, outputs * 2, strict=True):
-        tolerance = 2e-3 if expected.dtype == "f2" else 2e-5
+        tolerance = TOLERANCES.get(expected.dtype.name, 0)
         np.testing.assert_allclose(card.download(buffer, expected), expected, tolerance, tolerance)
 
 
@@ -276,6 +288,16 @@ def test_a_null_buffer_leaves_out_an_optional_input(card):
         card.ok(acl.op.execute_with_handle(handle, [*inputs, bias], [output], 0))
         card.ok(acl.rt.synchronize_stream(0))
         np.testing.assert_allclose(card.download(output, X @ X.T), X @ X.T + added, 1e-5)
+
+
+@pytest.mark.parametrize("shared", range(3))
+def test_an_output_may_be_any_of_the_inputs(card, shared):
+    arrays = X, X * 0 - 0.5, X * 0 + 0.25
+    for name, expected in ("AddN", sum(arrays)), ("ClipByValue", np.clip(*arrays)):
+        descs, buffers = [card.desc(X)] * 3, [card.upload(array) for array in arrays]
+        card.ok(acl.op.execute_v2(name, descs, buffers, descs[:1], [buffers[shared]], 0, 0))
+        card.ok(acl.rt.synchronize_stream(0))
+        np.testing.assert_allclose(card.download(buffers[shared], X), expected, 1e-5)
 
 
 def test_a_dynamic_output_learns_its_shape(card):

@@ -83,10 +83,13 @@ aclDataBuffer *aclmdlGetDatasetBuffer(const aclmdlDataset *dataset, size_t index
 aclError dataset_describe(struct dataset_entry *entry, aclDataType type, int rank,
 			  const int64_t *dims)
 {
+	const char *call = acl_thread.call;
 	aclTensorDesc *desc = aclCreateTensorDesc(type, rank, dims, ACL_FORMAT_ND);
 
 	drop_descriptor(entry);
 	entry->desc = desc;
+	/* Later errors still belong to the program's call. */
+	acl_call(call);
 	return desc ? ACL_SUCCESS : ACL_ERROR_BAD_ALLOC;
 }
 

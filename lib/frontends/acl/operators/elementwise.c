@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <math.h>
 #include <string.h>
 
 #include "lower.h"
@@ -111,6 +112,14 @@ static aclError axpy(struct lowering *l)
 	return code ?: same_types(l, 0, 1) ?: combine(l, &l->views[1], l->views[0].type, alpha);
 }
 
+/* The scalar's type takes part in choosing the arithmetic's, and float32 would round integers. */
+static enum vaccel_type scalar_type(enum vaccel_type other, double value)
+{
+	if (TYPE_BIT(other) & FLOATS)
+		return VACCEL_TYPE_F32;
+	return value == trunc(value) ? VACCEL_TYPE_I64 : VACCEL_TYPE_F64;
+}
+
 static aclError with_value(struct lowering *l)
 {
 	struct vaccel_tensor scalar;
@@ -119,14 +128,21 @@ static aclError with_value(struct lowering *l)
 
 	if (code)
 		return code;
-	scalar = vaccel_scalar_real(VACCEL_TYPE_F32, value);
+	scalar = vaccel_scalar_real(scalar_type(l->views[0].type, value), value);
 	return combine(l, &scalar, l->views[0].type, 0);
+}
+
+/* Make a vector broadcast along the first of @rank axes, and not along the last. */
+static aclError stand_up(struct vaccel_tensor *vector, unsigned int rank)
+{
+	int64_t dims[VACCEL_MAX_RANK] = { vector->dims[0], 1, 1, 1, 1, 1, 1, 1 };
+
+	return view_status(vaccel_tensor_reshape(vector, rank, dims));
 }
 
 static aclError bias_add(struct lowering *l)
 {
 	struct vaccel_tensor bias = l->views[1];
-	int64_t dims[VACCEL_MAX_RANK] = { bias.dims[0], 1, 1, 1, 1, 1, 1 };
 	unsigned int rank = l->views[0].rank;
 	const char *layout = "NHWC";
 	aclError code = same_types(l, 0, 1) ?: attribute_string(l, "data_format", &layout);
@@ -134,23 +150,35 @@ static aclError bias_add(struct lowering *l)
 	if (!code && (bias.rank != 1 || rank < 2))
 		code = bad_input("BiasAdd takes a tensor of rank 2 or more, and a bias of rank 1");
 	if (!code && !strncmp(layout, "NC", 2))
-		code = view_status(vaccel_tensor_reshape(&bias, rank - 1, dims));
+		code = stand_up(&bias, rank - 1);
 	return code ?: combine(l, &bias, l->views[0].type, 0);
 }
 
-/* Input 0 is combined with each of the others in turn, by @first and then by @rest. */
+/*
+ * Input 0 is combined with each of the others in turn, by @first and then by @rest. The output may
+ * be any of them, so only the last step writes it.
+ */
 static aclError fold(struct lowering *l, unsigned int first, unsigned int rest)
 {
-	struct vaccel_tensor y;
-	aclError code = same_types(l, 0, l->inputs - 1) ?:
-							  output_like_input(l, l->views[0].type, &y);
+	const struct vaccel_tensor *x = &l->views[0];
+	struct vaccel_tensor y, partial;
+	int last = l->inputs - 1;
+	aclError code = same_types(l, 0, last) ?: output_like_input(l, x->type, &y);
 
-	if (!code && l->inputs == 1)
-		emit(l, VACCEL_OP_CAST, &y, &l->views[0]);
-	for (int i = 1; !code && i < l->inputs; i++)
-		emit(l, VACCEL_OP_BINARY, &y, i == 1 ? &l->views[0] : &y, &l->views[i])
-			->function.fn = i == 1 ? first : rest;
-	return code;
+	if (code)
+		return code;
+	if (!last)
+		emit(l, VACCEL_OP_CAST, &y, x);
+	if (last > 1)
+		partial = scratch(l, x);
+	for (int i = 1; i <= last; i++) {
+		const struct vaccel_tensor *result = i == last ? &y : &partial;
+
+		emit(l, VACCEL_OP_BINARY, result, x, &l->views[i])->function.fn = i == 1 ? first :
+											   rest;
+		x = result;
+	}
+	return ACL_SUCCESS;
 }
 
 static aclError add_n(struct lowering *l)
@@ -169,6 +197,15 @@ static aclError choose(struct lowering *l)
 				    &l->views[2]);
 
 	return same_types(l, 1, 2) ?: output_of(l, op, l->views[1].type);
+}
+
+/* As in TensorFlow, a vector of conditions chooses whole rows. */
+static aclError choose_rows(struct lowering *l)
+{
+	unsigned int rank = l->views[1].rank;
+	bool rows = l->views[0].rank == 1 && rank > 1;
+
+	return (rows ? stand_up(&l->views[0], rank) : ACL_SUCCESS) ?: choose(l);
 }
 
 static aclError cast(struct lowering *l)
@@ -271,7 +308,7 @@ const struct operator_type elementwise_operators[] = {
 	{ "Identity", add_n, 1, 1, ANY_TYPE, 0, 0 },
 	{ "TensorMove", add_n, 1, 1, ANY_TYPE, 0, 0 },
 	{ "ClipByValue", clip, 3, 3, NUMBERS, 0, 0 },
-	{ "Select", choose, 3, 3, BOOLS, 0, 0 },
+	{ "Select", choose_rows, 3, 3, BOOLS, 0, 0 },
 	{ "SelectV2", choose, 3, 3, BOOLS, 0, 0 },
 	{ "Cast", cast, 1, 1, ANY_TYPE, 0, 0 },
 	{ "ZerosLike", fill_like, 1, 1, ANY_TYPE, 0, 0 },

@@ -249,7 +249,7 @@ aclError aclopInferShape(const char *opType, int numInputs, aclTensorDesc *input
 	for (int i = 0; i < numOutputs; i++) {
 		outputs[i] = l.tensors[l.inputs + i];
 		open[i] = *outputs[i];
-		open[i].shape = (struct acl_shape){ 1, { -2 } };
+		open[i].shape = (struct acl_shape){ 1, { UNKNOWN_RANK_DIM } };
 		l.tensors[l.inputs + i] = &open[i];
 	}
 	code = lower(&l);

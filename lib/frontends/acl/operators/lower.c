@@ -306,9 +306,10 @@ aclError set_output(struct lowering *l, int index, enum vaccel_type type,
 	return code;
 }
 
-struct vaccel_tensor scratch(struct lowering *l, enum vaccel_type type,
-			     const struct vaccel_tensor *like)
+struct vaccel_tensor scratch(struct lowering *l, const struct vaccel_tensor *like)
 {
+	bool narrow = like->type == VACCEL_TYPE_F16 || like->type == VACCEL_TYPE_BF16;
+	enum vaccel_type type = narrow ? VACCEL_TYPE_F32 : like->type;
 	struct acl_shape shape = shape_of(like);
 	struct vaccel_tensor view = { 0 };
 

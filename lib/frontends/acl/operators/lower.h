@@ -121,9 +121,8 @@ struct acl_shape shape_of(const struct vaccel_tensor *view);
 aclError set_output(struct lowering *l, int index, enum vaccel_type type,
 		    const struct acl_shape *shape, struct vaccel_tensor *view);
 
-/* The one temporary tensor, shaped as @like. */
-struct vaccel_tensor scratch(struct lowering *l, enum vaccel_type type,
-			     const struct vaccel_tensor *like);
+/* The one temporary tensor, of @like's shape and type; but 16-bit floats become float32. */
+struct vaccel_tensor scratch(struct lowering *l, const struct vaccel_tensor *like);
 
 /* Add an operation. Pointers to its operands follow; NULL leaves one absent. */
 #define emit(l, code, ...)                                                \

@@ -79,7 +79,7 @@ static aclError gemm(struct lowering *l)
 		code = set_output(l, 0, c->type, &shape, &y);
 	if (code)
 		return code;
-	product = scratch(l, TYPE_BIT(c->type) & FLOATS ? VACCEL_TYPE_F32 : c->type, c);
+	product = scratch(l, c);
 	emit(l, VACCEL_OP_MATMUL, &product, &a, &b);
 	emit(l, VACCEL_OP_BINARY, &product, &product, &l->views[3])->function.fn =
 		VACCEL_BINARY_MUL;

@@ -133,7 +133,7 @@ static aclError layer_norm(struct lowering *l)
 			       reduced_output(l, 2, l->views[1].type, mask, true, &variance);
 	if (code)
 		return code;
-	squares = scratch(l, VACCEL_TYPE_F32, x);
+	squares = scratch(l, x);
 	emit_reduce(l, &mean, x, VACCEL_REDUCE_MEAN, mask);
 	emit(l, VACCEL_OP_BINARY, &squares, x, &mean)->function.fn = VACCEL_BINARY_SUB;
 	emit(l, VACCEL_OP_BINARY, &squares, &squares, &squares)->function.fn = VACCEL_BINARY_MUL;
