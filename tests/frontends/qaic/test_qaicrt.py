@@ -116,9 +116,9 @@ def test_a_vector_waits_for_a_handle_with_a_waiter_for_each(make_set, small_mode
             for id in range(20)
         ]
         for id in range(20):
-            vector.getVector()[0] = QBuffer((X + id).tobytes())
+            vector.getVector()[:] = QBuffer((X + id).tobytes()), QBuffer(bytearray(32))
             assert inferences.submit(vector, id) == OK
-        assert len([waiter.result() for waiter in waiters]) == 20
+        assert [waiter.result()[0] for waiter in waiters] == list(range(1, 40, 2))
     vector.getVector()[0] = QBuffer(X)
     assert inferences.submit(vector) == inferences.waitForCompletion() == OK
     np.testing.assert_array_equal(np.frombuffer(vector.getVector()[1], "f4"), 2 * X + 1)
