@@ -91,7 +91,7 @@ def main() -> int:
         sys.exit("lint: no such file in the tree")
 
     commands: list[Command] = []
-    if c := [file for file in files if file.endswith((".c", ".h", ".cpp"))]:
+    if c := [file for file in files if file.endswith((".c", ".h", ".cpp", ".hpp"))]:
         commands += c_checks(c)
     if python := [file for file in files if file.endswith((".py", ".pyi"))]:
         commands += python_checks(python)

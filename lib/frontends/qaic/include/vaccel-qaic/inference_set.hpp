@@ -201,7 +201,7 @@ private:
 						  buffer.size });
 		}
 		options.flags = VACCEL_INFERENCE_BORROWS |
-			        (profiling ? VACCEL_INFERENCE_TIMING : 0);
+				(profiling ? VACCEL_INFERENCE_TIMING : 0);
 		options.activations = activations;
 		options.depth = depth;
 		options.dmabufs = parts.data();
