@@ -301,12 +301,18 @@ static int begin_call(struct vdev_queue *queue, const struct vaccel_cmd *cmd)
 
 static bool padding_is_clean(const struct vaccel_cmd *cmd, size_t used)
 {
-	u32 word, dirt = cmd->flags;
+	size_t word = (used - offsetof(struct vaccel_cmd, words)) / sizeof(cmd->words[0]);
+	u64 dirt = cmd->flags;
 
-	for (size_t at = used; at < sizeof(*cmd); at += sizeof(word)) {
-		memcpy(&word, (const u8 *)cmd + at, sizeof(word));
-		dirt |= word;
+	if (used % sizeof(cmd->words[0])) {
+		u32 half;
+
+		memcpy(&half, (const u8 *)cmd + used, sizeof(half));
+		dirt |= half;
+		word++;
 	}
+	for (; word < ARRAY_SIZE(cmd->words); word++)
+		dirt |= cmd->words[word];
 	return !dirt;
 }
 

@@ -5,6 +5,7 @@
 
 #include "backend.h"
 #include "device/host.h"
+#include "thread.h"
 
 #define VRT_EMBEDDED_MAX_DEVICES 16 /* as many as the runtime takes */
 
@@ -12,9 +13,7 @@
 int vrt_embedded_settings(struct vdev_config configs[VRT_EMBEDDED_MAX_DEVICES], unsigned int *count,
 			  char why[VRT_BACKEND_WHY_SIZE]);
 
-/* embedded_host.c: start a named thread that takes no signal meant for the program. */
-int vrt_embedded_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
-/* Give the calling thread an engine's floating-point mode. */
+/* embedded_host.c: give the calling thread an engine's floating-point mode. */
 void vrt_embedded_set_float_mode(void);
 
 /* embedded_status.c: what `vaccel status` reads. Without a descriptor the device goes unlisted. */

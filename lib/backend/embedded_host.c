@@ -5,10 +5,8 @@
  */
 #include <linux/futex.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "embedded.h"
@@ -24,28 +22,6 @@ enum {
 	BELL_RUNG,
 	BELL_AWAITED
 };
-
-int vrt_embedded_thread(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
-{
-	static const int faults[] = { SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP };
-	pthread_attr_t attributes;
-	sigset_t blocked;
-	int err;
-
-	/* Blocking a fault would only take the crash away from the program's handler. */
-	sigfillset(&blocked);
-	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
-		sigdelset(&blocked, faults[i]);
-
-	pthread_attr_init(&attributes);
-	err = pthread_attr_setsigmask_np(&attributes, &blocked);
-	if (!err)
-		err = pthread_create(thread, &attributes, run, argument);
-	pthread_attr_destroy(&attributes);
-	if (!err)
-		pthread_setname_np(*thread, name);
-	return -err;
-}
 
 void vrt_embedded_set_float_mode(void)
 {
@@ -102,15 +78,12 @@ void vdev_host_defer(struct vdev_deferred *work)
 
 u64 vdev_host_now(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+	return vrt_now();
 }
 
 int vdev_host_sleep(struct vdev_bell *bell, u64 deadline)
 {
-	struct timespec until = { deadline / NSEC_PER_SEC, deadline % NSEC_PER_SEC };
+	struct timespec until = vrt_timespec((int64_t)deadline);
 	int err = 0;
 
 	while (!err && cmpxchg(&bell->rung, BELL_QUIET, BELL_AWAITED) != BELL_RUNG)

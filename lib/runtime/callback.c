@@ -7,7 +7,6 @@
  * other stream's. The thread ends when it has had nothing to do for a while.
  */
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -124,27 +123,15 @@ static void *callback_thread(void *arg)
 
 static int start_thread(struct vrt_stream *stream)
 {
-	pthread_attr_t attr;
-	sigset_t blocked;
 	pthread_t thread;
 	int err;
 
 	if (stream->callbacks.has_thread)
 		return 0;
-	/* The program's signals are for its own threads; those of a fault cannot wait. */
-	sigfillset(&blocked);
-	sigdelset(&blocked, SIGSEGV);
-	sigdelset(&blocked, SIGBUS);
-	sigdelset(&blocked, SIGFPE);
-	sigdelset(&blocked, SIGILL);
-	sigdelset(&blocked, SIGTRAP);
-	pthread_attr_init(&attr);
-	pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
-	pthread_attr_setsigmask_np(&attr, &blocked);
-	err = pthread_create(&thread, &attr, callback_thread, stream);
-	pthread_attr_destroy(&attr);
+	err = vrt_thread_start(&thread, "vaccel-callback", callback_thread, stream);
 	if (err)
-		return vrt_fail(-ENOMEM, "cannot start a thread for callbacks: %s", strerror(err));
+		return vrt_fail(-ENOMEM, "cannot start a thread for callbacks: %s", strerror(-err));
+	pthread_detach(thread);
 	stream->callbacks.has_thread = true;
 	vrt_get(stream);
 	return 0;

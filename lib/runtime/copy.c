@@ -222,7 +222,7 @@ int vaccel_copy(void *dst, const void *src, size_t size)
 
 static int make_pattern(uint64_t value, unsigned int width, size_t size, uint64_t *pattern)
 {
-	if (width > sizeof(value) || hweight32(width) != 1)
+	if (width > sizeof(value) || !is_power_of_2(width))
 		return vrt_fail(-EINVAL, "a fill's width is 1, 2, 4 or 8, not %u", width);
 	if (size & (width - 1))
 		return vrt_fail(-EINVAL, "%zu bytes is no multiple of the width, %u", size, width);

@@ -34,13 +34,13 @@ static char start_why[VRT_BACKEND_WHY_SIZE];
 void vrt_lock(void)
 {
 	pthread_mutex_lock(&lock);
-	if (vrt_observers[0])
+	if (VRT_HOOKS && vrt_observers[0])
 		vrt_thread.locked = true;
 }
 
 void vrt_unlock(void)
 {
-	if (vrt_observers[0])
+	if (VRT_HOOKS && vrt_observers[0])
 		vrt_thread.locked = false;
 	pthread_mutex_unlock(&lock);
 }

@@ -5,14 +5,6 @@
 
 #define INTERRUPT_CHECK_NS (50 * VRT_MSEC)
 
-int64_t vrt_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * VRT_SEC + now.tv_nsec;
-}
-
 int64_t vrt_deadline(int64_t timeout_ns)
 {
 	int64_t deadline;

@@ -6,17 +6,9 @@
 #ifndef VRT_SLEEP_H
 #define VRT_SLEEP_H
 
-#include <pthread.h>
-#include <stdint.h>
-#include <time.h>
+#include "backend/thread.h"
 
-#define VRT_USEC 1000LL
-#define VRT_MSEC 1000000LL
-#define VRT_SEC 1000000000LL
 #define VRT_NEVER INT64_MAX
-
-/* CLOCK_MONOTONIC, in nanoseconds. */
-int64_t vrt_now(void);
 
 /* When a timeout ends: VRT_NEVER for a negative one, and 0, long past, for 0. */
 int64_t vrt_deadline(int64_t timeout_ns);
@@ -29,19 +21,5 @@ int vrt_keep_waiting(int64_t deadline);
 
 /* For a layer with a lock of its own: one such nap on @cond, and the question after it. */
 int vrt_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
-
-static inline struct timespec vrt_timespec(int64_t ns)
-{
-	return (struct timespec){ .tv_sec = ns / VRT_SEC, .tv_nsec = ns % VRT_SEC };
-}
-
-static inline void vrt_cpu_relax(void)
-{
-#if defined(__x86_64__)
-	__builtin_ia32_pause();
-#elif defined(__aarch64__)
-	__asm__ volatile("yield");
-#endif
-}
 
 #endif

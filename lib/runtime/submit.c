@@ -112,7 +112,7 @@ int vrt_stream_make_room(struct vrt_stream *stream, bool continues)
 		int err;
 
 		for (int i = 0; i < FULL_RING_PAUSES; i++)
-			vrt_cpu_relax();
+			cpu_relax();
 		err = vrt_wait(&oldest, refuse ? 0 : VRT_NEVER);
 		if (err == -ETIMEDOUT)
 			return vrt_fail(-EAGAIN, "%s is full: it holds %u commands",
@@ -211,7 +211,7 @@ int vrt_submit(struct vrt_stream *stream, struct vrt_command *command)
 	vrt_point_set(&slot->awaited, command->awaited);
 	slot->held = command->held ? vrt_get(command->held) : NULL;
 
-	if (!vrt_hold_doorbells)
+	if (!VRT_HOOKS || !vrt_hold_doorbells)
 		vrt_stream_publish(stream, stream->tail);
 	VRT_NOTIFY(queued, stream);
 	return 0;

@@ -36,7 +36,7 @@ static bool spin(const struct vrt_point *points, size_t count, int64_t deadline,
 		for (int i = 0; i < LOOKS_PER_CLOCK_READ; i++) {
 			if (any_over(points, count, first))
 				return true;
-			vrt_cpu_relax();
+			cpu_relax();
 		}
 		if (now - start > SPIN_NS)
 			sched_yield();
@@ -50,7 +50,7 @@ static int nap(struct vrt_context *context, struct vaccel_wait *wait, int64_t de
 	int64_t until = vrt_nap_end(deadline);
 	int err;
 
-	if (vrt_observers[0])
+	if (VRT_HOOKS && vrt_observers[0])
 		until = min(until, vrt_deadline(VRT_SEC));
 	wait->deadline_ns = until == VRT_NEVER ? -1 : until;
 	vrt_unlock();

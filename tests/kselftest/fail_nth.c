@@ -161,7 +161,12 @@ TEST_F_TIMEOUT(sweep, opening, SWEEP_SECONDS)
 
 TEST_F_TIMEOUT(sweep, buffers, SWEEP_SECONDS)
 {
-	EXPECT_GT(fail_each(self->fail_nth, use_buffers, heap_create(PAGE)), 20);
+	struct vaccel_buffer_fd foreign = { .fd = heap_create(PAGE) };
+	struct context holder = { .fd = open("/dev/vaccel0", O_RDWR) };
+
+	/* The dma-buf core warns if an exporter's vmap fails. Importers share one, so make it now. */
+	ASSERT_EQ(0, request(&holder, VACCEL_IOCTL_BUFFER_IMPORT, &foreign));
+	EXPECT_GT(fail_each(self->fail_nth, use_buffers, foreign.fd), 20);
 }
 
 TEST_F_TIMEOUT(sweep, timelines, SWEEP_SECONDS)

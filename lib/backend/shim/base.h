@@ -114,6 +114,15 @@ typedef __s64 s64;
 #define __ffs64(word) ((unsigned int)__builtin_ctzll(word))
 #define ilog2(n) (63 - __builtin_clzll(n))
 
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
 static inline int fls64(u64 word)
 {
 	return word ? ilog2(word) + 1 : 0;

@@ -26,15 +26,6 @@
 #define xchg(pointer, value) __atomic_exchange_n(pointer, value, __ATOMIC_SEQ_CST)
 #define cmpxchg(pointer, old, value) __sync_val_compare_and_swap(pointer, old, value)
 
-static inline void cpu_relax(void)
-{
-#if defined(__x86_64__)
-	__builtin_ia32_pause();
-#elif defined(__aarch64__)
-	__asm__ volatile("yield");
-#endif
-}
-
 typedef struct {
 	s64 counter;
 } atomic64_t;
@@ -79,14 +70,42 @@ struct mutex {
 #define mutex_lock(m) pthread_mutex_lock(&(m)->mutex)
 #define mutex_unlock(m) pthread_mutex_unlock(&(m)->mutex)
 
+/*
+ * An event hop takes seven of these, and the C library's mutex was a quarter of its instructions.
+ * So the usual case is inline.
+ */
 struct vdev_lock {
-	pthread_mutex_t mutex;
+	u32 state; /* a futex */
 };
 
-#define vdev_lock_init(l) (*(l) = (struct vdev_lock){ PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP })
-#define vdev_lock(l) pthread_mutex_lock(&(l)->mutex)
-#define vdev_unlock(l) pthread_mutex_unlock(&(l)->mutex)
+enum {
+	SHIM_LOCK_FREE,
+	SHIM_LOCK_HELD,
+	SHIM_LOCK_AWAITED
+};
+
+#define vdev_lock_init(l) ((l)->state = SHIM_LOCK_FREE)
 #define vdev_assert_held(l) ((void)(l))
+
+void shim_lock_wait(struct vdev_lock *lock);
+void shim_lock_wake(struct vdev_lock *lock);
+
+static inline bool shim_lock_try(struct vdev_lock *lock)
+{
+	return cmpxchg(&lock->state, SHIM_LOCK_FREE, SHIM_LOCK_HELD) == SHIM_LOCK_FREE;
+}
+
+static inline void vdev_lock(struct vdev_lock *lock)
+{
+	if (unlikely(!shim_lock_try(lock)))
+		shim_lock_wait(lock);
+}
+
+static inline void vdev_unlock(struct vdev_lock *lock)
+{
+	if (unlikely(xchg(&lock->state, SHIM_LOCK_FREE) == SHIM_LOCK_AWAITED))
+		shim_lock_wake(lock);
+}
 
 struct completion {
 	sem_t done;
