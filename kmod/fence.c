@@ -138,7 +138,7 @@ int vaccel_fence_import(struct vaccel_context *context, struct vaccel_timeline *
 	source->fence = fence;
 	INIT_LIST_HEAD(&source->callback.node);
 
-	ret = vdev_timeline_create_foreign(context->vdev, &source->base, &timeline);
+	ret = vdev_timeline_new(context->vdev, &source->base, &timeline);
 	if (ret) {
 		vaccel_source_release(&source->base);
 		return ret;

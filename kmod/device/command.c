@@ -8,18 +8,17 @@
 
 static const struct {
 	const char *name;
-	size_t size; /* of what it uses; the rest must be zero */
+	struct vaccel_cmd used; /* all ones in its own fields; the other words must be zero */
 	bool ring_only;
 } commands[] = {
-	[VACCEL_CMD_NOP] = { "nop", offsetof(struct vaccel_cmd, words), false },
-	[VACCEL_CMD_COPY] = { "copy", offsetofend(struct vaccel_cmd, copy.size), false },
-	[VACCEL_CMD_FILL] = { "fill", offsetofend(struct vaccel_cmd, fill.size), false },
-	[VACCEL_CMD_SIGNAL] = { "signal", offsetofend(struct vaccel_cmd, sync.timeline), true },
-	[VACCEL_CMD_WAIT] = { "wait", offsetofend(struct vaccel_cmd, sync.timeline), true },
-	[VACCEL_CMD_TIMESTAMP] = { "timestamp", offsetofend(struct vaccel_cmd, timestamp.dst),
-				   false },
-	[VACCEL_CMD_OP] = { "operation", offsetofend(struct vaccel_cmd, op.size), false },
-	[VACCEL_CMD_CALL] = { "call", offsetofend(struct vaccel_cmd, call.base_count), true },
+	[VACCEL_CMD_NOP] = { "nop", {}, false },
+	[VACCEL_CMD_COPY] = { "copy", { .copy = { U64_MAX, U64_MAX, U64_MAX } }, false },
+	[VACCEL_CMD_FILL] = { "fill", { .fill = { U64_MAX, U64_MAX, U64_MAX } }, false },
+	[VACCEL_CMD_SIGNAL] = { "signal", { .sync = { U64_MAX, U32_MAX } }, true },
+	[VACCEL_CMD_WAIT] = { "wait", { .sync = { U64_MAX, U32_MAX } }, true },
+	[VACCEL_CMD_TIMESTAMP] = { "timestamp", { .timestamp = { U64_MAX } }, false },
+	[VACCEL_CMD_OP] = { "operation", { .op = { U64_MAX, U32_MAX } }, false },
+	[VACCEL_CMD_CALL] = { "call", { .call = { U64_MAX, U64_MAX, U32_MAX, U32_MAX } }, true },
 };
 
 /* For messages: what the queue is running. */
@@ -209,8 +208,8 @@ static const char *check_and_plan(struct vdev_engine *engine, struct vdev_queue 
 	return NULL;
 }
 
-static int begin_op(struct vdev_engine *engine, struct vdev_queue *queue,
-		    const struct vaccel_cmd *cmd)
+static noinline int begin_op(struct vdev_engine *engine, struct vdev_queue *queue,
+			     const struct vaccel_cmd *cmd)
 {
 	struct vdev_extent extents[VACCEL_MAX_OPERANDS];
 	struct vdev_job *job = &queue->job;
@@ -299,20 +298,13 @@ static int begin_call(struct vdev_queue *queue, const struct vaccel_cmd *cmd)
 	return VDEV_COMMAND_LATER;
 }
 
-static bool padding_is_clean(const struct vaccel_cmd *cmd, size_t used)
+static bool padding_is_clean(const struct vaccel_cmd *cmd, const struct vaccel_cmd *used)
 {
-	size_t word = (used - offsetof(struct vaccel_cmd, words)) / sizeof(cmd->words[0]);
 	u64 dirt = cmd->flags;
 
-	if (used % sizeof(cmd->words[0])) {
-		u32 half;
-
-		memcpy(&half, (const u8 *)cmd + used, sizeof(half));
-		dirt |= half;
-		word++;
-	}
-	for (; word < ARRAY_SIZE(cmd->words); word++)
-		dirt |= cmd->words[word];
+#pragma GCC unroll 8
+	for (size_t i = 0; i < ARRAY_SIZE(cmd->words); i++)
+		dirt |= cmd->words[i] & ~used->words[i];
 	return !dirt;
 }
 
@@ -331,7 +323,7 @@ int vdev_command_begin(struct vdev_engine *engine, struct vdev_queue *queue,
 	if (code >= ARRAY_SIZE(commands))
 		return vdev_queue_fail(queue, -EINVAL, 0, "unknown opcode %u", code);
 	code = array_index_nospec(code, ARRAY_SIZE(commands));
-	if (!padding_is_clean(cmd, commands[code].size))
+	if (!padding_is_clean(cmd, &commands[code].used))
 		return vdev_queue_fail(queue, -EINVAL, 0, "flags or padding are not zero");
 	if (commands[code].ring_only && queue->listed.active)
 		return vdev_queue_fail(queue, -EINVAL, 0, "not allowed in a list");

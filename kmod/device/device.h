@@ -170,9 +170,12 @@ struct vdev_source {
 	void (*release)(struct vdev_source *source);
 };
 
-/* A timeline for @source, with one reference and no handle. On failure @source is not released. */
-int vdev_timeline_create_foreign(struct vdev_context *context, struct vdev_source *source,
-				 struct vdev_timeline **timeline);
+/*
+ * A timeline with one reference and no handle. Only a foreign one has a @source, which is not
+ * released on failure.
+ */
+int vdev_timeline_new(struct vdev_context *context, struct vdev_source *source,
+		      struct vdev_timeline **timeline);
 
 /* Raise a foreign timeline to @point, or fail it with @error. Any context; needs no reference. */
 void vdev_timeline_signal(struct vdev_timeline *timeline, u64 point, int error);

@@ -27,13 +27,18 @@ enum {
 
 static void fill(u8 *dst, u64 pattern, size_t size)
 {
+	const u64 line[] = { pattern, pattern, pattern, pattern };
+
 	if (pattern == (u8)pattern * 0x0101010101010101ULL) {
 		memset(dst, (u8)pattern, size);
 		return;
 	}
+	for (; size >= sizeof(line); dst += sizeof(line), size -= sizeof(line))
+		memcpy(dst, line, sizeof(line));
 	for (; size >= sizeof(pattern); dst += sizeof(pattern), size -= sizeof(pattern))
 		memcpy(dst, &pattern, sizeof(pattern));
-	memcpy(dst, &pattern, size);
+	if (size)
+		memcpy(dst, &pattern, size);
 }
 
 static bool overlaps(const struct vdev_transfer *transfer)

@@ -224,6 +224,7 @@ struct vdev_scan {
  * @watch: the point of the latest wait, with a reference. Changed under the context's lock.
  * @watch_head: the entry that the wait is.
  * @blocked: @watch was armed for it.
+ * @released: the timeline has let go of @watch since. Set under that timeline's lock.
  * @injected: the &enum vaccel_inject_kind that struck @entry.
  * @injected_ms: its delay.
  * @translations: recent bindings.
@@ -250,6 +251,7 @@ struct vdev_queue {
 	struct vdev_watch watch;
 	u64 watch_head;
 	bool blocked;
+	bool released;
 	u32 injected;
 	u32 injected_ms;
 	struct vdev_translations translations;
@@ -288,8 +290,6 @@ int vdev_buffer_create(struct vdev_context *context, struct vaccel_buffer_create
 int vdev_buffer_destroy(struct vdev_context *context, u32 handle);
 
 /* timeline.c */
-int vdev_timeline_new(struct vdev_context *context, struct vdev_source *source,
-		      struct vdev_timeline **out);
 u64 vdev_timeline_publish_locked(struct vdev_context *context, struct vdev_timeline *timeline,
 				 u32 handle);
 int vdev_timeline_create(struct vdev_context *context, struct vaccel_timeline *create);

@@ -72,7 +72,10 @@ void vdev_queue_unblock(struct vdev_queue *queue)
 	if (!queue->blocked)
 		return;
 	queue->blocked = false;
-	vdev_watch_cancel(&queue->watch);
+	/* Pairs with vdev_watches_release_locked(), and spares the timeline's lock. */
+	if (!smp_load_acquire(&queue->released))
+		vdev_watch_cancel(&queue->watch);
+	WRITE_ONCE(queue->released, false);
 }
 
 /* Fail the queue for good, from the command in progress on. For the baton's holder. Returns @error. */

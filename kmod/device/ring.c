@@ -124,6 +124,33 @@ static enum vdev_step finish(struct vdev_engine *engine, struct vdev_queue *queu
 	return VDEV_STEP_MADE;
 }
 
+static enum vdev_step step_wait(struct vdev_engine *engine, struct vdev_queue *queue)
+{
+	struct vdev_watch *watch = &queue->watch;
+	int error;
+
+	if (!vdev_timeline_over(watch->timeline, watch->point, &error)) {
+		/* Kicked while blocked: the tail may have moved, perhaps wrongly. */
+		if (queue->blocked && read_tail(queue))
+			return VDEV_STEP_REST;
+		if (!vdev_promise_may_block(queue)) {
+			vdev_queue_fail(queue, -EDEADLK, 0,
+					"an exported fence is behind it, and it may never end");
+			return VDEV_STEP_REST;
+		}
+		queue->blocked = true;
+		return vdev_watch_arm(watch) ? VDEV_STEP_REST : VDEV_STEP_MADE;
+	}
+
+	vdev_queue_unblock(queue);
+	if (error) {
+		vdev_queue_fail(queue, error, 0, "point %llu of timeline %u failed", watch->point,
+				queue->entry.cmd.sync.timeline);
+		return VDEV_STEP_REST;
+	}
+	return finish(engine, queue, &queue->entry);
+}
+
 static enum vdev_step begin(struct vdev_engine *engine, struct vdev_queue *queue,
 			    struct vdev_frame *frame)
 {
@@ -142,7 +169,8 @@ static enum vdev_step begin(struct vdev_engine *engine, struct vdev_queue *queue
 		vdev_job_start(engine, queue);
 		return VDEV_STEP_JOB;
 	case VDEV_COMMAND_LATER:
-		return VDEV_STEP_MADE;
+		return frame->cmd.code == VACCEL_CMD_WAIT ? step_wait(engine, queue) :
+							    VDEV_STEP_MADE;
 	default:
 		return VDEV_STEP_REST;
 	}
@@ -213,33 +241,6 @@ static enum vdev_step step_job(struct vdev_engine *engine, struct vdev_queue *qu
 	if (job->generation != queue->translations.generation && vdev_command_check_holds(queue))
 		return VDEV_STEP_REST;
 	return VDEV_STEP_JOB;
-}
-
-static enum vdev_step step_wait(struct vdev_engine *engine, struct vdev_queue *queue)
-{
-	struct vdev_watch *watch = &queue->watch;
-	int error;
-
-	if (!vdev_timeline_over(watch->timeline, watch->point, &error)) {
-		/* Kicked while blocked: the tail may have moved, perhaps wrongly. */
-		if (queue->blocked && read_tail(queue))
-			return VDEV_STEP_REST;
-		if (!vdev_promise_may_block(queue)) {
-			vdev_queue_fail(queue, -EDEADLK, 0,
-					"an exported fence is behind it, and it may never end");
-			return VDEV_STEP_REST;
-		}
-		queue->blocked = true;
-		return vdev_watch_arm(watch) ? VDEV_STEP_REST : VDEV_STEP_MADE;
-	}
-
-	vdev_queue_unblock(queue);
-	if (error) {
-		vdev_queue_fail(queue, error, 0, "point %llu of timeline %u failed", watch->point,
-				queue->entry.cmd.sync.timeline);
-		return VDEV_STEP_REST;
-	}
-	return finish(engine, queue, &queue->entry);
 }
 
 enum vdev_step vdev_ring_step(struct vdev_engine *engine, struct vdev_queue *queue)

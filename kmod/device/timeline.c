@@ -29,7 +29,6 @@ void vdev_timeline_put(struct vdev_timeline *timeline)
 		vdev_host_defer(&timeline->cleanup);
 }
 
-/* With one reference. A queue's timeline and a user's both have no @source. */
 int vdev_timeline_new(struct vdev_context *context, struct vdev_source *source,
 		      struct vdev_timeline **out)
 {
@@ -68,12 +67,6 @@ int vdev_timeline_new(struct vdev_context *context, struct vdev_source *source,
 	}
 	*out = timeline;
 	return 0;
-}
-
-int vdev_timeline_create_foreign(struct vdev_context *context, struct vdev_source *source,
-				 struct vdev_timeline **timeline)
-{
-	return vdev_timeline_new(context, source, timeline);
 }
 
 /* Give a reserved handle its timeline, and a reference. Returns where to map the state. */
@@ -168,7 +161,7 @@ static void show(struct vaccel_timeline_state *state, u64 value, u64 failed_poin
 }
 
 /* Returns whether the interrupt handler has someone to tell. */
-static bool update(struct vdev_timeline *timeline, u64 point, int error)
+static inline bool update(struct vdev_timeline *timeline, u64 point, int error)
 {
 	u64 value = error ? U64_MAX : point;
 	bool fired = false;
@@ -176,11 +169,13 @@ static bool update(struct vdev_timeline *timeline, u64 point, int error)
 	vdev_lock(&timeline->lock);
 	if (value > timeline->state.value) {
 		u64 next = timeline->state.value + 1;
+		struct vdev_watch *first;
 
 		/* The mapping first: a point must show there before anything follows from it. */
 		show(timeline->shown, value, next, error);
 		show(&timeline->state, value, next, error);
-		if (!list_empty(&timeline->watches))
+		first = list_first_entry_or_null(&timeline->watches, struct vdev_watch, node);
+		if (first && first->point <= value)
 			fired = vdev_watches_release_locked(timeline);
 	}
 	vdev_unlock(&timeline->lock);

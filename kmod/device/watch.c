@@ -74,8 +74,12 @@ bool vdev_watches_release_locked(struct vdev_timeline *timeline)
 		if (watch->point > timeline->state.value)
 			break;
 		if (watch->kind == VDEV_WATCH_QUEUE) {
+			struct vdev_queue *queue = container_of(watch, struct vdev_queue, watch);
+
 			list_del_init(&watch->node);
-			vdev_sched_kick(container_of(watch, struct vdev_queue, watch));
+			vdev_sched_kick(queue);
+			/* Pairs with vdev_queue_unblock(). From here on the queue may be freed. */
+			smp_store_release(&queue->released, true);
 			continue;
 		}
 		vdev_lock(&device->fired_lock);

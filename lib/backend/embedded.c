@@ -32,9 +32,9 @@ struct embedded_link {
 /* Guards all that follows. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned int device_count;
-static struct vdev_config configs[VRT_EMBEDDED_MAX_DEVICES];
-static struct instance *instances[VRT_EMBEDDED_MAX_DEVICES];
-static char names[VRT_EMBEDDED_MAX_DEVICES][sizeof("embedded device 4294967295")];
+static struct vdev_config configs[VACCEL_MAX_DEVICES];
+static struct instance *instances[VACCEL_MAX_DEVICES];
+static char names[VACCEL_MAX_DEVICES][sizeof("embedded device 4294967295")];
 
 static struct vdev_context *context_of(struct vrt_link *link)
 {

@@ -3,14 +3,14 @@
 #ifndef VRT_EMBEDDED_H
 #define VRT_EMBEDDED_H
 
+#include <vaccel/device.h>
+
 #include "backend.h"
 #include "device/host.h"
 #include "thread.h"
 
-#define VRT_EMBEDDED_MAX_DEVICES 16 /* as many as the runtime takes */
-
 /* embedded_settings.c: fill in a configuration for each device, from the environment. */
-int vrt_embedded_settings(struct vdev_config configs[VRT_EMBEDDED_MAX_DEVICES], unsigned int *count,
+int vrt_embedded_settings(struct vdev_config configs[VACCEL_MAX_DEVICES], unsigned int *count,
 			  char why[VRT_BACKEND_WHY_SIZE]);
 
 /* embedded_host.c: give the calling thread an engine's floating-point mode. */

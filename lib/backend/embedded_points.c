@@ -267,7 +267,7 @@ int vrt_embedded_import_point(struct vdev_context *context, int fd, uint64_t poi
 	if (!inlet)
 		return -ENOMEM;
 	*inlet = (struct inlet){ .source.release = release_inlet, .point = point, .fd = -1 };
-	err = vdev_timeline_create_foreign(context, &inlet->source, &timeline);
+	err = vdev_timeline_new(context, &inlet->source, &timeline);
 	if (err) {
 		free(inlet);
 		return err;

@@ -113,18 +113,18 @@ static u32 cpu_quota(void)
 	return cpus;
 }
 
-int vrt_embedded_settings(struct vdev_config configs[VRT_EMBEDDED_MAX_DEVICES], unsigned int *count,
+int vrt_embedded_settings(struct vdev_config configs[VACCEL_MAX_DEVICES], unsigned int *count,
 			  char why[VRT_BACKEND_WHY_SIZE])
 {
-	u32 engines[VRT_EMBEDDED_MAX_DEVICES] = { 0 }, memory_mb[VRT_EMBEDDED_MAX_DEVICES] = { 0 };
-	u32 hang_ms[VRT_EMBEDDED_MAX_DEVICES] = { 0 }, devices, cpus = usable_cpus();
+	u32 engines[VACCEL_MAX_DEVICES] = { 0 }, memory_mb[VACCEL_MAX_DEVICES] = { 0 };
+	u32 hang_ms[VACCEL_MAX_DEVICES] = { 0 }, devices, cpus = usable_cpus();
 	u64 page_size = sysconf(_SC_PAGESIZE);
 	/* Half of the machine's, so that a program that fills the device gets an error, and lives. */
 	u32 default_mb = min(sysconf(_SC_PHYS_PAGES) * page_size >> 21, (u64)MAX_MEMORY_MB);
 	u32 default_engines = min_t(u32, min(cpus, cpu_quota()), DEFAULT_MAX_ENGINES);
 	enum vaccel_isa isa;
 
-	if (read_numbers("VACCEL_DEVICES", 1, 1, VRT_EMBEDDED_MAX_DEVICES, &devices, why) ||
+	if (read_numbers("VACCEL_DEVICES", 1, 1, VACCEL_MAX_DEVICES, &devices, why) ||
 	    read_numbers("VACCEL_ENGINES", devices, default_engines, VDEV_MAX_ENGINES, engines,
 			 why) ||
 	    read_numbers("VACCEL_MEMORY_MB", devices, default_mb, MAX_MEMORY_MB, memory_mb, why) ||

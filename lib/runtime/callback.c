@@ -61,7 +61,8 @@ static void kick(struct vrt_stream *stream)
 {
 	if (stream->callbacks.runner)
 		eventfd_write(stream->callbacks.runner->eventfd, 1);
-	pthread_cond_signal(&stream->callbacks.wake);
+	if (stream->callbacks.has_thread)
+		sem_post(&stream->callbacks.wake);
 }
 
 static void run_callback(struct vrt_stream *stream, const struct vrt_point *due)
@@ -90,6 +91,18 @@ static void run_callback(struct vrt_stream *stream, const struct vrt_point *due)
 		kick(stream);
 }
 
+/* Sleep until the next kick, or for a while. The caller has seen what earlier kicks were for. */
+static void linger(struct vrt_callbacks *callbacks)
+{
+	struct timespec until = vrt_timespec(vrt_deadline(THREAD_LINGER_NS));
+
+	while (!sem_trywait(&callbacks->wake))
+		;
+	vrt_unlock();
+	sem_clockwait(&callbacks->wake, CLOCK_MONOTONIC, &until);
+	vrt_lock();
+}
+
 static void *callback_thread(void *arg)
 {
 	struct vrt_stream *stream = arg;
@@ -97,7 +110,6 @@ static void *callback_thread(void *arg)
 	bool lingered = false;
 	struct vrt_point due;
 
-	pthread_setname_np(pthread_self(), "vaccel-callback");
 	vrt_lock();
 	vrt_thread.serves_callbacks = true;
 	vrt_context_make_current(stream->context);
@@ -111,7 +123,7 @@ static void *callback_thread(void *arg)
 		} else if (STAILQ_EMPTY(&callbacks->pending) && (lingered || stream->closed)) {
 			break;
 		} else {
-			vrt_cond_sleep(&callbacks->wake, vrt_deadline(THREAD_LINGER_NS));
+			linger(callbacks);
 			lingered = true;
 		}
 	}

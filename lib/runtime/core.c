@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/mutex.h"
 #include "context.h"
 #include "observer.h"
-#include "sleep.h"
 #include "stream.h"
 
 enum state {
@@ -25,7 +25,7 @@ int vrt_device_count;
 
 const struct vrt_observer *vrt_observers[VRT_MAX_OBSERVERS + 1];
 
-static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+static struct vrt_mutex lock;
 static enum state state;
 static bool opened;
 static int start_error;
@@ -33,23 +33,16 @@ static char start_why[VRT_BACKEND_WHY_SIZE];
 
 void vrt_lock(void)
 {
-	pthread_mutex_lock(&lock);
-	if (VRT_HOOKS && vrt_observers[0])
+	vrt_mutex_lock(&lock);
+	if (VRT_OBSERVED)
 		vrt_thread.locked = true;
 }
 
 void vrt_unlock(void)
 {
-	if (VRT_HOOKS && vrt_observers[0])
+	if (VRT_OBSERVED)
 		vrt_thread.locked = false;
-	pthread_mutex_unlock(&lock);
-}
-
-void vrt_cond_sleep(pthread_cond_t *cond, int64_t deadline)
-{
-	struct timespec until = vrt_timespec(deadline);
-
-	pthread_cond_clockwait(cond, &lock, CLOCK_MONOTONIC, &until);
+	vrt_mutex_unlock(&lock);
 }
 
 void vrt_observer_add(const struct vrt_observer *observer)
@@ -117,7 +110,7 @@ int vrt_usable(void)
 	return 0;
 }
 
-int vrt_enter(const char *call)
+static noinline int enter_slowly(const char *call)
 {
 	VRT_NOTIFY(enter, call);
 	vrt_lock();
@@ -126,6 +119,16 @@ int vrt_enter(const char *call)
 		state = start_error ? NO_DEVICE : RUNNING;
 	}
 	return state == NO_DEVICE ? vrt_fail(start_error, "%s", start_why) : vrt_usable();
+}
+
+int vrt_enter(const char *call)
+{
+	if (!VRT_OBSERVED && vrt_mutex_try(&lock)) {
+		if (likely(state == RUNNING))
+			return 0;
+		vrt_mutex_unlock(&lock);
+	}
+	return enter_slowly(call);
 }
 
 void vrt_leave(const char *const *call)

@@ -49,9 +49,6 @@ extern int vrt_device_count;
 void vrt_lock(void);
 void vrt_unlock(void);
 
-/* Drop the lock until @cond is signalled or @deadline passes. */
-void vrt_cond_sleep(pthread_cond_t *cond, int64_t deadline);
-
 /* 0, or -ESHUTDOWN or -ECHILD. */
 int vrt_usable(void);
 

@@ -99,17 +99,18 @@ void *vrt_handle_peek(uint64_t handle, enum vrt_type type)
 	return object && object->handle == handle && handle >> TYPE_SHIFT == type ? object : NULL;
 }
 
-void *vrt_handle_find(uint64_t handle, enum vrt_type type)
+static noinline __cold void *refuse_handle(uint64_t handle, enum vrt_type type)
 {
-	void *object = vrt_handle_peek(handle, type);
-
-	if (object)
-		return object;
 	if (handle >> TYPE_SHIFT == type)
 		vrt_fail(-EBADF, "%s %#" PRIx64 " has been destroyed", type_names[type], handle);
 	else
 		vrt_fail(-EBADF, "%#" PRIx64 " is no %s handle", handle, type_names[type]);
 	return NULL;
+}
+
+void *vrt_handle_find(uint64_t handle, enum vrt_type type)
+{
+	return vrt_handle_peek(handle, type) ?: refuse_handle(handle, type);
 }
 
 int vrt_object_publish(struct vrt_object *object, enum vrt_type type,

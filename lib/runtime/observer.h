@@ -101,11 +101,14 @@ void vrt_observer_add(const struct vrt_observer *observer);
 #define VRT_HOOKS 1
 #endif
 
-#define VRT_NOTIFY(hook, ...)                                                                \
-	do {                                                                                 \
-		for (const struct vrt_observer **o_ = vrt_observers; VRT_HOOKS && *o_; o_++) \
-			if ((*o_)->hook)                                                     \
-				(*o_)->hook(__VA_ARGS__);                                    \
+#define VRT_OBSERVED (VRT_HOOKS && __builtin_expect(!!vrt_observers[0], 0))
+
+#define VRT_NOTIFY(hook, ...)                                                           \
+	do {                                                                            \
+		if (VRT_OBSERVED)                                                       \
+			for (const struct vrt_observer **o_ = vrt_observers; *o_; o_++) \
+				if ((*o_)->hook)                                        \
+					(*o_)->hook(__VA_ARGS__);                       \
 	} while (0)
 
 #endif

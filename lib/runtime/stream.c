@@ -21,7 +21,7 @@ static void release_stream(struct vrt_object *object)
 	vrt_put(stream->callbacks.timeline);
 	vrt_put(stream->timeline);
 	vrt_put(stream->context);
-	pthread_cond_destroy(&stream->callbacks.wake);
+	sem_destroy(&stream->callbacks.wake);
 	free(stream->slots);
 	free(stream);
 }
@@ -114,7 +114,7 @@ int vrt_stream_create(struct vrt_context *context, const struct vaccel_stream_op
 	TAILQ_INIT(&stream->chunks);
 	TAILQ_INIT(&stream->uses);
 	STAILQ_INIT(&stream->callbacks.pending);
-	pthread_cond_init(&stream->callbacks.wake, NULL);
+	sem_init(&stream->callbacks.wake, 0, 0);
 	stream->slots = calloc(stream->options.depth, sizeof(*stream->slots));
 	err = stream->slots ? create_queue(stream) : vrt_no_memory();
 	if (err)

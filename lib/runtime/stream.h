@@ -3,7 +3,7 @@
 #define VRT_STREAM_H
 
 #include <linux/vaccel_ops.h>
-#include <pthread.h>
+#include <semaphore.h>
 
 #include "timeline.h"
 
@@ -39,7 +39,7 @@ struct vrt_callbacks {
 	uint64_t blocking;
 	struct vrt_runner *runner;
 	TAILQ_ENTRY(vrt_stream) by_runner;
-	pthread_cond_t wake;
+	sem_t wake;
 	bool has_thread;
 	bool running;
 };

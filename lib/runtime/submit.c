@@ -200,8 +200,10 @@ int vrt_submit(struct vrt_stream *stream, struct vrt_command *command)
 {
 	struct vrt_slot *slot;
 
-	VRT_TRY(vrt_stream_make_room(stream, command->continues));
-	VRT_TRY(vrt_admit(stream, command));
+	if (unlikely(stream->closed || stream->failed || is_full(stream)))
+		VRT_TRY(vrt_stream_make_room(stream, command->continues));
+	if (command->access_count)
+		VRT_TRY(vrt_admit(stream, command));
 	VRT_TRY(fill_in(stream, command));
 	VRT_NOTIFY(submit, stream, command);
 

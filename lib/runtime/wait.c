@@ -50,7 +50,7 @@ static int nap(struct vrt_context *context, struct vaccel_wait *wait, int64_t de
 	int64_t until = vrt_nap_end(deadline);
 	int err;
 
-	if (VRT_HOOKS && vrt_observers[0])
+	if (VRT_OBSERVED)
 		until = min(until, vrt_deadline(VRT_SEC));
 	wait->deadline_ns = until == VRT_NEVER ? -1 : until;
 	vrt_unlock();
@@ -64,6 +64,16 @@ static int nap(struct vrt_context *context, struct vaccel_wait *wait, int64_t de
 }
 
 /* The device's wait takes the handles of one context. */
+static int name_points(struct vrt_context *context, const struct vrt_point *points,
+		       struct vaccel_point *wanted, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		wanted[i] = (struct vaccel_point){ .point = points[i].value };
+		VRT_TRY(vrt_timeline_handle_in(points[i].timeline, context, &wanted[i].timeline));
+	}
+	return 0;
+}
+
 static int sleep_on(const struct vrt_point *points, struct vaccel_point *wanted, size_t count,
 		    int64_t deadline, size_t *first)
 {
@@ -76,15 +86,17 @@ static int sleep_on(const struct vrt_point *points, struct vaccel_point *wanted,
 	};
 	int err = 0;
 
-	for (size_t i = 0; i < count && !err; i++) {
-		wanted[i] = (struct vaccel_point){ .point = points[i].value };
-		err = vrt_timeline_handle_in(points[i].timeline, context, &wanted[i].timeline);
-	}
 	while (!err && !any_over(points, count, first)) {
-		if (deadline == VRT_NEVER)
+		bool was_dead = context->dead;
+
+		err = name_points(context, points, wanted, count);
+		if (!err && deadline == VRT_NEVER)
 			VRT_NOTIFY(sleep, points, count, &err);
 		if (!err)
 			err = nap(context, &wait, deadline);
+		/* A context that is destroyed meanwhile drops the handles that it had borrowed. */
+		if (err == -ENOENT && context->dead != was_dead)
+			err = 0;
 	}
 	VRT_NOTIFY(wake);
 	return err != -EINTR && any_over(points, count, first) ? 0 : err;

@@ -62,7 +62,7 @@ static struct foreign *import_fence(struct client *client)
 
 	MUST(foreign);
 	foreign->source = (struct vdev_source){ .bounded = 1, .release = free_foreign };
-	MUST(!vdev_timeline_create_foreign(client->context, &foreign->source, &foreign->timeline));
+	MUST(!vdev_timeline_new(client->context, &foreign->source, &foreign->timeline));
 	MUST(!vdev_timeline_add(client->context, foreign->timeline, &added));
 	vdev_timeline_put(foreign->timeline);
 	foreign->handle = added.timeline;

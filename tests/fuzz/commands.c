@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 
 static struct rig *rig_for(u8 choice)
 {
-	static struct vdev_config configs[VRT_EMBEDDED_MAX_DEVICES];
+	static struct vdev_config configs[VACCEL_MAX_DEVICES];
 	static struct rig *rigs[VACCEL_ISA_AVX512 + 1][2];
 	static unsigned int count;
 	char why[VRT_BACKEND_WHY_SIZE];

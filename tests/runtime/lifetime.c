@@ -238,6 +238,39 @@ TEST(destroyed_context_lets_go_of_what_a_later_wait_lent_it)
 	OK(vaccel_event_destroy(events[1]));
 }
 
+static vaccel_context_t doomed;
+static vaccel_gate_t last_gate;
+
+/* The wait asks this between its naps. */
+static bool destroy_and_later_release(void)
+{
+	static int naps;
+
+	if (++naps == 1)
+		OK(vaccel_context_destroy(doomed));
+	if (naps == 2)
+		OK(vaccel_gate_release(last_gate));
+	return false;
+}
+
+TEST(wait_for_several_outlasts_the_context_of_the_first)
+{
+	vaccel_stream_t stream = new_stream(), held = new_stream();
+	struct vaccel_shared_event shared;
+	vaccel_event_t events[2];
+	size_t first;
+
+	hold(held);
+	last_gate = hold(stream);
+	events[1] = record(stream);
+	OK(vaccel_context_create(0, &doomed));
+	OK(vaccel_event_export(record(held), &shared));
+	OK(vaccel_event_import(doomed, &shared, &events[0]));
+	vaccel_set_interrupt_check(destroy_and_later_release);
+	OK(vaccel_event_synchronize_any(events, 2, VACCEL_FOREVER, &first));
+	EXPECT_EQ(1, first);
+}
+
 struct victim {
 	vaccel_stream_t stream;
 	void *memory;

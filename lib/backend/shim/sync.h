@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "backend/mutex.h"
 #include "base.h"
 
 #define NSEC_PER_USEC 1000L
@@ -70,42 +71,14 @@ struct mutex {
 #define mutex_lock(m) pthread_mutex_lock(&(m)->mutex)
 #define mutex_unlock(m) pthread_mutex_unlock(&(m)->mutex)
 
-/*
- * An event hop takes seven of these, and the C library's mutex was a quarter of its instructions.
- * So the usual case is inline.
- */
 struct vdev_lock {
-	u32 state; /* a futex */
+	struct vrt_mutex mutex;
 };
 
-enum {
-	SHIM_LOCK_FREE,
-	SHIM_LOCK_HELD,
-	SHIM_LOCK_AWAITED
-};
-
-#define vdev_lock_init(l) ((l)->state = SHIM_LOCK_FREE)
+#define vdev_lock_init(l) (*(l) = (struct vdev_lock){})
+#define vdev_lock(l) vrt_mutex_lock(&(l)->mutex)
+#define vdev_unlock(l) vrt_mutex_unlock(&(l)->mutex)
 #define vdev_assert_held(l) ((void)(l))
-
-void shim_lock_wait(struct vdev_lock *lock);
-void shim_lock_wake(struct vdev_lock *lock);
-
-static inline bool shim_lock_try(struct vdev_lock *lock)
-{
-	return cmpxchg(&lock->state, SHIM_LOCK_FREE, SHIM_LOCK_HELD) == SHIM_LOCK_FREE;
-}
-
-static inline void vdev_lock(struct vdev_lock *lock)
-{
-	if (unlikely(!shim_lock_try(lock)))
-		shim_lock_wait(lock);
-}
-
-static inline void vdev_unlock(struct vdev_lock *lock)
-{
-	if (unlikely(xchg(&lock->state, SHIM_LOCK_FREE) == SHIM_LOCK_AWAITED))
-		shim_lock_wake(lock);
-}
 
 struct completion {
 	sem_t done;
