@@ -62,13 +62,17 @@ class Bench:
         assert not self.out.exists()
         return result.stderr
 
-    def check(self, *arguments, tolerance=1e-4, **inputs):
-        """Run, and compare with onnxruntime. The tolerance is a part of the largest value."""
+    def expected(self, **inputs):
+        """onnxruntime's outputs."""
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 3
         options.intra_op_num_threads = 1
-        expected = onnxruntime.InferenceSession(self.path, options).run(None, inputs)
+        return onnxruntime.InferenceSession(self.path, options).run(None, inputs)
+
+    def check(self, *arguments, tolerance=1e-4, **inputs):
+        """Run, and compare with onnxruntime. The tolerance is a part of the largest value."""
+        expected = self.expected(**inputs)
         for ours, theirs in zip(self.run(*arguments, **inputs), expected, strict=True):
             largest = np.abs(theirs[np.isfinite(theirs)].astype(float)).max(initial=0)
             np.testing.assert_allclose(ours, theirs, 0, tolerance * largest, strict=True)

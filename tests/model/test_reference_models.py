@@ -2,10 +2,14 @@
 """Real networks, as both of PyTorch's exporters and the hub write them, against onnxruntime."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from onnx.helper import make_tensor_value_info
 
 pytestmark = pytest.mark.slow
+
+FLOAT = onnx.TensorProto.FLOAT
 
 
 def both_exporters(*names):
@@ -26,14 +30,32 @@ def test_language_models(bench, reference_model, name):
         bench.check(input_ids=np.random.default_rng(0).integers(50257, size=shape))
 
 
+def sentences():
+    tokens = np.random.default_rng(0).integers(30522, size=(3, 21))
+    mask = (np.arange(21) < [[21], [9], [1]]).astype(np.int64)
+    return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": tokens % 2}
+
+
 @pytest.mark.parametrize(("name", "tolerance"), [("minilm", 1e-4), ("minilm-fp16", 2e-3)])
 def test_sentence_models(bench, reference_model, name, tolerance):
     bench.path = reference_model(name)
-    tokens = np.random.default_rng(0).integers(30522, size=(3, 21))
-    mask = (np.arange(21) < [[21], [9], [1]]).astype(np.int64)
-    bench.check(
-        input_ids=tokens, attention_mask=mask, token_type_ids=tokens % 2, tolerance=tolerance
-    )
+    bench.check(**sentences(), tolerance=tolerance)
+
+
+def test_a_quantised_model_from_each_quantiser_to_the_next(bench, reference_model):
+    """Quantising magnifies rounding, so each quantiser is given what onnxruntime gave it."""
+    model, inputs = onnx.load(reference_model("minilm-quantized")), sentences()
+    quantisers = [node for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
+    assert len(quantisers) == 24
+    for node in quantisers:
+        model.graph.output.append(make_tensor_value_info(node.input[0], FLOAT, None))
+    bench.save(model)
+    for node, value in zip(quantisers, bench.expected(**inputs)[1:], strict=True):
+        node.input[0] += " as given"
+        model.graph.input.append(make_tensor_value_info(node.input[0], FLOAT, None))
+        inputs[node.input[0]] = value
+    bench.save(model)
+    bench.check(**inputs, tolerance=1e-5)
 
 
 def test_resnet18_through_the_kernel_module(bench, vaccel, reference_model, rand):
@@ -82,8 +104,10 @@ def small_network(name):
     [
         ("mobilenet", 11, False),
         ("mobilenet", 17, True),
+        ("mobilenet", 23, False),
         ("vit", 11, False),
         ("vit", 14, True),
+        ("vit", 23, False),
         ("gpt2", 14, False),
         ("gpt2", 23, False),
         ("gpt2", 18, True),

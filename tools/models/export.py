@@ -2,7 +2,7 @@
 """Fetch the reference models from the Hugging Face hub, and cache them as ONNX files.
 
 A PyTorch model is written twice: NAME.onnx by the TorchScript exporter (opset 17), and
-NAME-dynamo.onnx by the torch.export one (its newest opset, with the weights in a second file).
+NAME-dynamo.onnx by the torch.export one (its default opset, with the weights in a second file).
 Batch size and sequence length are symbolic. A file that is already there is left alone.
 """
 
@@ -97,8 +97,8 @@ def export(make: Callable[[], Network], path: Path, *, dynamo: bool) -> None:
     )
 
 
-def minilm(path: Path) -> None:
-    original = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+def minilm(path: Path, variant: str = "model") -> None:
+    original = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{variant}.onnx")
     shutil.copyfile(original, path)
 
 
@@ -118,6 +118,7 @@ NETWORKS: dict[str, Callable[[], Network]] = {
 WRITERS: dict[str, Callable[[Path], None]] = {
     "minilm": minilm,
     "minilm-fp16": minilm_fp16,
+    "minilm-quantized": functools.partial(minilm, variant="model_quantized"),
     **{
         name + suffix: functools.partial(export, make, dynamo=dynamo)
         for suffix, dynamo in (("", False), ("-dynamo", True))
