@@ -59,7 +59,7 @@ static int check_nodes(struct model *model, Onnx__NodeProto *const *nodes, size_
 	int err = 0;
 
 	for (size_t i = 0; i < count && !err; i++) {
-		err = lowering_check(&model->onnx, nodes[i]) ?:
+		err = lowering_check(&model->onnx, model->info.opset, nodes[i]) ?:
 			      check_attributes(model, nodes[i]->attribute, nodes[i]->n_attribute);
 		if (err)
 			err = note(model, err, node_label(&model->onnx.arena, nodes[i]));

@@ -22,6 +22,8 @@ CASES = [
     (18, (1, 2, 6, 6), "y = LpPool<kernel_shape=[2, 3], p=3, strides=[2, 1]>(x)", {}),
     (18, (1, 2, 6, 6), "y = GlobalLpPool(x)", {}),
     (19, (1, 2, 7, 7), "y = AveragePool<kernel_shape=[2, 2], dilations=[2, 2]>(x)", {}),
+    (19, (1, 1, 8, 8), "y = AveragePool<kernel_shape=[3, 3], dilations=[2, 2], strides=[2, 2],"
+     " ceil_mode=1, count_include_pad=1>(x)", {}),
     (18, (2, 3, 5, 6), "m, i = MaxPool<kernel_shape=[2, 2]>(x) y = Cast<to=1>(i)", {}),
     (18, (1, 4, 9), 'y = Conv<auto_pad="SAME_LOWER", strides=[2]>(x, w)', {"w": (5, 4, 4)}),
     (18, (1, 4, 3, 3), "y = ConvTranspose<group=2, strides=[2, 2]>(x, w)", {"w": (4, 3, 3, 3)}),
@@ -62,6 +64,31 @@ def test_operator(bench, rand, opset, shape, nodes, constants):
     bench.check(x=rand(*shape))
 
 
+@pytest.mark.parametrize(
+    ("opset", "attributes", "alpha", "beta"),
+    [(28, "", 25 / 46, 21 / 46), (29, "", 0.54, 0.46), (29, "<alpha=0.75, beta=0.25>", 0.75, 0.25)],
+)
+def test_the_hamming_window_changed_in_opset_29(bench, opset, attributes, alpha, beta):
+    bench.write(f"() => (float[] y) {{ y = HammingWindow{attributes}(n) }}", opset, n=np.array(4))
+    np.testing.assert_allclose(bench.run()[0], alpha - beta * np.array([1, 0, -1, 0]), 1e-6)
+
+
+def test_gemm_takes_any_rank_from_opset_29(bench, rand):
+    w, c = rand(5, 4), rand(4)
+    bench.write("(float[] x) => (float[] y) { y = Gemm<transA=1>(x, w, c) }", 29, w=w, c=c)
+    for x in rand(5), rand(2, 5, 3):
+        expected = (x.swapaxes(-1, -2) if x.ndim > 1 else x) @ w + c
+        np.testing.assert_allclose(bench.run(x=x)[0], expected, atol=1e-5, strict=True)
+
+
+def test_a_crop_may_reach_into_the_padding(bench):
+    bench.write("(float[3] x, int64[2] pads) => (float[] y) { y = Pad(x, pads) }")
+    x = np.float32([1, 2, 3])
+    assert "more than its size" in bench.refusal(x=x, pads=np.array([-2, -2]))
+    for pads, y in ([-4, 2], [0]), ([3, -4], [0, 0]), ([-2, 1], [3, 0]), ([-2, -1], []):
+        assert bench.run(x=x, pads=np.array(pads))[0].tolist() == y
+
+
 def test_a_blank_input_is_absent(bench):
     text = """(float[1, 2, 1] x) => (float[] a, float[] b, float[] c)
         { a = Clip(x, "", six) b = ReduceSum(x, "") c = Squeeze(x, "") }"""
@@ -77,6 +104,15 @@ def test_functions_take_attributes_and_their_defaults(bench, rand):
         Leak <slope: float = 0.25> (a) => (b) { b = LeakyRelu<alpha: float = @slope>(a) }""")
     given, default = bench.run(x=np.float32([-4, -2, 0, 2]))
     assert (given.tolist(), default.tolist()) == ([-2, -1, 0, 2], [-1, -0.5, 0, 2])
+
+
+def test_forms_that_only_a_plan_can_refuse(bench, rand):
+    bench.write("""(float[] x) => (float[] y) { y = local.Pool<up=1>(x) }
+        <domain: "local", opset_import: ["" : 18]>
+        Pool <up> (a) => (b) { b = LpPool<kernel_shape=[1], ceil_mode: int = @up>(a) }""")
+    assert "(LpPool): ceil_mode is not supported" in bench.refusal(x=rand(1, 1, 2))
+    bench.write("(float[] x) => (float[] y) { y = Conv(x, x) }")
+    assert "3 spatial axes are not supported" in bench.refusal(x=rand(1, 1, 1, 1, 1, 1))
 
 
 def test_float16_is_rounded_only_where_it_is_stored(bench):

@@ -130,6 +130,12 @@ static const struct value *scanned_output(const struct node *node, const struct 
 			    ir_axis(y->ir, setting(node, "scan_output_axes", index), y->rank));
 }
 
+static void check_scan(const struct node *node)
+{
+	if (node->opset < 9)
+		node_refuse(node, "its form before opset 9 is not supported");
+}
+
 static void lower_scan(struct node *node)
 {
 	const Onnx__GraphProto *body = node_graph(node, "body");
@@ -138,8 +144,6 @@ static void lower_scan(struct node *node)
 	struct gathered *gathered = ir_alloc(node->ir, node->outputs, sizeof(*gathered));
 	int64_t turns;
 
-	if (node->opset < 9)
-		node_refuse(node, "its form before opset 9 is not supported");
 	if (!scanned || scanned > node->inputs || body->n_output < carried)
 		node_invalid(node, "num_scan_inputs does not fit its inputs and its body");
 	check_outputs(node, body->n_output);
@@ -171,6 +175,7 @@ const struct lowering control_lowerings[] = {
 	{ "Loop", lower_loop, ANY, "body" },
 	{ "Scan", lower_scan, ANY,
 	  "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
-	  "scan_output_directions" },
+	  "scan_output_directions",
+	  .check = check_scan },
 	{},
 };

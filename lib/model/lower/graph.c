@@ -68,10 +68,14 @@ static void lower_node(struct scope *scope, const Onnx__NodeProto *proto)
 
 	for (size_t i = 0; i < node.inputs; i++)
 		node.in[i] = *proto->input[i] ? look_up(scope, proto->input[i]) : NULL;
-	if (function)
+	if (function) {
 		call(&node, function);
-	else if (row)
+	} else if (row) {
+		/* Only now are the attributes known that a function's caller gives. */
+		if (row->check)
+			row->check(&node);
 		row->lower(&node);
+	}
 	for (size_t i = 0; i < node.outputs; i++) {
 		if (!node_wants(&node, i))
 			continue;

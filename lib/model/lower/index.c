@@ -127,6 +127,12 @@ static void lower_scatter_nd(struct node *node)
 	node->out[0] = ir_reshape(y, x->shape);
 }
 
+static void check_max_unpool(const struct node *node)
+{
+	if (node->proto->n_input > 2 && *node->proto->input[2])
+		node_refuse(node, "an output_shape is not supported");
+}
+
 static void lower_max_unpool(struct node *node)
 {
 	const struct value *x = node_ranked(node, 0, 3, 5), *y;
@@ -135,8 +141,6 @@ static void lower_max_unpool(struct node *node)
 	struct shape shape = x->shape;
 	size_t spatial = x->rank - 2;
 
-	if (node_optional(node, 2))
-		node_refuse(node, "an output_shape is not supported");
 	if (kernel.count != spatial || (strides.count && strides.count != spatial) ||
 	    (pads.count && pads.count != 2 * spatial))
 		node_invalid(node, "its window does not have %zu axes", spatial);
@@ -266,7 +270,8 @@ const struct lowering index_lowerings[] = {
 	{ "Gather", lower_gather, 2, "axis" },
 	{ "GatherElements", lower_gather_elements, 2, "axis" },
 	{ "GatherND", lower_gather_nd, 2, "batch_dims" },
-	{ "MaxUnpool", lower_max_unpool, 3, "kernel_shape pads strides" },
+	{ "MaxUnpool", lower_max_unpool, 3, "kernel_shape pads strides",
+	  .check = check_max_unpool },
 	{ "NonZero", lower_non_zero, 1, "" },
 	{ "OneHot", lower_one_hot, 3, "axis" },
 	{ "ReverseSequence", lower_reverse_sequence, 2, "batch_axis time_axis" },

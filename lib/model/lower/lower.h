@@ -75,6 +75,8 @@ struct node {
  * @inputs: the most that it takes.
  * @attributes: all that it knows, with spaces between. A node with any other is refused.
  * @variant: tells apart the operators that share @lower.
+ * @check: if set, refuses the forms that @lower lacks. It may not look at values, since it also
+ *	runs at load, where a node has none.
  */
 struct lowering {
 	const char *name;
@@ -82,6 +84,7 @@ struct lowering {
 	unsigned int inputs;
 	const char *attributes;
 	int variant;
+	void (*check)(const struct node *node);
 };
 
 /* The table, with a part for each family. Each ends with an empty row. */
@@ -99,7 +102,7 @@ extern const struct lowering *const lowering_families[LOWERING_FAMILIES];
 const struct lowering *lowering_find(const Onnx__NodeProto *proto);
 const Onnx__FunctionProto *function_find(const struct onnx *onnx, const Onnx__NodeProto *proto);
 /* 0, or -EOPNOTSUPP if it is plain without shapes that the node cannot be lowered. */
-int lowering_check(const struct onnx *onnx, const Onnx__NodeProto *proto);
+int lowering_check(const struct onnx *onnx, int64_t opset, const Onnx__NodeProto *proto);
 /* Such as: node "/fc/Gemm" (Gemm). NULL with no memory. */
 const char *node_label(struct arena *arena, const Onnx__NodeProto *proto);
 

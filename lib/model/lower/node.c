@@ -52,8 +52,10 @@ const Onnx__AttributeProto *node_attribute(const struct node *node, const char *
 						 name);
 	const Onnx__FunctionProto *function = node->scope->function;
 
-	if (!found || !function || !*onnx_text(found->ref_attr_name))
+	if (!found || !*onnx_text(found->ref_attr_name))
 		return found;
+	if (!function)
+		return NULL;
 	name = found->ref_attr_name;
 	return node_attribute(node->scope->call, name) ?:
 		       find(function->attribute_proto, function->n_attribute_proto, name);

@@ -83,14 +83,18 @@ static const struct value *running(const struct node *node, const struct value *
 	return ir_flatten(ir_add(ir_affine(old, momentum, 0), ir_affine(now, 1 - momentum, 0)));
 }
 
+static void check_batch_norm(const struct node *node)
+{
+	if (!node_int(node, "spatial", 1))
+		node_refuse(node, "spatial 0 is not supported");
+}
+
 /* A product and a sum with constants, which a pass folds into the convolution before them. */
 static void lower_batch_norm(struct node *node)
 {
 	const struct value *mean = channel_input(node, 3), *variance = channel_input(node, 4);
 	const struct value *x = node_input(node, 0), *scale;
 
-	if (!node_int(node, "spatial", 1))
-		node_refuse(node, "spatial 0 is not supported");
 	if (node_int(node, "training_mode", 0)) {
 		unsigned int axes = AXES_FROM(0, x->rank) & ~BIT(1);
 		const struct value *old_mean = mean, *old_variance = variance;
@@ -163,7 +167,7 @@ static void lower_hardmax(struct node *node)
 
 const struct lowering normalize_lowerings[] = {
 	{ "BatchNormalization", lower_batch_norm, 5,
-	  "epsilon is_test momentum spatial training_mode" },
+	  "epsilon is_test momentum spatial training_mode", .check = check_batch_norm },
 	{ "GroupNormalization", lower_group_norm, 3, "epsilon num_groups stash_type" },
 	{ "Hardmax", lower_hardmax, 1, "axis" },
 	{ "InstanceNormalization", lower_instance_norm, 3, "epsilon" },

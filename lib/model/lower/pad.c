@@ -53,11 +53,14 @@ static const struct value *pad(const struct value *x, unsigned int mode, int64_t
 			       int64_t *after, const struct value *value)
 {
 	for (unsigned int i = 0; i < x->rank; i++) {
-		int64_t start = max(-before[i], 0L);
+		int64_t start = max(-before[i], 0L), size = x->dims[i] + before[i] + after[i];
 
-		x = ir_slice(x, i, start, x->dims[i] - start + min(after[i], 0L), 1);
-		before[i] = max(before[i], 0L);
-		after[i] = max(after[i], 0L);
+		if (size < 0)
+			ir_fail(x->ir, -EINVAL, "it crops axis %u by more than its size", i);
+		/* A crop may reach through the input, into the padding at the other end. */
+		x = ir_slice(x, i, start, max(x->dims[i] - start + min(after[i], 0L), 0L), 1);
+		before[i] = clamp(before[i], 0L, size);
+		after[i] = size - before[i] - x->dims[i];
 		if (mode != CONSTANT && before[i] + after[i])
 			x = ir_take(x, sources(x->ir, mode, x->dims[i], before[i], after[i]), i);
 	}

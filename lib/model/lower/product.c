@@ -26,12 +26,13 @@ static const struct value *scaled(const struct value *x, double scale)
 
 static void lower_gemm(struct node *node)
 {
-	const struct value *a = node_ranked(node, 0, 2, 2), *b = node_ranked(node, 1, 2, 2);
+	const struct value *a = node_ranked(node, 0, 1, VACCEL_MAX_RANK);
+	const struct value *b = node_ranked(node, 1, 2, 2);
 	const struct value *c = node_optional(node, 2), *y;
 	double beta = node_real(node, "beta", 1);
 
-	y = ir_matmul(node_int(node, "transA", 0) ? ir_swap_last(a) : a,
-		      node_int(node, "transB", 0) ? ir_swap_last(b) : b);
+	y = lower_matrix_product(node_int(node, "transA", 0) && a->rank > 1 ? ir_swap_last(a) : a,
+				 node_int(node, "transB", 0) ? ir_swap_last(b) : b);
 	y = scaled(y, node_real(node, "alpha", 1));
 	node->out[0] = c && beta != 0 ? ir_add(y, ir_broadcast(scaled(c, beta), y->shape)) : y;
 }

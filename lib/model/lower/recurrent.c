@@ -67,6 +67,12 @@ static void read_functions(struct cell *cell, unsigned int direction)
 	}
 }
 
+static void check_recurrent(const struct node *node)
+{
+	for (unsigned int direction = 0; direction < 2; direction++)
+		read_functions(&(struct cell){ node }, direction);
+}
+
 static const struct value *gates(const struct cell *cell, const struct value *x, int64_t first,
 				 int64_t count)
 {
@@ -216,8 +222,8 @@ static void lower_recurrent(struct node *node)
 #define COMMON "activations clip direction hidden_size layout "
 
 const struct lowering recurrent_lowerings[] = {
-	{ "GRU", lower_recurrent, 6, COMMON "linear_before_reset", GRU },
-	{ "LSTM", lower_recurrent, 8, COMMON "input_forget", LSTM },
-	{ "RNN", lower_recurrent, 6, COMMON, RNN },
+	{ "GRU", lower_recurrent, 6, COMMON "linear_before_reset", GRU, check_recurrent },
+	{ "LSTM", lower_recurrent, 8, COMMON "input_forget", LSTM, check_recurrent },
+	{ "RNN", lower_recurrent, 6, COMMON, RNN, check_recurrent },
 	{},
 };

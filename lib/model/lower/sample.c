@@ -94,7 +94,7 @@ static void lower_grid_sample(struct node *node)
 	struct shape shape;
 
 	if (x->rank != 4 || grid->rank != 4 || !ir_is_float(x->type))
-		node_refuse(node, "only floating pictures with two spatial axes are supported");
+		node_refuse(node, "integers, or other than two spatial axes, are not supported");
 	shape = SHAPE(x->dims[0], x->dims[1], ir_span(grid, 1, 3));
 	flat = ir_reshape(x, SHAPE(x->dims[0], x->dims[1], ir_span(x, 2, 4)));
 	grid = ir_reshape(grid, SHAPE(x->dims[0], 1, shape.dims[2], 2));

@@ -29,11 +29,17 @@ static void lower_window(struct node *node)
 			   *second;
 	double step = 2 * M_PI / (at->dims[0] - !node_int(node, "periodic", 1));
 	const double *term = terms[node->variant];
+	double alpha = term[0], beta = term[1];
+
+	if (node->variant == HAMMING && node->opset >= 29) {
+		alpha = node_real(node, "alpha", 0.54);
+		beta = node_real(node, "beta", 0.46);
+	}
 
 	first = ir_unary(VACCEL_UNARY_COS, ir_affine(at, step, 0));
 	second = ir_unary(VACCEL_UNARY_COS, ir_affine(at, 2 * step, 0));
 	node->out[0] =
-		ir_cast(ir_add(ir_affine(first, -term[1], term[0]), ir_affine(second, term[2], 0)),
+		ir_cast(ir_add(ir_affine(first, -beta, alpha), ir_affine(second, term[2], 0)),
 			node_type(node, "output_datatype", VACCEL_TYPE_F32));
 }
 
@@ -67,6 +73,12 @@ static const struct value *transform(const struct node *node, const struct value
 	return ir_reshape(inverse ? ir_div(x, ir_real(x, length)) : x, shape);
 }
 
+static void check_dft(const struct node *node)
+{
+	if (node_int(node, "onesided", 0) && node_int(node, "inverse", 0))
+		node_refuse(node, "a one-sided inverse is not supported");
+}
+
 static void lower_dft(struct node *node)
 {
 	const struct value *x = node_ranked(node, 0, 3, VACCEL_MAX_RANK);
@@ -75,8 +87,6 @@ static void lower_dft(struct node *node)
 	unsigned int axis = named ? ir_axis(node->ir, ir_read_int(named), x->rank) :
 				    node_axis(node, node->opset < 20 ? 1 : -2, x->rank);
 
-	if (one_sided && inverse)
-		node_refuse(node, "a one-sided inverse is not supported");
 	x = transform(node, ir_move_axis(x, axis, x->rank - 2),
 		      length ? ir_read_int(length) : x->dims[axis], one_sided, inverse);
 	node->out[0] = ir_move_axis(x, x->rank - 2, axis);
@@ -102,8 +112,8 @@ static void lower_stft(struct node *node)
 
 const struct lowering signal_lowerings[] = {
 	{ "BlackmanWindow", lower_window, 1, "output_datatype periodic", BLACKMAN },
-	{ "DFT", lower_dft, 3, "axis inverse onesided" },
-	{ "HammingWindow", lower_window, 1, "output_datatype periodic", HAMMING },
+	{ "DFT", lower_dft, 3, "axis inverse onesided", .check = check_dft },
+	{ "HammingWindow", lower_window, 1, "alpha beta output_datatype periodic", HAMMING },
 	{ "HannWindow", lower_window, 1, "output_datatype periodic", HANN },
 	{ "STFT", lower_stft, 4, "onesided" },
 	{},

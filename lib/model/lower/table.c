@@ -51,7 +51,32 @@ static bool has_word(const char *words, const char *word)
 	return false;
 }
 
-int lowering_check(const struct onnx *onnx, const Onnx__NodeProto *proto)
+static void run_check(struct ir *ir, void *data)
+{
+	struct node *node = data;
+
+	node->ir = ir;
+	lowering_find(node->proto)->check(node);
+}
+
+static int check_form(const struct lowering *row, int64_t opset, const Onnx__NodeProto *proto)
+{
+	const struct scope scope = {};
+	struct node node = {
+		.proto = proto,
+		.scope = &scope,
+		.opset = opset,
+		.variant = row->variant,
+		.outputs = proto->n_output,
+	};
+	struct ir ir = {};
+	int err = ir_try(&ir, run_check, &node);
+
+	ir_free(&ir);
+	return err;
+}
+
+int lowering_check(const struct onnx *onnx, int64_t opset, const Onnx__NodeProto *proto)
 {
 	const struct lowering *row = lowering_find(proto);
 
@@ -75,7 +100,7 @@ int lowering_check(const struct onnx *onnx, const Onnx__NodeProto *proto)
 			return vrt_fail(-EOPNOTSUPP, "type %s is not supported",
 					onnx_type_name(attribute->i));
 	}
-	return 0;
+	return row->check ? check_form(row, opset, proto) : 0;
 }
 
 const char *node_label(struct arena *arena, const Onnx__NodeProto *proto)

@@ -69,6 +69,17 @@ static const struct value *grouped(const struct value *x, int64_t groups)
 			  SHAPE(x->dims[0], groups, x->dims[1] / groups, x->dims[2], x->dims[3]));
 }
 
+static void check_attention(const struct node *node)
+{
+	if (node_real(node, "softcap", 0) != 0)
+		node_refuse(node, "softcap is not supported");
+	if (node_int(node, "left_window_size", -1) >= 0 ||
+	    node_int(node, "right_window_size", -1) >= 0)
+		node_refuse(node, "a window is not supported");
+	if (node_wants(node, 3))
+		node_refuse(node, "the scores as an output are not supported");
+}
+
 static void lower_attention(struct node *node)
 {
 	const struct value *queries = ir_widen(by_heads(node, QUERIES, "q_num_heads"));
@@ -79,11 +90,6 @@ static void lower_attention(struct node *node)
 	struct shape shape = queries->shape;
 	struct vaccel_op op;
 
-	if (node_real(node, "softcap", 0) != 0)
-		node_refuse(node, "softcap is not supported");
-	if (node_int(node, "left_window_size", -1) >= 0 ||
-	    node_int(node, "right_window_size", -1) >= 0)
-		node_refuse(node, "a window is not supported");
 	shape.dims[3] = keys->dims[2];
 	if (bias)
 		bias = ir_unbroadcast(grouped(ir_broadcast(bias, shape), groups));
@@ -132,7 +138,8 @@ static void lower_rotary_embedding(struct node *node)
 const struct lowering transformer_lowerings[] = {
 	{ "Attention", lower_attention, 6,
 	  "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap "
-	  "softmax_precision left_window_size right_window_size" },
+	  "softmax_precision left_window_size right_window_size",
+	  .check = check_attention },
 	{ "RotaryEmbedding", lower_rotary_embedding, 4,
 	  "interleaved num_heads rotary_embedding_dim" },
 	{},

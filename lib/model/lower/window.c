@@ -85,9 +85,12 @@ static const struct value *channels_last(const struct value *x)
 static void start_convolution(const struct node *node, const struct value *x,
 			      const struct value *weights, struct vaccel_op *op)
 {
-	if (x->rank < 3 || x->rank > 2 + VACCEL_MAX_SPATIAL || weights->rank != x->rank)
+	if (x->rank < 3 || weights->rank != x->rank)
 		node_invalid(node, "cannot convolve %s with %s", shape_text(x->shape),
 			     shape_text(weights->shape));
+	if (x->rank > 2 + VACCEL_MAX_SPATIAL)
+		node_refuse(node, "more than %d spatial axes are not supported",
+			    VACCEL_MAX_SPATIAL);
 	vaccel_op_init(op, VACCEL_OP_CONV, 4);
 	op->conv.groups = clamp_t(int64_t, node_int(node, "group", 1), 0, UINT32_MAX);
 	read_window(node, x->rank - 2, &op->conv.window);
@@ -151,13 +154,18 @@ static void lower_conv_transpose(struct node *node)
 	node->out[0] = convolve(&op, x, weights, node_optional(node, 2));
 }
 
+static bool rounds_up(const struct node *node)
+{
+	return node_int(node, "ceil_mode", 0) && auto_pad(node) == PAD_EXPLICIT;
+}
+
 static const struct value *start_pool(const struct node *node, struct vaccel_op *op)
 {
 	const struct value *x = node_ranked(node, 0, 3, 2 + VACCEL_MAX_SPATIAL);
 
 	vaccel_op_init(op, VACCEL_OP_POOL, 3);
 	op->pool.fn = node->variant;
-	if (node_int(node, "ceil_mode", 0) && auto_pad(node) == PAD_EXPLICIT)
+	if (rounds_up(node))
 		op->flags |= VACCEL_POOL_F_CEIL;
 	if (node_int(node, "count_include_pad", 0))
 		op->flags |= VACCEL_POOL_F_COUNT_PAD;
@@ -218,14 +226,18 @@ static const struct value *power(const struct value *x, double exponent)
 	return ir_binary(VACCEL_BINARY_POW, x, ir_real(x, exponent));
 }
 
+static void check_lp_pool(const struct node *node)
+{
+	if (rounds_up(node))
+		node_refuse(node, "ceil_mode is not supported");
+}
+
 static void lower_lp_pool(struct node *node)
 {
 	double p = node_int(node, "p", 2), size = 1;
 	struct vaccel_op op;
 	const struct value *x = start_pool(node, &op);
 
-	if (op.flags & VACCEL_POOL_F_CEIL)
-		node_refuse(node, "ceil_mode is not supported");
 	op.flags |= VACCEL_POOL_F_COUNT_PAD;
 	for (unsigned int i = 0; i < x->rank - 2; i++)
 		size *= op.pool.kernel[i];
@@ -268,7 +280,8 @@ const struct lowering window_lowerings[] = {
 	{ "ConvTranspose", lower_conv_transpose, 3,
 	  WINDOW_ATTRIBUTES "group output_padding output_shape" },
 	{ "GlobalLpPool", lower_global_lp_pool, 1, "p" },
-	{ "LpPool", lower_lp_pool, 1, WINDOW_ATTRIBUTES "ceil_mode p", VACCEL_REDUCE_MEAN },
+	{ "LpPool", lower_lp_pool, 1, WINDOW_ATTRIBUTES "ceil_mode p", VACCEL_REDUCE_MEAN,
+	  check_lp_pool },
 	{ "LRN", lower_lrn, 1, "alpha beta bias size" },
 	{ "MaxPool", lower_pool, 1, WINDOW_ATTRIBUTES "ceil_mode storage_order",
 	  VACCEL_REDUCE_MAX },

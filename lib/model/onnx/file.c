@@ -14,6 +14,8 @@
 
 /* A model may have a file for each weight. Those past this many are opened for each read. */
 #define MAX_OPEN_FILES 64
+/* How the file begins that a clone without Git LFS has in a model's place. */
+#define LFS_POINTER "version https://git-lfs"
 
 static int fail_errno(void)
 {
@@ -49,7 +51,10 @@ static int load(struct onnx *onnx)
 	data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, onnx->file.fd, 0);
 	if (data == MAP_FAILED)
 		return fail_errno();
-	err = onnx_parse(onnx, data, size);
+	if (size >= strlen(LFS_POINTER) && !memcmp(data, LFS_POINTER, strlen(LFS_POINTER)))
+		err = vrt_fail(-ENOEXEC, "not an ONNX model, but a pointer: run \"git lfs pull\"");
+	else
+		err = onnx_parse(onnx, data, size);
 	munmap(data, size);
 	return err;
 }
