@@ -66,9 +66,22 @@ def test_a_short_last_batch(bench, rand):
     assert "--pad" in bench.refusal(x=x)
     assert 'output "s"' in bench.refusal("--pad", x=x)
     bench.write("(float[2, 3] x) => (float[2, 3] y) { y = Neg(x) }")
-    assert (bench.run("--pad", x=x)[0] == -x).all()
+    for rows in x, x[:1]:
+        np.testing.assert_array_equal(bench.run("--pad", x=rows)[0], -rows, strict=True)
     bench.write(SUBTRACT)
     bench.check("--batch", "3", a=x, b=rand(7, 3))
+
+
+def test_padding_repeats_the_last_row(bench):
+    bench.write("(float[3, 1] x) => (float[3, 1] y) { s = ReduceSum(x) y = Add(x, s) }")
+    assert bench.run("--pad", x=np.float32([[1], [10]]))[0].tolist() == [[22], [31]]
+
+
+def test_an_input_that_is_not_cut_is_named(bench, rand):
+    a, b = rand(6, 3), rand(3, 3)
+    bench.write(SUBTRACT)
+    assert (bench.run("--batch", "3", a=a, b=b)[0] == a - np.tile(b, (2, 1))).all()
+    assert re.findall(r'input "(.)" was not cut', bench.printed) == ["b"]
 
 
 def test_an_empty_batch(bench, rand):
@@ -102,6 +115,8 @@ def test_npy_variants(bench, rand, version, order, dtype):
     [
         (lambda data: data[:-1], "truncated: the array has 95 of its 96 bytes"),
         (lambda data: data[:20], "truncated: the header"),
+        (lambda data: data + data, "more follows its array"),
+        (lambda data: data.replace(b"\n", b"\r\n"), "more follows its array"),
         (lambda data: b"", "not a .npy file"),
         (lambda data: b"PK\3\4" + data, ".npz"),
         (lambda data: data[:6] + b"\x09" + data[7:], "version 9.0"),
@@ -140,6 +155,8 @@ def test_bad_models(bench):
     for data in bench.path.read_bytes()[:50], b"", b"\x89PNG\r\n\x1a\n", b'{"model": 1}':
         bench.path.write_bytes(data)
         assert f"{bench.path}: not an ONNX model" in bench.refusal()
+    bench.path.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\n")
+    assert "git lfs pull" in bench.refusal()
 
 
 def test_an_index_out_of_range_leaves_no_output(bench, rand):
@@ -176,6 +193,29 @@ def test_inspect_shows_ports_and_memory(bench, vaccel, rand):
     assert "inputs:\n  x: float32 [n, 1024]\noutputs:\n  y: float32 [n, 1024]\n" in result.stdout
     assert "weights on the device: 4.00 MiB" in result.stdout
     assert "work memory for each activation: 2.00 MiB" in result.stdout
+
+
+def test_inspect_fails_only_on_shapes_that_it_did_not_guess(bench, vaccel):
+    bench.write("(float[n, m] x) => (float[] y) { y = MatMul(x, x) }")
+    for sizes, status in ("n=2", 0), ("n=2 m=3", 1), ("n=2 m=3 m=2", 0):
+        options = [f"--dim={size}" for size in sizes.split()]
+        assert vaccel("inspect", bench.path, *options).returncode == status
+    bench.write("(float[] x) => (float[] y) { y = MatMul(x, x) }")
+    assert vaccel("inspect", bench.path).returncode == 0
+
+
+def test_inspect_lists_every_unsupported_form(bench, vaccel):
+    text = """(float[1, 1, 2, 2] x) => (float[] g) {
+        a = Attention<softcap=30.0>(x, x, x)
+        b, k, v, scores = Attention(a, a, a)
+        c = LpPool<kernel_shape=[1, 1], ceil_mode=1>(b)
+        d = DFT<inverse=1, onesided=1>(c)
+        e = RNN<activations=["Softsign"]>(d, x, x)
+        f = MaxUnpool<kernel_shape=[1, 1]>(e, x, x)
+        g = Attention<softcap=0.0>(f, f, f) }"""
+    bench.write(text, 23)
+    listed = vaccel("inspect", bench.path).stdout.split("unsupported:\n")[1]
+    assert re.findall(r'makes "(.)" .* not supported', listed) == list("abcdef")
 
 
 def test_inspect_lists_every_unsupported_node(bench, vaccel):

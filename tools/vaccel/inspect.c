@@ -66,41 +66,47 @@ static void print_ports(vaccel_model_t model, enum vaccel_port_kind kind, size_t
 	}
 }
 
+/* The size that the user last gave @symbol, or -1. */
 static int64_t size_of(const struct request *request, const char *symbol)
 {
+	int64_t size = -1;
+
 	for (size_t i = 0; symbol && i < request->count; i++) {
 		if (!strcmp(symbol, request->dimensions[i].symbol)) {
 			request->dimensions[i].used = true;
-			return request->dimensions[i].size;
+			size = request->dimensions[i].size;
 		}
 	}
-	return 1;
+	return size;
 }
 
-/* Shapes for the inputs. Returns whether any dimension was open. */
+/* Shapes for the inputs. Returns whether any rank or dimension had to be guessed. */
 static bool choose_shapes(vaccel_model_t model, const struct request *request,
 			  struct vaccel_array *inputs, size_t count)
 {
-	bool open = false;
+	bool guessed = false;
 
 	for (size_t i = 0; i < count; i++) {
 		struct vaccel_port_info port = { .size = sizeof(port) };
 
 		must(vaccel_model_get_port(model, VACCEL_PORT_INPUT, i, &port));
+		guessed |= port.rank < 0;
 		inputs[i].type = port.type;
 		inputs[i].rank = port.rank < 0 ? 0 : port.rank;
 		for (int axis = 0; axis < port.rank; axis++) {
-			open |= port.dims[axis] < 0;
-			inputs[i].dims[axis] = port.dims[axis] < 0 ?
-						       size_of(request, port.symbols[axis]) :
-						       port.dims[axis];
+			int64_t size = port.dims[axis];
+
+			if (size < 0)
+				size = size_of(request, port.symbols[axis]);
+			guessed |= size < 0;
+			inputs[i].dims[axis] = size < 0 ? 1 : size;
 		}
 	}
 	for (size_t i = 0; i < request->count; i++)
 		if (!request->dimensions[i].used)
 			die("%s: no input has a dimension \"%s\"", request->path,
 			    request->dimensions[i].symbol);
-	return open;
+	return guessed;
 }
 
 /* Returns whether the model can run, as far as can be told. */
@@ -108,7 +114,7 @@ static bool print_memory(vaccel_model_t model, const struct vaccel_model_info *i
 			 const struct request *request)
 {
 	struct vaccel_array *inputs = must_allocate(info->inputs, sizeof(*inputs));
-	bool open = choose_shapes(model, request, inputs, info->inputs);
+	bool guessed = choose_shapes(model, request, inputs, info->inputs);
 	struct vaccel_plan_info plan = { .size = sizeof(plan) };
 	int err;
 
@@ -124,9 +130,9 @@ static bool print_memory(vaccel_model_t model, const struct vaccel_model_info *i
 		print_line("  work memory for each activation: %.2f MiB, in %u operations",
 			   plan.work_bytes / MIB, plan.operations);
 	}
-	if (open && !info->unsupported)
+	if (guessed && !info->unsupported)
 		print_line("  (open dimensions are 1 unless --dim gives them)");
-	return !err || err == -ENODATA || (open && err == -EINVAL);
+	return !err || err == -ENODATA || (guessed && (err == -EINVAL || err == -ERANGE));
 }
 
 static int inspect_main(int argc, char **argv)

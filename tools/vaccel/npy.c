@@ -224,6 +224,8 @@ static bool read_array(FILE *file, struct vaccel_array *array, char *why)
 	array->bytes = bytes;
 	if (!read_bytes(file, "the array", array->bytes, &array->data, why))
 		return false;
+	if (getc(file) != EOF)
+		return refuse(why, "more follows its array: it holds several, or is damaged");
 	if (layout.big_endian)
 		swap_bytes(array);
 	return !layout.column_major || make_row_major(array, why);

@@ -121,32 +121,17 @@ static void clear_progress(struct progress *progress)
 	progress->on_screen = false;
 }
 
-/* A batch that is short of rows is filled with copies of its last. */
-static void write_input(vaccel_inference_t inference, const struct input *input, size_t index,
-			int64_t batch)
-{
-	struct vaccel_array part = run_batch_of(input, batch), shape = part, place;
-	uint64_t row_size = input->rows ? input->array.bytes / input->array.dims[0] : 0;
-
-	shape.data = NULL;
-	shape.bytes = 0;
-	if (vaccel_inference_write(inference, index, &shape))
-		die("%s: %s", input->path, vaccel_last_error());
-	must(vaccel_inference_get_array(inference, VACCEL_PORT_INPUT, index, &place));
-	if (part.bytes)
-		memcpy(place.data, part.data, part.bytes);
-	for (uint64_t at = part.bytes; at < place.bytes; at += row_size)
-		memcpy((char *)place.data + at, (char *)part.data + part.bytes - row_size,
-		       row_size);
-}
-
 static void submit(const struct run *run, const struct progress *progress, int64_t number)
 {
 	vaccel_inference_t inference;
 
 	must(vaccel_inference_acquire(progress->set, 0, &inference));
-	for (size_t i = 0; i < run->info.inputs; i++)
-		write_input(inference, &run->inputs[i], i, number % run->batches);
+	for (size_t i = 0; i < run->info.inputs; i++) {
+		struct vaccel_array part = run_batch_of(&run->inputs[i], number % run->batches);
+
+		if (vaccel_inference_write(inference, i, &part))
+			die("%s: %s", run->inputs[i].path, vaccel_last_error());
+	}
 	must(vaccel_inference_submit(inference, number));
 }
 
@@ -182,6 +167,16 @@ static int compare_times(const void *a, const void *b)
 {
 	return (*(const int64_t *)a > *(const int64_t *)b) -
 	       (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static void print_batches(const struct run *run)
+{
+	print_line("the inputs were cut into %" PRId64 " batches, and the outputs joined",
+		   run->batches);
+	for (size_t i = 0; i < run->info.inputs; i++)
+		if (!run->inputs[i].rows)
+			print_line("input \"%s\" was not cut: every batch got all of it",
+				   run->inputs[i].port.name);
 }
 
 static void print_speed(const struct progress *progress, int64_t ns)
@@ -254,12 +249,11 @@ static void run_all(struct run *run, const struct vaccel_array *first)
 	ns = now() - progress.start;
 	clear_progress(&progress);
 
-	run_write_outputs(run);
 	if (run->profile)
 		run_profile(run, first);
+	run_write_outputs(run);
 	if (run->batches > 1)
-		print_line("the inputs were cut into %" PRId64 " batches, and the outputs joined",
-			   run->batches);
+		print_batches(run);
 	print_line("ran on %s (%s back end, %s, %u engine%s)", device.name, device.backend,
 		   device.isa_name, device.engines, device.engines == 1 ? "" : "s");
 	print_speed(&progress, ns);

@@ -11,7 +11,7 @@
  * struct input - the file for one of the model's inputs
  * @path: the file.
  * @port: the input.
- * @array: all of the file.
+ * @array: all of the file. Its data goes on with the padding of the last batch, if any.
  * @rows: how many of its rows one inference takes, or 0 if each takes it whole.
  */
 struct input {
@@ -59,7 +59,7 @@ struct run {
 
 /* run_inputs.c: read the files, override weights, and cut the inputs into batches. */
 void run_read_inputs(struct run *run);
-/* An input's part in one batch. Its bytes are fewer than its shape says if it needs padding. */
+/* An input's part in one batch. */
 struct vaccel_array run_batch_of(const struct input *input, int64_t batch);
 
 /* run_outputs.c */

@@ -81,15 +81,22 @@ static void bind_arguments(struct run *run)
 		    run->info.inputs);
 }
 
+static bool has_open_rows(const struct input *input)
+{
+	return input->port.rank < 0 || input->port.dims[0] < 0;
+}
+
 /* Only the first axis may differ from the model's, and only if there are others. */
 static int64_t rows_for_each(const struct run *run, const struct input *input)
 {
 	const struct vaccel_port_info *port = &input->port;
 	const struct vaccel_array *array = &input->array;
-	bool open = port->rank < 0 || port->dims[0] < 0;
+	bool open = has_open_rows(input);
 	int64_t rows = open ? run->batch : port->dims[0];
 
-	if (!array->rank || !rows || array->dims[0] <= rows)
+	if (!array->rank || !rows || !array->dims[0] || array->dims[0] == rows)
+		return 0;
+	if (array->dims[0] < rows && (open || !run->pad))
 		return 0;
 	if (!open && (array->rank < 2 || array->rank != (uint32_t)port->rank))
 		return 0;
@@ -101,6 +108,24 @@ static int64_t rows_for_each(const struct run *run, const struct input *input)
 		    "%s; --pad fills the last batch",
 		    input->path, port->name, array->dims[0], port_text(port));
 	return rows;
+}
+
+/* Fill the last of @batches with copies of the last row. */
+static void pad(struct input *input, int64_t batches)
+{
+	struct vaccel_array *array = &input->array;
+	size_t row_size = array->bytes / array->dims[0];
+	int64_t rows = batches * input->rows;
+	char *data;
+
+	if (rows == array->dims[0] || !row_size)
+		return;
+	data = reallocarray(array->data, rows, row_size);
+	if (!data)
+		die("%s: input \"%s\": no memory to pad it", input->path, input->port.name);
+	for (int64_t row = array->dims[0]; row < rows; row++)
+		memcpy(data + row * row_size, data + array->bytes - row_size, row_size);
+	array->data = data;
 }
 
 void run_read_inputs(struct run *run)
@@ -120,6 +145,8 @@ void run_read_inputs(struct run *run)
 			die("%s: input \"%s\": its rows do not make the same batches as those of \"%s\"",
 			    input->path, input->port.name, first->port.name);
 		run->batches = (input->array.dims[0] + input->rows - 1) / input->rows;
+		if (!has_open_rows(input))
+			pad(input, run->batches);
 	}
 }
 
@@ -132,9 +159,8 @@ struct vaccel_array run_batch_of(const struct input *input, int64_t batch)
 	if (!input->rows)
 		return part;
 	row_size = part.bytes / part.dims[0];
-	left = left < input->rows ? left : input->rows;
-	part.dims[0] = input->port.rank < 0 || input->port.dims[0] < 0 ? left : input->rows;
+	part.dims[0] = has_open_rows(input) && left < input->rows ? left : input->rows;
 	part.data = (char *)part.data + batch * input->rows * row_size;
-	part.bytes = left * row_size;
+	part.bytes = part.dims[0] * row_size;
 	return part;
 }
