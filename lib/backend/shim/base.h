@@ -21,17 +21,11 @@ typedef __s16 s16;
 typedef __s32 s32;
 typedef __s64 s64;
 
-#define U8_MAX ((u8)UINT8_MAX)
 #define U16_MAX ((u16)UINT16_MAX)
 #define U32_MAX ((u32)UINT32_MAX)
 #define U64_MAX ((u64)UINT64_MAX)
-#define S8_MAX ((s8)INT8_MAX)
-#define S16_MAX ((s16)INT16_MAX)
 #define S32_MAX ((s32)INT32_MAX)
 #define S64_MAX ((s64)INT64_MAX)
-#define S8_MIN ((s8)INT8_MIN)
-#define S16_MIN ((s16)INT16_MIN)
-#define S32_MIN ((s32)INT32_MIN)
 #define S64_MIN ((s64)INT64_MIN)
 
 /* The C library's version leaves out the keyword under some compilers. */
@@ -40,7 +34,6 @@ typedef __s64 s64;
 #define noinline __attribute__((__noinline__))
 #define fallthrough __attribute__((__fallthrough__))
 #define __aligned(bytes) __attribute__((__aligned__(bytes)))
-#define __packed __attribute__((__packed__))
 #define __cold __attribute__((__cold__))
 #define __maybe_unused __attribute__((__unused__))
 #define __always_unused __attribute__((__unused__))
@@ -75,7 +68,6 @@ typedef __s64 s64;
 #define round_down(n, d) ((n) & ~((__typeof__(n))(d)-1))
 #define round_up(n, d) round_down((n) + ((__typeof__(n))(d)-1), d)
 #define ALIGN(n, d) round_up(n, d)
-#define ALIGN_DOWN(n, d) round_down(n, d)
 #define IS_ALIGNED(n, d) (!((n) & ((__typeof__(n))(d)-1)))
 
 /* Each use names its temporaries anew, so that uses can nest. */
@@ -89,7 +81,6 @@ typedef __s64 s64;
 #define min(a, b) shim_pick(a, <, b, __COUNTER__)
 #define max(a, b) shim_pick(a, >, b, __COUNTER__)
 #define min3(a, b, c) min(min(a, b), c)
-#define max3(a, b, c) max(max(a, b), c)
 #define clamp(value, low, high) min(max(value, low), high)
 #define min_t(type, a, b) min((type)(a), (type)(b))
 #define max_t(type, a, b) max((type)(a), (type)(b))
@@ -101,14 +92,11 @@ typedef __s64 s64;
 		(b) = a_;             \
 	} while (0)
 
-#define check_add_overflow(a, b, result) __builtin_add_overflow(a, b, result)
-#define check_sub_overflow(a, b, result) __builtin_sub_overflow(a, b, result)
 #define check_mul_overflow(a, b, result) __builtin_mul_overflow(a, b, result)
 
 /* The embedded device shares its user's address space, so speculation has nothing to leak. */
 #define array_index_nospec(index, size) ((void)(size), (index))
 
-#define hweight32(word) ((unsigned int)__builtin_popcount(word))
 #define hweight64(word) ((unsigned int)__builtin_popcountll(word))
 #define __ffs(word) ((unsigned long)__builtin_ctzl(word))
 #define __ffs64(word) ((unsigned int)__builtin_ctzll(word))

@@ -56,17 +56,14 @@ static inline void list_move_tail(struct list_head *node, struct list_head *head
 
 #define list_entry(node, type, member) container_of(node, type, member)
 #define list_first_entry(head, type, member) list_entry((head)->next, type, member)
-#define list_last_entry(head, type, member) list_entry((head)->prev, type, member)
 #define list_first_entry_or_null(head, type, member) \
 	(list_empty(head) ? NULL : list_first_entry(head, type, member))
 
 /* The loops step over nodes, so that the head is never taken for an entry, which UBSan reports. */
-#define shim_list_walk(item, head, member, way)                                              \
-	for (struct list_head *at_ = (head)->way;                                            \
+#define list_for_each_entry(item, head, member)                                              \
+	for (struct list_head *at_ = (head)->next;                                           \
 	     at_ != (head) && ((item) = list_entry(at_, __typeof__(*(item)), member), true); \
-	     at_ = at_->way)
-#define list_for_each_entry(item, head, member) shim_list_walk(item, head, member, next)
-#define list_for_each_entry_reverse(item, head, member) shim_list_walk(item, head, member, prev)
+	     at_ = at_->next)
 #define list_for_each_entry_safe(item, spare, head, member)                                  \
 	for (struct list_head *at_ = (head)->next, *next_ = ((void)&(spare), at_->next);     \
 	     at_ != (head) && ((item) = list_entry(at_, __typeof__(*(item)), member), true); \
