@@ -13,9 +13,12 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -76,29 +79,9 @@ def read_junit(path: Path, status: int) -> Tally:
     return tally
 
 
-def execute(command: Sequence[str | Path], log: Path, seconds: int, **environment: str) -> int:
-    """Run a command in a session of its own, and leave nothing of that session behind."""
-    with log.open("wb") as output:
-        try:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=os.environ | environment,
-                start_new_session=True,
-                close_fds=False,  # make's job server
-            )
-        except OSError as error:
-            output.write(f"{error}\n".encode())
-            return 127
-    try:
-        return process.wait(seconds)
-    except subprocess.TimeoutExpired:
-        return TIMED_OUT
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+def kill_session(leader: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
 
 
 def text_of(log: Path) -> str:
@@ -110,37 +93,88 @@ class Run:
         self.options = options
         self.logs: Path = options.logs
         self.total = Tally()
-        self.clock = time.monotonic()
+        self.lock = threading.Lock()
+        self.sessions: set[int] = set()
+        self.stopped = False
 
-    def report(self, suite: str, tally: Tally, log: Path, seconds: float | None = None) -> None:
-        if seconds is None:
-            seconds = time.monotonic() - self.clock
-            self.clock += seconds
-        print(f"{'FAIL' if tally.failed else 'ok':5}{suite}: {tally} ({seconds:.0f} s)")
-        for line in tally.skipped:
-            print(f"     skipped {line}")
+    def execute(
+        self, command: Sequence[str | Path], log: Path, limit: int, **environment: str
+    ) -> tuple[int, float]:
+        """A command's status and seconds. It has a session of its own, of which nothing stays."""
+        start = time.monotonic()
+        with log.open("wb") as output, self.lock:
+            if self.stopped:
+                raise KeyboardInterrupt
+            try:
+                process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    env=os.environ | environment,
+                    start_new_session=True,
+                    close_fds=False,  # make's job server
+                )
+            except OSError as error:
+                output.write(f"{error}\n".encode())
+                return 127, 0
+            self.sessions.add(process.pid)
+        try:
+            status = process.wait(limit)
+        except subprocess.TimeoutExpired:
+            status = TIMED_OUT
+        with self.lock:
+            kill_session(process.pid)
+            self.sessions.remove(process.pid)
+            if self.stopped:
+                raise KeyboardInterrupt
+        return status, time.monotonic() - start
+
+    def side_by_side(self, suites: Sequence[Callable[[], None]]) -> None:
+        with ThreadPoolExecutor(self.options.jobs) as pool:
+            try:
+                for future in [pool.submit(suite) for suite in suites]:
+                    future.result()
+            except BaseException:
+                with self.lock:
+                    self.stopped = True
+                    for session in self.sessions:
+                        kill_session(session)
+                raise
+
+    def report(self, suite: str, tally: Tally, log: Path, seconds: float) -> None:
+        lines = [f"{'FAIL' if tally.failed else 'ok':5}{suite}: {tally} ({seconds:.0f} s)"]
+        lines += [f"     skipped {line}" for line in tally.skipped]
         if tally.failed:
             telling = [line for line in text_of(log).splitlines() if not ROUTINE.match(line)]
-            print(*(f"     | {line}" for line in telling[-SHOWN_LINES:]), sep="\n")
-            print(f"     all of it is in {log}")
-        sys.stdout.flush()
-        self.total.passed += tally.passed
-        self.total.failed += [f"{suite}: {line}" for line in tally.failed]
-        self.total.skipped += tally.skipped
+            lines += [f"     | {line}" for line in telling[-SHOWN_LINES:]]
+            lines.append(f"     all of it is in {log}")
+        with self.lock:
+            print(*lines, sep="\n", flush=True)
+            self.total.passed += tally.passed
+            self.total.failed += [f"{suite}: {line}" for line in tally.failed]
+            self.total.skipped += tally.skipped
 
     def log_for(self, suite: str) -> Path:
         return self.logs / (suite.replace("/", "-") + ".log")
 
     def make(self, suite: str, arguments: list[str], *, is_test: bool) -> None:
         log = self.log_for(suite)
-        status = execute([os.environ.get("MAKE", "make"), "-k", *arguments], log, 4 * 3600)
+        command = [os.environ.get("MAKE", "make"), "-k", *arguments]
+        status, seconds = self.execute(command, log, 4 * 3600)
         failed = [f"exit status {status}"] if status else []
-        self.report(suite, Tally(int(is_test and not failed), failed), log)
+        self.report(suite, Tally(int(is_test and not failed), failed), log, seconds)
+
+    def targets(self) -> None:
+        """One after another, since some build in the same directory."""
+        for target in self.options.targets:
+            self.make(target, [target], is_test=True)
 
     def native(self, program: str) -> None:
         log = self.log_for(program)
-        status = execute([program], log, self.options.timeout, VACCEL_BACKEND="embedded")
-        self.report(program, read_tap(text_of(log), status), log)
+        limit = self.options.timeout
+        status, seconds = self.execute([program], log, limit, VACCEL_BACKEND="embedded")
+        self.report(program, read_tap(text_of(log), status), log, seconds)
 
     def vm(self, kernel: str) -> None:
         """One boot runs every program. The machine's own health is one more test."""
@@ -156,26 +190,25 @@ class Run:
             *("--", Path(__file__).with_name("guest-tests"), results, str(options.timeout)),
             *(" ".join(words) for words in (options.vm_root, options.vm_user, options.parameters)),
         ]
-        status = execute(command, log, options.timeout * (len(programs) + 2))
+        status, whole = self.execute(command, log, options.timeout * (len(programs) + 2))
         for number, program in enumerate(programs):
             output = results / f"{number}-{Path(program).name}.log"
             ending, seconds = map(int, (text_of(results / str(number)) or "125 0").split())
             self.report(f"{kernel} {program}", read_tap(text_of(output), ending), output, seconds)
         failed = [f"vaccel vm ended with status {status}"] if status else []
-        self.report(f"{kernel} kernel is healthy", Tally(int(not failed), failed), log)
+        self.report(f"{kernel} kernel is healthy", Tally(int(not failed), failed), log, whole)
 
-    def pytest(self, python: str, marks: str) -> None:
+    def pytest(self, directory: Path) -> None:
         """A process for each directory: frameworks stay apart, and a crash takes only its own."""
-        directories = {file.parent for file in Path("tests").rglob("test_*.py")}
-        for directory in sorted(directories):
-            log = self.log_for(f"pytest-{directory}")
-            junit = log.with_suffix(".xml")
-            files = sorted(directory.glob("test_*.py"))
-            command = [python, "-m", "pytest", "-q", f"--junitxml={junit}", "-m", marks]
-            status = execute([*command, *files], log, 1800 if marks else 4 * 3600)
-            if status == 5 and re.search(r"^\d+ deselected", text_of(log), re.MULTILINE):
-                continue  # all of them are slow
-            self.report(f"pytest {directory}", read_junit(junit, status), log)
+        python, marks = self.options.pytest, self.options.marks
+        log = self.log_for(f"pytest-{directory}")
+        junit = log.with_suffix(".xml")
+        files = sorted(directory.glob("test_*.py"))
+        command = [python, "-m", "pytest", "-q", f"--junitxml={junit}", "-m", marks, *files]
+        status, seconds = self.execute(command, log, 1800 if marks else 4 * 3600)
+        all_are_slow = status == 5 and re.search(r"^\d+ deselected", text_of(log), re.MULTILINE)
+        if not all_are_slow:
+            self.report(f"pytest {directory}", read_junit(junit, status), log, seconds)
 
 
 def main() -> int:
@@ -183,6 +216,7 @@ def main() -> int:
     parser.add_argument("--logs", type=Path, required=True)
     parser.add_argument("--build", help="make's arguments to build the tests")
     parser.add_argument("--timeout", type=int, default=600, help="seconds for each program")
+    parser.add_argument("--jobs", type=int, default=1, help="suites to run side by side")
     parser.add_argument("--pytest", metavar="PYTHON")
     parser.add_argument("--marks", default="")
     for name in "native", "kernels", "vm-root", "vm-user", "parameters", "targets":
@@ -194,15 +228,16 @@ def main() -> int:
     run = Run(options)
     if options.build:
         print("Building the tests.", flush=True)
-        run.make("build", options.build.split(), is_test=False)
-    for program in options.native:
-        run.native(program)
-    for kernel in options.kernels:
-        run.vm(kernel)
-    if options.pytest:
-        run.pytest(options.pytest, options.marks)
-    for target in options.targets:
-        run.make(target, [target], is_test=True)
+        run.side_by_side([partial(run.make, "build", options.build.split(), is_test=False)])
+    directories = {file.parent for file in Path("tests").rglob("test_*.py") if options.pytest}
+    run.side_by_side(
+        [
+            run.targets,
+            *(partial(run.native, program) for program in options.native),
+            *(partial(run.vm, kernel) for kernel in options.kernels),
+            *(partial(run.pytest, directory) for directory in sorted(directories)),
+        ]
+    )
 
     print(*(f"FAILED {line}" for line in run.total.failed), run.total, sep="\n")
     return int(bool(run.total.failed) or not run.total.passed)

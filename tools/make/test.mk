@@ -19,10 +19,10 @@ test: ## the quick tests: native, in the VM on both kernels, and Python
 	+$(run_tests) --build='$(jobs) $(test_needs)' $(native) $(call vm,$(KERNELS)) \
 		--pytest $(PYTHON) --marks 'not slow'
 
-test-all: ## those and the slow ones
+test-all: ## those and the slow ones, two suites at a time
 	tools/setup test slow
 	+$(run_tests) --build='$(jobs) $(test_needs)' $(native) $(call vm,$(KERNELS)) \
-		--pytest $(PYTHON) --targets $(SLOW_TESTS)
+		--pytest $(PYTHON) --jobs 2 --targets $(SLOW_TESTS)
 
 test-debug: ## the VM's tests on a kernel with KASAN, UBSAN, lockdep and kmemleak
 	tools/setup vm debug
