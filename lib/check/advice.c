@@ -57,21 +57,24 @@ const char *vck_summary(enum vck_kind kind)
 	return kinds[kind].summary;
 }
 
-static char *advise_order(enum vck_kind kind, const struct vck_party *first,
-			  const struct vck_party *second)
+static char *advise_order(const struct vck_finding *finding)
 {
+	const enum vck_kind kind = finding->kind;
+	const struct vck_party *first = finding->parties;
+	const struct vck_party *second = &finding->parties[kind == VCK_REUSED_IN_USE ? 2 : 1];
 	const struct calls *call = &calls[vck_site_place(first->site)->dialect];
 	const char *host_wait = call->host_wait;
 
 	if (call != &calls[VCK_QAIC] && first->what && !strcmp(first->what, "inference"))
 		host_wait = "vaccel_inference_collect()";
-	if (kind == VCK_REUSED_IN_USE && call->record_stream)
+	if (finding->lacks_record && call->record_stream)
 		return vck_format("before the memory is freed, name %s to %s", first->stream,
 				  call->record_stream);
 	if (kind == VCK_FREED_IN_USE && call->record_stream)
 		return vck_format("first wait for %s, with %s; or name it to %s", first->stream,
 				  host_wait, call->record_stream);
-	if (kind == VCK_RACE && call->stream_wait && !strstr(second->stream, "internal stream"))
+	if ((kind == VCK_RACE || kind == VCK_REUSED_IN_USE) && call->stream_wait &&
+	    !strstr(second->stream, "internal stream"))
 		return vck_format("make %s wait for %s, with %s", second->stream, first->stream,
 				  call->stream_wait);
 	return vck_format("first wait for %s, with %s", first->stream, host_wait);
@@ -95,6 +98,6 @@ char *vck_advice(const struct vck_finding *finding)
 	case VCK_SHARED_STREAM:
 		return vck_format("give each thread a stream of its own");
 	default:
-		return advise_order(finding->kind, &finding->parties[0], &finding->parties[1]);
+		return advise_order(finding);
 	}
 }

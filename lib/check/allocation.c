@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * The life of an allocation. Stream-ordered memory may be freed with work still
- * queued; what no order covers then stays with the segment, and passes to whichever
- * allocation gets those bytes next.
+ * queued. That work then stays with the segment, and passes to whichever allocation
+ * gets those bytes next: its owner may use it on any stream.
  */
 #include <stdlib.h>
 
@@ -35,10 +35,19 @@ static void drop_leftover(struct leftovers *leftovers, struct vck_access *access
 	free(access);
 }
 
-static void keep_leftover(struct vrt_segment *segment, const struct vck_access *access,
+/* The stream that all the block's later owners allocate on, if there is one. */
+static struct vck_actor *home_of(const struct vrt_block *block)
+{
+	const struct vrt_pool *pool = block->segment->pool;
+
+	return pool && pool->stream ? vck_actor_of(pool->stream->timeline) : NULL;
+}
+
+static void keep_leftover(const struct vrt_block *block, const struct vck_access *access,
 			  struct vck_site *freed_at)
 {
-	struct vck_access *copy = vck_zalloc(sizeof(*copy));
+	struct vck_access *copy = vck_zalloc(sizeof(*copy)), *old, *next;
+	struct vrt_segment *segment = block->segment;
 	struct leftovers *leftovers = segment->checked;
 
 	if (!leftovers) {
@@ -48,29 +57,26 @@ static void keep_leftover(struct vrt_segment *segment, const struct vck_access *
 	*copy = *access;
 	copy->allocation = NULL;
 	copy->freed_at = freed_at;
+	/* No stream's order keeps the host from pinned memory. */
+	copy->lacks_record = segment->flags & VACCEL_MEMORY_HOST ||
+			     !vck_before(access->actor, access->point, home_of(block));
 	vrt_get(copy->actor);
 	TAILQ_INSERT_TAIL(&leftovers->accesses, copy, node);
-	if (++leftovers->count > MAX_LEFTOVERS)
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see the head move on */
-		drop_leftover(leftovers, TAILQ_FIRST(&leftovers->accesses));
+	leftovers->count++;
+	for (old = TAILQ_FIRST(&leftovers->accesses); old != copy; old = next) {
+		next = TAILQ_NEXT(old, node);
+		if (leftovers->count > MAX_LEFTOVERS ||
+		    (old->actor == copy->actor && old->point <= copy->point &&
+		     vck_stands_in_for(copy, old)))
+			drop_leftover(leftovers, old);
+	}
 }
 
-/* The stream that all the block's later owners allocate on, if there is one. */
-static struct vck_actor *home_of(const struct vrt_block *block)
+/* A stream's memory passes to its context only when the stream's work is over. */
+static bool is_settled(const struct vck_access *leftover, const struct vrt_block *block)
 {
-	const struct vrt_pool *pool = block->segment->pool;
-
-	return pool && pool->stream ? vck_actor_of(pool->stream->timeline) : NULL;
-}
-
-/* Its home stream orders device memory; pinned memory, which the host may touch, it does not. */
-static bool is_settled(const struct vck_access *access, const struct vrt_block *block)
-{
-	const struct vck_actor *home = home_of(block);
-
-	if (!home || block->segment->flags & VACCEL_MEMORY_HOST)
-		return vck_before_host(access->actor, access->point);
-	return vck_before(access->actor, access->point, home);
+	return vck_before_host(leftover->actor, leftover->point) ||
+	       (!leftover->lacks_record && !home_of(block));
 }
 
 static void inherit_leftovers(struct vck_allocation *allocation, struct leftovers *leftovers)
@@ -154,12 +160,12 @@ void vck_freed(struct vrt_block *block)
 		report_leak(allocation);
 	while ((access = TAILQ_LAST(&allocation->accesses, vck_accesses))) {
 		/* An inherited access is still among the leftovers. */
-		bool loose = !access->freed_at && !is_settled(access, block) &&
+		bool loose = !access->freed_at && !vck_before_host(access->actor, access->point) &&
 			     !is_recorded(block, access);
 
 		vck_unwatch(access);
 		if (loose && home_of(block))
-			keep_leftover(block->segment, access, freeing.site);
+			keep_leftover(block, access, freeing.site);
 		else if (loose && !reported)
 			reported = vck_report(
 				&(struct vck_finding){ VCK_FREED_IN_USE,

@@ -56,6 +56,7 @@ static void report_race(const struct vck_access *old, const struct vck_access *n
 
 	if (old->freed_at) {
 		finding.kind = VCK_REUSED_IN_USE;
+		finding.lacks_record = old->lacks_record;
 		finding.parties[2] = finding.parties[1];
 		finding.parties[1] = (struct vck_party){ .action = "free", .site = old->freed_at };
 	}
@@ -91,8 +92,7 @@ static void check_written(struct vck_allocation *allocation, const struct vck_ac
 		vck_mark_written(allocation, &new->shape);
 }
 
-/* Whatever would race with an access that @new stands in for races with @new too. */
-static bool stands_in_for(const struct vck_access *new, const struct vck_access *old)
+bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *old)
 {
 	return (new->mode &VDEV_WRITE || !(old->mode & VDEV_WRITE)) &&
 	       vck_shape_covers(&new->shape, &old->shape) &&
@@ -108,7 +108,7 @@ static void remember(struct vck_allocation *allocation, const struct vck_access 
 		vck_mark_written(allocation, &new->shape);
 	for (old = TAILQ_FIRST(&allocation->accesses); (next = TAILQ_NEXT(old, node)); old = next)
 		if (allocation->access_count > MAX_ACCESSES ||
-		    vck_before_host(old->actor, old->point) || stands_in_for(new, old))
+		    vck_before_host(old->actor, old->point) || vck_stands_in_for(new, old))
 			vck_access_drop(old);
 }
 

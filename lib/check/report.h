@@ -60,11 +60,18 @@ struct vck_memory {
 
 #define VCK_MAX_PARTIES 3
 
-/* The parties are in the program's order, and end at the first with no action. */
+/**
+ * struct vck_finding - what a report says
+ * @kind: of finding.
+ * @memory: that it is about.
+ * @parties: in the program's order; they end at the first with no action.
+ * @lacks_record: naming the first party's stream to the allocator would mend the reuse.
+ */
 struct vck_finding {
 	enum vck_kind kind;
 	struct vck_memory memory;
 	struct vck_party parties[VCK_MAX_PARTIES];
+	bool lacks_record;
 };
 
 struct vrt_context;

@@ -27,6 +27,7 @@ enum vck_guard {
  * @what: the operator, interned.
  * @site: where it was queued.
  * @freed_at: where its own allocation was freed, if it was.
+ * @lacks_record: and the stream that allocates there did not come after it.
  * @shape: its bytes.
  * @guard: how it is kept from the host.
  * @clock: while it is dormant, what it comes after.
@@ -44,6 +45,7 @@ struct vck_access {
 	const char *what;
 	struct vck_site *site;
 	struct vck_site *freed_at;
+	bool lacks_record;
 	struct vck_shape shape;
 	enum vck_guard guard;
 	struct vck_clock *clock;
@@ -96,6 +98,8 @@ struct vck_allocation *vck_allocation_for(const struct vck_access *access);
 void vck_check_command(struct vrt_stream *stream, const struct vrt_command *command, bool queued);
 void vck_access_add(struct vck_allocation *allocation, const struct vck_access *model);
 void vck_access_drop(struct vck_access *access);
+/* Whatever would race with an access that @new stands in for races with @new too. */
+bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *old);
 
 /* written.c */
 void vck_mark_written(struct vck_allocation *allocation, const struct vck_shape *shape);

@@ -217,6 +217,35 @@ RACE(pool_hands_out_memory_in_use, "reused-in-use", "vaccel_record_stream()")
 	LAST, OK(vaccel_fill_async(home, y, 2, 1, SIZE));
 }
 
+RACE(new_memory_goes_to_another_stream, "reused-in-use", STREAM_WAIT)
+{
+	vaccel_stream_t home = new_stream(), side = new_stream();
+	void *x, *y;
+
+	OK(vaccel_malloc_on(home, SIZE, 0, &x));
+	FIRST, OK(vaccel_fill_async(home, x, 1, 1, SIZE));
+	OK(vaccel_free(x));
+	OK(vaccel_malloc_on(home, SIZE, 0, &y));
+	if (fixed)
+		OK(vaccel_stream_wait_stream(side, home));
+	LAST, OK(vaccel_fill_async(side, y, 2, 1, SIZE));
+}
+
+/* Once its stream is gone, memory is handed out only when that stream's work is over. */
+RACE(memory_outlives_its_stream, "reused-in-use", "vaccel_record_stream()")
+{
+	vaccel_stream_t home = new_stream(), side = new_stream();
+	void *x;
+
+	OK(vaccel_malloc_on(home, SIZE, 0, &x));
+	FIRST, OK(vaccel_fill_async(fixed ? home : side, x, 1, 1, SIZE));
+	OK(vaccel_free(x));
+	wait_unobserved(home);
+	OK(vaccel_stream_destroy(home));
+	CHECK(device_memory(SIZE) == x);
+	LAST, OK(vaccel_fill_async(VACCEL_CURRENT, x, 2, 1, SIZE));
+}
+
 RACE(use_after_free, "use-after-free", "only after its last use")
 {
 	char *x = zeros();

@@ -109,6 +109,20 @@ def batch_from_a_side_stream_is_dropped(fixed):
         torch.zeros(4096, device="vaccel")  # last
 
 
+@case("reused-in-use", "Stream.wait_stream()")
+def new_buffer_is_filled_on_a_side_stream(fixed):
+    torch.vaccel.empty_cache()
+    x = ones(4096)
+    total = x.sum()  # first
+    del x
+    buffer = torch.empty(4096, device="vaccel")
+    if fixed:
+        side.wait_stream(main)
+    with side:
+        buffer.fill_(2)  # last
+    return total
+
+
 @case("uninitialized", "fill the memory")
 def accumulator_starts_empty(fixed):
     total = (torch.zeros if fixed else torch.empty)(8, device="vaccel")
