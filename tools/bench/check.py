@@ -1,14 +1,22 @@
 # SPDX-License-Identifier: MIT
 """What the checker costs when it is on, and what its hooks cost when it is off.
 
-Its setting is fixed when the library is loaded, so each side is a process, and they take turns.
+Its setting is fixed when the library is loaded, so for "on" each side is a process, and they take
+turns. Two processes of one program differ by more than the bar for "off". So that cost is measured
+for a call, with both builds in one process, and multiplied by the calls that a step makes.
+
 An argument, "frameworks" or "commands", runs that half alone.
 """
 
+import ctypes
+import math
 import os
 import re
+import statistics
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import bench
@@ -17,7 +25,8 @@ BUILD = Path(os.environ["VACCEL_BUILD"])
 COMMANDS = [str(BUILD / "bench/check_commands")]
 TORCH = [sys.executable, __file__, "serve"]
 CHECKED = {"VACCEL_CHECK": "1"}
-HOOKLESS = {"LD_PRELOAD": str(BUILD / "bench/hookless/libvaccelrt.so")}
+WORK = {"torch ResNet-18": b"r", "two-stream training step": b"t"}
+ROUNDS = 2000
 
 
 class Worker:
@@ -47,11 +56,49 @@ def serve() -> None:
         os.write(1, choice)
 
 
-def row(name: str, ours: Worker, peer: str, theirs: Worker, work: bytes, bar: float) -> None:
-    ours.run(work)
-    theirs.run(work)
-    a, b = bench.compare(lambda: ours.run(work), lambda: theirs.run(work), seconds=2)
-    bench.report(name, "ms", a.wall * 1e3, peer, b.wall * 1e3, at_most=bar)
+def checker_on(name: str, checked: Worker, plain: Worker, work: bytes, bar: float) -> float:
+    """Returns the plain time, in seconds."""
+    checked.run(work)
+    plain.run(work)
+    a, b = bench.compare(lambda: checked.run(work), lambda: plain.run(work), seconds=2)
+    bench.report(f"checker on, {name}", "ms", a.wall * 1e3, "plain", b.wall * 1e3, at_most=bar)
+    return b.wall
+
+
+def hooks_cost() -> float:
+    """The most that the hooks add to a call, in nanoseconds. This needs a process to itself."""
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    # The engines inherit this, so one that wakes does not take the CPU from the caller.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    os.environ["VACCEL_ENGINES"] = "1"
+    ours, theirs = (
+        ctypes.CDLL(str(BUILD / f"bench/{name}.so")).time_calls
+        for name in ("check_calls", "check_calls_hookless")
+    )
+    ours.restype = theirs.restype = ctypes.c_double
+    # Each side goes first once in a round, and drift within the round cancels.
+    rounds = [(ours(), theirs(), theirs(), ours()) for _ in range(ROUNDS)]
+    extra = sorted((a + d - b - c) / 2 for a, b, c, d in rounds)
+    # The median's 95 per cent interval, whatever the distribution.
+    low, high = (extra[ROUNDS // 2 + side * math.isqrt(ROUNDS)] for side in (-1, 1))
+    hookless = statistics.median((b + c) / 2 for _, b, c, _ in rounds)
+    hooked, note = hookless + statistics.median(extra), f"{low:+.2f} to {high:+.2f} ns"
+    bench.report("checker off, a tiny call", "ns", hooked, "no hooks", hookless, note=note)
+    # Should the layout of the code hide the hooks, they are charged all of the difference.
+    return float(max(-low, high))
+
+
+def count_calls() -> dict[str, int]:
+    """How often a warm step of each work calls the runtime, from a trace."""
+    counts = {}
+    with tempfile.NamedTemporaryFile() as trace:
+        worker = Worker(TORCH, {"VACCEL_TRACE": trace.name})
+        for name, work in WORK.items():
+            for _ in range(3):
+                worker.run(work)
+                counts[name] = trace.read().count(b'"cat":"host"')
+        worker.process.communicate()
+    return counts
 
 
 def flat_memory(name: str, environment: dict[str, str]) -> None:
@@ -65,18 +112,23 @@ def flat_memory(name: str, environment: dict[str, str]) -> None:
 
 
 def frameworks() -> None:
-    workers = [Worker(TORCH, environment) for environment in ({}, CHECKED, HOOKLESS)]
-    plain, checked, hookless = workers
-    for name, work in ("torch ResNet-18", b"r"), ("two-stream training step", b"t"):
-        row(f"checker on, {name}", checked, "plain", plain, work, 1.2)
-        row(f"checker off, {name}", plain, "no hooks", hookless, work, 1.02)
-    for worker in workers:
+    with ProcessPoolExecutor(1) as pool:
+        extra_ns = pool.submit(hooks_cost).result()
+    calls = count_calls()
+    plain, checked = Worker(TORCH, {}), Worker(TORCH, CHECKED)
+    for name, work in WORK.items():
+        step_ns = checker_on(name, checked, plain, work, 1.2) * 1e9
+        hooks_ns = calls[name] * extra_ns
+        note = f"{calls[name]} calls, at most {extra_ns:.2f} ns each"
+        share = 100 * hooks_ns / step_ns
+        bench.report(f"checker off, {name}", "%", share, at_most=2, note=note)
+    for worker in plain, checked:
         worker.process.communicate()
 
 
 def commands() -> None:
     plain, checked = Worker(COMMANDS, {}), Worker(COMMANDS, CHECKED)
-    row("checker on, 1,000 tiny commands", checked, "plain", plain, b".", 0)
+    checker_on("1,000 tiny commands", checked, plain, b".", 0)
     for worker in plain, checked:
         worker.process.communicate()
     flat_memory("checker's memory", CHECKED)
