@@ -33,6 +33,21 @@ int vaccel_check_flush(unsigned int *findings);
 /* Leave out the findings that a file's lines of KIND:PATTERN name. On failure it adds none. */
 int vaccel_check_suppress(const char *path);
 
+/**
+ * vaccel_check_pool_take() - tell the checker that the caller's own allocator hands out a piece
+ * @ptr: inside one allocation, and in no other piece.
+ * @size: in bytes. With 0 the call only asks whether the checker is on.
+ *
+ * Until vaccel_check_pool_return(), the piece is checked like an allocation: for overruns,
+ * for reads of what was never written, and for work that still uses its last owner's bytes.
+ *
+ * Return: 0, -EOPNOTSUPP if the checker is off, or -EINVAL.
+ */
+int vaccel_check_pool_take(const void *ptr, size_t size);
+
+/* The piece at @ptr goes back to its pool. Returns as above. */
+int vaccel_check_pool_return(const void *ptr);
+
 VACCEL_END_DECLS
 
 #endif

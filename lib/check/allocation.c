@@ -56,7 +56,8 @@ static void keep_leftover(const struct vrt_block *block, const struct vck_access
 	}
 	*copy = *access;
 	copy->allocation = NULL;
-	copy->freed_at = freed_at;
+	copy->freed_at = access->freed_at ?: freed_at;
+	copy->inherited = true;
 	/* No stream's order keeps the host from pinned memory. */
 	copy->lacks_record = segment->flags & VACCEL_MEMORY_HOST ||
 			     !vck_before(access->actor, access->point, home_of(block));
@@ -138,7 +139,8 @@ static void report_leak(const struct vck_allocation *allocation)
 	const struct vck_party party = { .action = "allocation", .site = allocation->memory.site };
 
 	if (allocation->may_leak)
-		vck_report(&(struct vck_finding){ VCK_LEAK, allocation->memory, { party } });
+		vck_report(&(struct vck_finding){ VCK_LEAK, allocation->memory,
+						  .parties = { party } });
 }
 
 void vck_report_leaks(void)
@@ -159,24 +161,23 @@ void vck_freed(struct vrt_block *block)
 	if (block->segment->context->dead && !(block->segment->flags & VACCEL_MEMORY_HOST))
 		report_leak(allocation);
 	while ((access = TAILQ_LAST(&allocation->accesses, vck_accesses))) {
-		/* An inherited access is still among the leftovers. */
-		bool loose = !access->freed_at && !vck_before_host(access->actor, access->point) &&
+		bool loose = !access->inherited && !vck_before_host(access->actor, access->point) &&
 			     !is_recorded(block, access);
 
 		vck_unwatch(access);
 		if (loose && home_of(block))
 			keep_leftover(block, access, freeing.site);
 		else if (loose && !reported)
-			reported = vck_report(
-				&(struct vck_finding){ VCK_FREED_IN_USE,
-						       allocation->memory,
-						       { vck_party_of(access), freeing } });
+			reported = vck_report(&(struct vck_finding){
+				VCK_FREED_IN_USE, allocation->memory,
+				.parties = { vck_party_of(access), freeing } });
 		vck_access_drop(access);
 	}
 	frees[free_count % REMEMBERED_FREES].memory = allocation->memory;
 	frees[free_count++ % REMEMBERED_FREES].site = freeing.site;
 
 	LIST_REMOVE(allocation, node);
+	vck_pieces_drop(allocation);
 	free(allocation->written.bits);
 	free(allocation->pages);
 	free(allocation);
@@ -214,14 +215,20 @@ struct vck_allocation *vck_allocation_for(const struct vck_access *access)
 {
 	const struct vrt_block *block = vrt_block_find(access->shape.begin);
 	struct vck_allocation *allocation = block ? block->checked : NULL;
+	const struct vck_memory *memory;
+	const struct vck_piece *piece;
 
-	if (allocation && access->shape.end - block->addr <= block->requested &&
+	if (!allocation) {
+		if (!vrt_is_pageable((void *)access->shape.begin, 1))
+			report_not_allocated(access);
+		return NULL;
+	}
+	piece = vck_piece_at(allocation, access->shape.begin);
+	memory = piece ? &piece->memory : &allocation->memory;
+	if (access->shape.end - memory->addr <= memory->size &&
 	    access->shape.end > access->shape.begin)
 		return allocation;
-	if (allocation)
-		vck_report(&(struct vck_finding){
-			VCK_OUT_OF_BOUNDS, allocation->memory, { vck_party_of(access) } });
-	else if (!vrt_is_pageable((void *)access->shape.begin, 1))
-		report_not_allocated(access);
+	vck_report(&(struct vck_finding){ VCK_OUT_OF_BOUNDS, *memory,
+					  .parties = { vck_party_of(access) } });
 	return NULL;
 }

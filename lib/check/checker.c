@@ -173,14 +173,33 @@ __attribute__((destructor)) static void finish_checker(void)
 	vrt_unlock();
 }
 
+static int need_checker(void)
+{
+	if (enabled)
+		return 0;
+	return vrt_fail(-EOPNOTSUPP, "the checker is off: run the program under vaccel check");
+}
+
 int vaccel_check_flush(unsigned int *findings)
 {
 	VRT_CALL();
 	VRT_NEED(findings);
-	if (!enabled)
-		return vrt_fail(-EOPNOTSUPP,
-				"the checker is off: run the program under vaccel check");
+	VRT_TRY(need_checker());
 	vck_watch_compare_all();
 	*findings = vck_report_reset();
 	return 0;
+}
+
+int vaccel_check_pool_take(const void *ptr, size_t size)
+{
+	VRT_CALL();
+	VRT_TRY(need_checker());
+	return size ? vck_piece_take((uintptr_t)ptr, size) : 0;
+}
+
+int vaccel_check_pool_return(const void *ptr)
+{
+	VRT_CALL();
+	VRT_TRY(need_checker());
+	return vck_piece_return((uintptr_t)ptr);
 }

@@ -100,7 +100,7 @@ static void report(enum vck_kind kind, const struct loan *loan, struct vck_party
 	const struct vck_memory memory = { loan->terms.addr, loan->terms.size, "inference", NULL };
 
 	other.site = vck_site_here();
-	vck_report(&(struct vck_finding){ kind, memory, { party_of(loan), other } });
+	vck_report(&(struct vck_finding){ kind, memory, .parties = { party_of(loan), other } });
 }
 
 void vck_lent(const struct vrt_loan *terms)

@@ -45,12 +45,13 @@ void vck_access_drop(struct vck_access *access)
  * One missing wait shows in every access that follows it. So after a report the
  * check goes on as if the wait that it recommends had been made.
  */
-static void report_race(const struct vck_access *old, const struct vck_access *new)
+static void report_race(const struct vck_access *old, const struct vck_access *new,
+			const struct vck_memory *memory)
 {
 	const struct vrt_timeline *timeline = old->actor->timeline;
 	struct vck_finding finding = {
 		.kind = VCK_RACE,
-		.memory = old->allocation->memory,
+		.memory = *memory,
 		.parties = { vck_party_of(old), vck_party_of(new) },
 	};
 
@@ -65,7 +66,8 @@ static void report_race(const struct vck_access *old, const struct vck_access *n
 				timeline && timeline->stream ? timeline->stream->tail : old->point);
 }
 
-static void check_order(struct vck_allocation *allocation, const struct vck_access *new)
+static void check_order(struct vck_allocation *allocation, const struct vck_access *new,
+			const struct vck_memory *memory)
 {
 	struct vck_access *old;
 
@@ -73,23 +75,22 @@ static void check_order(struct vck_allocation *allocation, const struct vck_acce
 		if (old->actor != new->actor && (old->mode | new->mode) & VDEV_WRITE &&
 		    !vck_before(old->actor, old->point, new->actor) &&
 		    vck_shapes_overlap(&old->shape, &new->shape))
-			report_race(old, new);
+			report_race(old, new, memory);
 }
 
 /* A partial access may skip what is unwritten, unless all of it is. */
-static void check_written(struct vck_allocation *allocation, const struct vck_access *new,
-			  bool partial)
+static void check_written(struct vck_written *written, const struct vck_memory *memory,
+			  const struct vck_access *new, bool partial)
 {
-	struct vck_finding finding = { VCK_UNINITIALIZED,
-				       allocation->memory,
-				       { vck_party_of(new) } };
+	struct vck_finding finding = { VCK_UNINITIALIZED, *memory,
+				       .parties = { vck_party_of(new) } };
 
-	if (partial && (new->mode &VDEV_WRITE || allocation->written.bits))
+	if (partial && (written->bits || new->mode &VDEV_WRITE))
 		return;
-	finding.parties[0].begin = vck_find_unwritten(allocation, &new->shape);
+	finding.parties[0].begin = vck_find_unwritten(written, memory, &new->shape);
 	finding.parties[0].action = "read";
 	if (finding.parties[0].begin && vck_report(&finding))
-		vck_mark_written(allocation, &new->shape);
+		vck_mark_written(written, memory, &new->shape);
 }
 
 bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *old)
@@ -104,8 +105,6 @@ static void remember(struct vck_allocation *allocation, const struct vck_access 
 	struct vck_access *old, *next;
 
 	vck_access_add(allocation, new);
-	if (new->mode & VDEV_WRITE)
-		vck_mark_written(allocation, &new->shape);
 	for (old = TAILQ_FIRST(&allocation->accesses); (next = TAILQ_NEXT(old, node)); old = next)
 		if (allocation->access_count > MAX_ACCESSES ||
 		    vck_before_host(old->actor, old->point) || vck_stands_in_for(new, old))
@@ -115,16 +114,24 @@ static void remember(struct vck_allocation *allocation, const struct vck_access 
 static void check_access(struct vck_access *new, const struct vrt_access *access, bool queued)
 {
 	struct vck_allocation *allocation;
+	const struct vck_memory *memory;
+	struct vck_written *written;
+	struct vck_piece *piece;
 
 	new->mode = access->mode;
 	vck_shape_of(&new->shape, access);
 	allocation = vck_allocation_for(new);
 	if (!allocation || !queued)
 		return;
-	check_order(allocation, new);
+	piece = vck_piece_at(allocation, new->shape.begin);
+	memory = piece ? &piece->memory : &allocation->memory;
+	written = piece ? &piece->written : &allocation->written;
+	check_order(allocation, new, memory);
 	/* A front end may move whole buffers of which the program uses only a part. */
-	if (new->mode & VDEV_READ && allocation->written.left && !vrt_thread.internal_waits)
-		check_written(allocation, new, access->partial);
+	if (new->mode & VDEV_READ && written->left && !vrt_thread.internal_waits)
+		check_written(written, memory, new, access->partial);
+	if (new->mode & VDEV_WRITE)
+		vck_mark_written(written, memory, &new->shape);
 	remember(allocation, new);
 }
 

@@ -27,7 +27,8 @@ enum vck_guard {
  * @what: the operator, interned.
  * @site: where it was queued.
  * @freed_at: where its own allocation was freed, if it was.
- * @lacks_record: and the stream that allocates there did not come after it.
+ * @inherited: it is a copy of one that the segment keeps.
+ * @lacks_record: it was freed, and the stream that allocates there did not come after it.
  * @shape: its bytes.
  * @guard: how it is kept from the host.
  * @clock: while it is dormant, what it comes after.
@@ -45,6 +46,7 @@ struct vck_access {
 	const char *what;
 	struct vck_site *site;
 	struct vck_site *freed_at;
+	bool inherited;
 	bool lacks_record;
 	struct vck_shape shape;
 	enum vck_guard guard;
@@ -59,6 +61,12 @@ struct vck_written {
 	uint64_t *bits;
 };
 
+/* What the program's own allocator has handed out of an allocation. */
+struct vck_piece {
+	struct vck_memory memory;
+	struct vck_written written;
+};
+
 /**
  * struct vck_allocation - a live allocation
  * @node: among all.
@@ -68,6 +76,7 @@ struct vck_written {
  * @access_count: how many.
  * @written: for device memory.
  * @pages: for the host's memory, who guards each page; made at first use.
+ * @pieces: a search tree.
  * @may_leak: the program, and no framework or stream, must free it.
  */
 struct vck_allocation {
@@ -78,6 +87,7 @@ struct vck_allocation {
 	size_t access_count;
 	struct vck_written written;
 	struct vck_page *pages;
+	void *pieces;
 	bool may_leak;
 };
 
@@ -101,10 +111,18 @@ void vck_access_drop(struct vck_access *access);
 /* Whatever would race with an access that @new stands in for races with @new too. */
 bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *old);
 
+/* piece.c: the piece that holds a byte, or NULL. */
+struct vck_piece *vck_piece_at(const struct vck_allocation *allocation, uint64_t addr);
+int vck_piece_take(uint64_t addr, uint64_t size);
+int vck_piece_return(uint64_t addr);
+void vck_pieces_drop(struct vck_allocation *allocation);
+
 /* written.c */
-void vck_mark_written(struct vck_allocation *allocation, const struct vck_shape *shape);
+void vck_mark_written(struct vck_written *written, const struct vck_memory *memory,
+		      const struct vck_shape *shape);
 /* The first byte of @shape that was never written, or 0. */
-uint64_t vck_find_unwritten(const struct vck_allocation *allocation, const struct vck_shape *shape);
+uint64_t vck_find_unwritten(const struct vck_written *written, const struct vck_memory *memory,
+			    const struct vck_shape *shape);
 
 /* watch.c: keep the host from memory that it shares with queued work. */
 void vck_watch(struct vck_access *access);

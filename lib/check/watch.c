@@ -123,9 +123,8 @@ static uint64_t digest_of(const struct vck_access *access)
 
 static void report_touch(const struct vck_access *access, struct vck_party touch)
 {
-	struct vck_finding finding = { VCK_HOST_RACE,
-				       access->allocation->memory,
-				       { vck_party_of(access), touch } };
+	struct vck_finding finding = { VCK_HOST_RACE, access->allocation->memory,
+				       .parties = { vck_party_of(access), touch } };
 
 	finding.parties[1].site = vck_site_here();
 	if (access->freed_at) {

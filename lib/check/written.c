@@ -23,10 +23,9 @@ static void set_bits(struct vck_written *written, uint64_t begin, uint64_t end)
 	}
 }
 
-void vck_mark_written(struct vck_allocation *allocation, const struct vck_shape *shape)
+void vck_mark_written(struct vck_written *written, const struct vck_memory *memory,
+		      const struct vck_shape *shape)
 {
-	const struct vck_memory *memory = &allocation->memory;
-	struct vck_written *written = &allocation->written;
 	struct vck_runs runs = { 0 };
 
 	if (shape->run == memory->size)
@@ -41,21 +40,21 @@ void vck_mark_written(struct vck_allocation *allocation, const struct vck_shape 
 	}
 }
 
-uint64_t vck_find_unwritten(const struct vck_allocation *allocation, const struct vck_shape *shape)
+uint64_t vck_find_unwritten(const struct vck_written *written, const struct vck_memory *memory,
+			    const struct vck_shape *shape)
 {
-	const struct vck_written *written = &allocation->written;
 	struct vck_runs runs = { 0 };
 
 	if (!written->bits)
 		return written->left ? shape->begin : 0;
 	while (vck_next_run(shape, &runs)) {
-		uint64_t begin = runs.addr - allocation->memory.addr, end = begin + shape->run;
+		uint64_t begin = runs.addr - memory->addr, end = begin + shape->run;
 
 		for (uint64_t word = begin / 64; word * 64 < end; word++) {
 			uint64_t missing = mask_in(word, begin, end) & ~written->bits[word];
 
 			if (missing)
-				return allocation->memory.addr + word * 64 + __ffs64(missing);
+				return memory->addr + word * 64 + __ffs64(missing);
 		}
 	}
 	return 0;

@@ -265,6 +265,68 @@ RACE(overrun_inside_a_pool, "out-of-bounds", "allocate more")
 	finish(VACCEL_CURRENT);
 }
 
+static char *take_piece(char *at, size_t size)
+{
+	OK(vaccel_check_pool_take(at, size));
+	return at;
+}
+
+RACE(overrun_into_the_next_piece, "out-of-bounds", "allocate more")
+{
+	char *x = take_piece(zeros(), 100);
+
+	take_piece(x + 100, 100);
+	LAST, OK(vaccel_fill_async(VACCEL_CURRENT, x, 1, 1, fixed ? 100 : 101));
+}
+
+RACE(piece_holds_its_last_owners_bytes, "uninitialized", "fill the memory")
+{
+	char *x = take_piece(zeros() + 8, 100), *y = zeros();
+
+	OK(vaccel_fill_async(VACCEL_CURRENT, x, 1, 1, 100));
+	OK(vaccel_check_pool_return(x));
+	OK(vaccel_fill_async(VACCEL_CURRENT, take_piece(x, 100), 1, 1, 100 - !fixed));
+	LAST, OK(vaccel_copy_async(VACCEL_CURRENT, y, x, 100));
+}
+
+RACE(piece_is_handed_out_in_use, "reused-in-use", STREAM_WAIT)
+{
+	vaccel_stream_t a = new_stream(), b = new_stream();
+	char *x = take_piece(zeros(), 100);
+
+	FIRST, OK(vaccel_fill_async(a, x, 1, 1, 100));
+	OK(vaccel_check_pool_return(x));
+	LAST, OK(vaccel_fill_async(b, take_piece(x + 99 + fixed, 8), 2, 1, 8));
+}
+
+RACE(pool_is_freed_under_a_returned_piece, "freed-in-use", HOST_WAIT)
+{
+	vaccel_stream_t a = new_stream();
+	char *x = take_piece(zeros(), 100);
+
+	FIRST, OK(vaccel_fill_async(a, x, 1, 1, 100));
+	OK(vaccel_check_pool_return(x));
+	if (fixed)
+		finish(a);
+	LAST, OK(vaccel_free(x));
+}
+
+TEST(bad_pieces_are_refused)
+{
+	char *pool = device_memory(SIZE), *x = take_piece(pool + 100, 100);
+
+	GIVES(-EINVAL, vaccel_check_pool_take(&x, 1));
+	GIVES(-EINVAL, vaccel_check_pool_take(pool + SIZE - 1, 2));
+	GIVES(-EINVAL, vaccel_check_pool_take(pool + 200, SIZE_MAX));
+	GIVES(-EINVAL, vaccel_check_pool_take(pool, 101));
+	GIVES(-EINVAL, vaccel_check_pool_take(pool + 199, 1));
+	GIVES(-EINVAL, vaccel_check_pool_return(x + 1));
+	OK(vaccel_check_pool_return(x));
+	GIVES(-EINVAL, vaccel_check_pool_return(x));
+	take_piece(pool, SIZE);
+	OK(vaccel_free(pool));
+}
+
 RACE(last_byte_never_written, "uninitialized", "fill the memory")
 {
 	char *x = device_memory(SIZE), *y = zeros();

@@ -71,7 +71,7 @@ def result_is_fetched_too_soon(fixed):
     synchronize()
 
 
-@case("race", "Stream.wait_stream()")
+@case("reused-in-use", "Stream.wait_stream()")
 def dropped_input_is_handed_out_again(fixed):
     x = ones(1 << 16)
     with stream_guard(side):
@@ -82,6 +82,39 @@ def dropped_input_is_handed_out_again(fixed):
     z = paddle.zeros([1 << 16])  # last
     synchronize()
     return y, z
+
+
+@case("reused-in-use", "Stream.wait_stream()")
+def upload_takes_the_default_streams_memory(fixed):
+    x = ones(12345)
+    y = x.sin()  # first
+    del x
+    if fixed:
+        side.wait_stream(main)
+    with stream_guard(side):
+        paddle.to_tensor([0.0] * 12345)  # last
+    return y
+
+
+@case("uninitialized", "fill the memory")
+def accumulator_starts_empty(fixed):
+    ones(64)
+    total = (paddle.zeros if fixed else paddle.empty)([64])
+    total += 1  # last
+
+
+@case("uninitialized", "fill the memory")
+def side_stream_leaves_a_row_unwritten(fixed):
+    with stream_guard(side):
+        rows = paddle.empty([3, 8])
+        rows[: 3 if fixed else 2].fill_(1)
+        rows.sum()  # last
+
+
+@case("out-of-bounds", "correct the size")
+def view_runs_past_its_tensor(fixed):
+    x = ones(10)
+    x.as_strided([2, 2], [8 if fixed else 9, 1]).contiguous()  # last
 
 
 run(synchronize)

@@ -129,6 +129,7 @@ def test_functions(function, dtype):
     v(nan, inf) == v(nan, inf), v(1, 1 + 1e-6) == v(1, 1), v(nan, 0).astype("bool")
     t(3, 4).mean(), t(3, 4, 5).mean([1, 2], keepdim=True), t().mean()
     paddle.bmm(t(2, 3, 4), t(2, 4, 5)), paddle.addmm(t(5), t(3, 4), t(4, 5), 0.5, 2)
+    paddle.addmm(v(nan, 1), t(3, 4), t(4, 2), 0, 2)
     F.softmax(t(3, 4, 5), 1), F.log_softmax(t(3, 4)), F.softmax(v(0, -inf, 1))
     F.layer_norm(t(2, 3, 4), [3, 4], t(12), t(12)), F.layer_norm(t(2, 5), 5)
     paddle._C_ops.layer_norm(t(2, 3, 4) * 1e-3, None, t(4), 1e-5, 2)

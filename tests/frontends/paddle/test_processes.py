@@ -15,26 +15,27 @@ def test_the_checker_is_silent_on_the_example(script, root):
     assert "accuracy 1.00 on Place(vaccel:0)" in done.stdout
 
 
-def test_the_checker_reports_missing_waits(script):
+def test_the_checker_lets_empty_tensors_be_filled_in_any_way(script):
     source = """
 import paddle
 paddle.set_device("vaccel")
-side = paddle.device.Stream()
-x = paddle.ones([64]).exp()
-with paddle.device.stream_guard(side):
-    y = x.tanh()
-paddle.device.synchronize()
+def empty():
+    return paddle.empty([3, 3])
+ones, mask = paddle.ones([3, 3]), paddle.arange(3) > 0
+x = empty(); x[0] = 1; x[1:] = ones[1:]; x.sum()
+x = empty(); x[mask] = 1; x[~mask] = 2; x.sum()
+x = empty(); x[:, 0].fill_(1); x[:, 0].sum()
+x = empty(); x[1].fill_(1); x[1].numpy()
+empty().uniform_().sum(), empty().bernoulli_().sum(), empty().copy_(ones, True)
+paddle.addmm(empty(), ones, ones, beta=0).sum()
 
-x = paddle.ones([12345])
-y = x.sin()
-del x
-with paddle.device.stream_guard(side):
-    paddle.to_tensor([0.0] * 12345)
 paddle.device.synchronize()
+with paddle.device.stream_guard(paddle.device.Stream()):
+    ones._copy_to(paddle.CPUPlace(), False)
+print(ones.add_(ones).sum().item())
 """
     done = script("-c", source, VACCEL_CHECK="1")
-    for name in "exp", "tanh", "memcpy":
-        assert f"paddle::{name}" in done.stderr
+    assert (done.returncode, done.stderr, done.stdout) == (0, "", "18.0\n")
 
 
 def test_another_device_and_leaving_in_mid_epoch(script):

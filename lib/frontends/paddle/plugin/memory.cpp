@@ -13,10 +13,11 @@ constexpr size_t alignment = 256;
 /* NULL makes Paddle empty its caches, try again, and then raise MemoryError. */
 template <unsigned int flags> C_Status allocate(C_Device device, void **address, size_t size)
 {
+	Internal internal(true);
 	vaccel_context_t context;
 
 	check(vaccel_context_get_default(device->id, &context));
-	int status = internally([&] { return vaccel_malloc(context, size, flags, address); });
+	int status = vaccel_malloc(context, size, flags, address);
 
 	/* The second try would hide a failure that the user asked to see. */
 	if (status != -ENOMEM || flags & VACCEL_MEMORY_HOST ||
@@ -64,9 +65,11 @@ C_Status finish(C_Stream stream)
 	return check(vaccel_stream_synchronize(handle(stream), VACCEL_FOREVER));
 }
 
+/* Paddle fetches a view's whole tensor, and gives CPU kernels inputs that they only overwrite. */
 C_Status copy_async(C_Device, C_Stream stream, void *to, const void *from, size_t size)
 {
 	Label label("paddle::memcpy");
+	Internal internal(true);
 
 	return check(vaccel_copy_async(handle(stream), to, from, size));
 }
@@ -78,6 +81,15 @@ C_Status copy(C_Device device, void *to, const void *from, size_t size)
 
 	copy_async(device, stream, to, from, size);
 	return finish(stream);
+}
+
+/* A copy to pageable memory is over when it returns, so the program has waited for it. */
+C_Status download_async(C_Device device, C_Stream stream, void *to, const void *from, size_t size)
+{
+	vaccel_pointer_info info = { sizeof(info) };
+
+	copy_async(device, stream, to, from, size);
+	return size && vaccel_pointer_get_info(to, &info) ? finish(stream) : C_SUCCESS;
 }
 
 /* Paddle orders nothing round a copy between devices, so it joins both current streams. */
@@ -130,7 +142,7 @@ void add_memory_hooks(C_DeviceInterface &hooks)
 	hooks.memory_copy_d2d = copy;
 	hooks.memory_copy_p2p = copy_peer;
 	hooks.async_memory_copy_h2d = copy_async;
-	hooks.async_memory_copy_d2h = copy_async;
+	hooks.async_memory_copy_d2h = download_async;
 	hooks.async_memory_copy_d2d = copy_async;
 	hooks.async_memory_copy_p2p = copy_peer_async;
 }

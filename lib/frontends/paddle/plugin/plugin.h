@@ -21,33 +21,32 @@ inline uint64_t handle(const void *object)
 	return reinterpret_cast<uintptr_t>(object);
 }
 
-/* Runs @call as the plug-in's own doing, about which the checker has no warning. */
-template <typename Call> int internally(Call call)
-{
-	bool old = vaccel_set_internal_waits(true);
-	int status = call();
-
-	vaccel_set_internal_waits(old);
-	return status;
-}
-
-/* Names the work that is queued in a scope. */
-class Label {
+/* Sets a property of the thread for a scope. */
+template <typename Value, Value (*set)(Value)> class Setting {
 public:
-	explicit Label(const char *name) : old_(vaccel_set_label(name))
+	explicit Setting(Value value) : old_(set(value))
 	{
 	}
 
-	Label(const Label &) = delete;
+	Setting(const Setting &) = delete;
 
-	~Label()
+	~Setting()
 	{
-		vaccel_set_label(old_);
+		set(old_);
 	}
 
 private:
-	const char *old_;
+	Value old_;
 };
+
+/* Names the work that is queued. */
+using Label = Setting<const char *, vaccel_set_label>;
+
+/* Marks what Paddle does by itself: it is no leak, and may copy bytes that were never written. */
+using Internal = Setting<bool, vaccel_set_internal_waits>;
+
+/* If the checker is on, let it see the tensors that are allocated for a new stream. */
+void show_pieces(C_Device device, C_Stream stream);
 
 void add_stream_hooks(C_DeviceInterface &hooks);
 void add_memory_hooks(C_DeviceInterface &hooks);

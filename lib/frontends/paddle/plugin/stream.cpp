@@ -9,12 +9,14 @@ namespace {
 
 C_Status create_stream(C_Device device, C_Stream *stream)
 {
+	Internal internal(true);
 	vaccel_context_t context;
 	vaccel_stream_t created;
 
 	check(vaccel_context_get_default(device->id, &context));
-	check(internally([&] { return vaccel_stream_create(context, nullptr, &created); }));
+	check(vaccel_stream_create(context, nullptr, &created));
 	*stream = reinterpret_cast<C_Stream>(created);
+	show_pieces(device, *stream);
 	return C_SUCCESS;
 }
 
@@ -78,9 +80,10 @@ C_Status stream_wait_event(C_Device, C_Stream stream, C_Event event)
 
 C_Status create_event(C_Device, C_Event *event)
 {
+	Internal internal(true);
 	vaccel_event_t created;
 
-	check(internally([&] { return vaccel_event_create(0, &created); }));
+	check(vaccel_event_create(0, &created));
 	*event = reinterpret_cast<C_Event>(created);
 	return C_SUCCESS;
 }

@@ -81,11 +81,13 @@ void copy_bits(Call &call, DataType unit, Shape shape, Bits to, Bits from)
 	}
 }
 
+/* Paddle copies a view even before an operator that only overwrites it. */
 void copy_elements(Call &call, const Tensor &to, const Tensor &from)
 {
 	if (!from.numel())
 		return;
 
+	Internal internal(true);
 	size_t width = phi::SizeOf(from.dtype());
 	DataType unit = width == 1 ? DataType::UINT8 :
 			width == 2 ? DataType::UINT16 :

@@ -61,7 +61,7 @@ void addmm(Call &call, const Tensor &input, const Tensor &x, const Tensor &y, fl
 	require(!out->IsSharedWith(input));
 	operation.matmul.alpha = vaccel_real(alpha);
 	operation.matmul.beta = vaccel_real(beta);
-	call.launch(operation, { call.output(out), x, y, input });
+	call.launch(operation, { call.output(out), x, y, beta ? View(input) : View() });
 }
 
 /* @y = @a @b, summed over the batches to which @y's tensor was broadcast. */
