@@ -5,7 +5,7 @@
 #include "backend/backend.h"
 #include "kselftest/system.h"
 
-#include <kselftest_harness.h>
+#include <harness.h>
 
 TEST(a_missing_module_is_named)
 {

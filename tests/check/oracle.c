@@ -212,7 +212,7 @@ FIXTURE_TEARDOWN(oracle)
 	OK(vaccel_shutdown());
 }
 
-TEST_F_TIMEOUT(oracle, agrees_with_the_checker, 240)
+TEST_F(oracle, agrees_with_the_checker)
 {
 	unsigned int seed = strtoul(getenv("SEED") ?: "1", NULL, 0), racy = 0;
 	unsigned int count = strtoul(getenv("PROGRAMS") ?: "10000", NULL, 0);

@@ -2,7 +2,7 @@
 /* Overlap of strided views, against a map of their bytes. */
 #include "check/shape.h"
 
-#include <kselftest_harness.h>
+#include <harness.h>
 #include <vaccel/tensor.h>
 
 #define BASE 0x10000

@@ -2,7 +2,7 @@
 /* Attention, against plain loops in double. */
 #include "product.h"
 
-#include "kselftest_harness.h"
+#include <harness.h>
 
 #define MOST_KEYS 3000
 

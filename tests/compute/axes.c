@@ -2,7 +2,7 @@
 /* The operations that work along axes or over windows, against plain loops in long double. */
 #include "rig.h"
 
-#include "kselftest_harness.h"
+#include <harness.h>
 
 #define R(name) VACCEL_REDUCE_##name
 

@@ -2,7 +2,7 @@
 /* Convolution, against plain loops in double. */
 #include "product.h"
 
-#include "kselftest_harness.h"
+#include <harness.h>
 
 /* Where @tap of the output at @at reads the input, along the spatial axes. False for padding. */
 static bool find_input(const struct vaccel_op *op, const s64 *at, const s64 *tap, s64 *place)

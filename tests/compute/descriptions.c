@@ -2,7 +2,7 @@
 /* <vaccel/tensor.h>: views, shape rules, and what the checks refuse. */
 #include "rig.h"
 
-#include "kselftest_harness.h"
+#include <harness.h>
 
 #define DIMS(...) sizeof((int64_t[]){ __VA_ARGS__ }) / 8, ((int64_t[]){ __VA_ARGS__ })
 

@@ -5,7 +5,7 @@
 
 #include "rig.h"
 
-#include "kselftest_harness.h"
+#include <harness.h>
 
 #define ALPHA 0.25L
 #define BETA 0.5L

@@ -2,7 +2,7 @@
 /* The matrix product and packing, against plain loops in double. */
 #include "product.h"
 
-#include "kselftest_harness.h"
+#include <harness.h>
 
 static struct sum product_at(const struct vaccel_op *op, const s64 *at)
 {

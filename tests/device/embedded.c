@@ -4,7 +4,7 @@
 
 #include <fcntl.h>
 #include <glob.h>
-#include <kselftest_harness.h>
+#include <harness.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/socket.h>

@@ -5,7 +5,7 @@
 
 #include "rig.h"
 
-#include <kselftest_harness.h>
+#include <harness.h>
 
 FIXTURE(device)
 {

@@ -8,7 +8,7 @@
 
 #include "client.h"
 
-#include <kselftest_harness.h>
+#include <harness.h>
 
 #define DEPTH 64
 #define DATA_SIZE (16 * KIB)

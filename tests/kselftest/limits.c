@@ -4,8 +4,6 @@
 
 #include "fixture.h"
 
-#define LIMIT_SECONDS 300
-
 /* Repeat a request until it is refused for want of room, and count the successes. */
 static __u32 exhaust(const struct context *context, unsigned long code, void *arg)
 {
@@ -18,7 +16,7 @@ static __u32 exhaust(const struct context *context, unsigned long code, void *ar
 	}
 }
 
-TEST_F_TIMEOUT(device, contexts, LIMIT_SECONDS)
+TEST_F(device, contexts)
 {
 	const __u32 most = self->context.query.max_contexts;
 	int fd = -1;
@@ -34,7 +32,7 @@ TEST_F_TIMEOUT(device, contexts, LIMIT_SECONDS)
 	EXPECT_GE(open("/dev/vaccel0", O_RDWR), 0);
 }
 
-TEST_F_TIMEOUT(device, queues, LIMIT_SECONDS)
+TEST_F(device, queues)
 {
 	struct vaccel_queue_create create = { .depth = 1 };
 	struct context *context = &self->context;
@@ -47,7 +45,7 @@ TEST_F_TIMEOUT(device, queues, LIMIT_SECONDS)
 	EXPECT_EQ(0, run(&last, nop_cmd()));
 }
 
-TEST_F_TIMEOUT(device, buffers, LIMIT_SECONDS)
+TEST_F(device, buffers)
 {
 	struct context *context = &self->context;
 	struct vaccel_buffer_fd import = { .fd = export_buffer(context, self->data.handle, 0) };
@@ -61,7 +59,7 @@ TEST_F_TIMEOUT(device, buffers, LIMIT_SECONDS)
 	EXPECT_EQ(1, exhaust(context, VACCEL_IOCTL_BUFFER_CREATE, &create));
 }
 
-TEST_F_TIMEOUT(device, bindings, LIMIT_SECONDS)
+TEST_F(device, bindings)
 {
 	struct vaccel_bind bind = { 1ULL << 40, 0, 1, self->data.handle, READ_WRITE };
 	struct context *context = &self->context;
@@ -75,7 +73,7 @@ TEST_F_TIMEOUT(device, bindings, LIMIT_SECONDS)
 	EXPECT_EQ(0, run(&self->queue, fill_cmd(bind.addr, 1, 1)));
 }
 
-TEST_F_TIMEOUT(device, timelines, LIMIT_SECONDS)
+TEST_F(device, timelines)
 {
 	struct vaccel_timeline import = { .fd = export_timeline(&self->queue.timeline) };
 	struct vaccel_timeline create = {};
@@ -88,7 +86,7 @@ TEST_F_TIMEOUT(device, timelines, LIMIT_SECONDS)
 	EXPECT_EQ(1, exhaust(context, VACCEL_IOCTL_TIMELINE_CREATE, &create));
 }
 
-TEST_F_TIMEOUT(device, pending_waits, LIMIT_SECONDS)
+TEST_F(device, pending_waits)
 {
 	struct context *context = &self->context;
 	struct timeline gate = new_gate(context);

@@ -377,7 +377,7 @@ FIXTURE_TEARDOWN(crowd)
 {
 }
 
-TEST_F_TIMEOUT(crowd, none_is_lost_doubled_or_mixed_up, 300)
+TEST_F(crowd, none_is_lost_doubled_or_mixed_up)
 {
 	struct vaccel_device_info device = { .size = sizeof(device) };
 	pthread_t threads[THREADS];

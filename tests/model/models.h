@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <vaccel/inference.h>
 
-#include "kselftest_harness.h"
+#include <harness.h>
 
 #define ASSERT_DONE(call) ASSERT_EQ(0, call) TH_LOG("%s", vaccel_last_error())
 

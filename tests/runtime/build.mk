@@ -18,5 +18,6 @@ SLOW_TESTS += test-asan test-tsan
 test-asan: ## the C tests under AddressSanitizer and UndefinedBehaviorSanitizer
 	$(MAKE) $(jobs) BUILD=$(BUILD)/asan SANITIZE=address,undefined test-native
 
+# The checker's programs race on purpose, and the tests of arithmetic have one thread.
 test-tsan: ## and under ThreadSanitizer
-	$(MAKE) $(jobs) BUILD=$(BUILD)/tsan SANITIZE=thread test-native
+	$(MAKE) $(jobs) BUILD=$(BUILD)/tsan SANITIZE=thread test-native OMIT='check compute'

@@ -3,12 +3,8 @@
 #ifndef TESTS_RUNTIME_SUPPORT_H
 #define TESTS_RUNTIME_SUPPORT_H
 
-#include <kselftest_harness.h>
+#include <harness.h>
 #include <vaccel/runtime.h>
-
-/* The harness allows 30 s, which is too few for an emulated kernel with KASAN. */
-#undef TEST_TIMEOUT_DEFAULT
-#define TEST_TIMEOUT_DEFAULT 240
 
 #define MS 1000000LL
 #define MIB ((size_t)1 << 20)

@@ -6,7 +6,8 @@ KERNELS := 6.12 6.1
 jobs = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 run_tests := $(RUN) MAKE='$(MAKE)' python3 tools/make/run_tests.py --logs $(BUILD)/test-logs
-native := --native $(NATIVE_TESTS)
+native_tests := $(filter-out $(foreach name,$(OMIT),$(BUILD)/tests/$(name)/%),$(NATIVE_TESTS))
+native := --native $(native_tests)
 vm = --kernels $1 --vm-root $(VM_ROOT_TESTS) --vm-user $(VM_USER_TESTS) \
 	--parameters $(VM_USER_PARAMETERS)
 vm_needs := $(VACCEL) $(VM_ROOT_TESTS) $(VM_USER_TESTS)
@@ -29,7 +30,7 @@ test-debug: ## the VM's tests on a kernel with KASAN, UBSAN, lockdep and kmemlea
 	python3 tools/vm/prepare.py kernel debug
 	+$(run_tests) --build='$(jobs) $(vm_needs)' $(call vm,debug) --timeout 3600
 
-test-native: $(NATIVE_TESTS) ## only the C tests on the embedded device; takes SANITIZE
+test-native: $(native_tests) ## only the C tests on the embedded device; takes SANITIZE, OMIT=compute
 	$(run_tests) $(native)
 
 test-vm: $(vm_needs) ## only the VM's tests; takes KERNELS=6.1

@@ -6,10 +6,9 @@
 #include <acl/acl.h>
 #include <acl/acl_op_compiler.h>
 
-#include "kselftest_harness.h"
+#include <harness.h>
 
 #define OK(call) ASSERT_EQ(ACL_SUCCESS, call) TH_LOG("%s", aclGetRecentErrMsg())
-#define LIMIT 120
 
 static const float counting[8] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 
@@ -48,7 +47,7 @@ static bool holds(const void *memory, float scale, float offset)
 	return true;
 }
 
-TEST_F_TIMEOUT(acl, only_created_contexts_are_destroyed_and_only_once, LIMIT)
+TEST_F(acl, only_created_contexts_are_destroyed_and_only_once)
 {
 	aclrtContext implicit, created, current;
 
@@ -69,7 +68,7 @@ TEST_F_TIMEOUT(acl, only_created_contexts_are_destroyed_and_only_once, LIMIT)
 	EXPECT_TRUE(holds(self->x, 1, 0));
 }
 
-TEST_F_TIMEOUT(acl, the_last_user_resets_a_device, LIMIT)
+TEST_F(acl, the_last_user_resets_a_device)
 {
 	OK(aclrtSetDevice(0));
 	OK(aclrtResetDevice(0));
@@ -81,7 +80,7 @@ TEST_F_TIMEOUT(acl, the_last_user_resets_a_device, LIMIT)
 	EXPECT_EQ(ACL_ERROR_RT_INVALID_DEVICEID, aclrtSetDevice(99));
 }
 
-TEST_F_TIMEOUT(acl, a_handle_runs_many_times_and_checks_its_buffers, LIMIT)
+TEST_F(acl, a_handle_runs_many_times_and_checks_its_buffers)
 {
 	const aclTensorDesc *desc = aclCreateTensorDesc(ACL_FLOAT, 1, (int64_t[]){ 8 },
 							ACL_FORMAT_ND);
@@ -115,7 +114,7 @@ TEST_F_TIMEOUT(acl, a_handle_runs_many_times_and_checks_its_buffers, LIMIT)
 	EXPECT_EQ(ACL_ERROR_INVALID_PARAM, aclDestroyDataBuffer(x));
 }
 
-TEST_F_TIMEOUT(acl, descriptors_may_die_once_an_operator_is_queued, LIMIT)
+TEST_F(acl, descriptors_may_die_once_an_operator_is_queued)
 {
 	const aclTensorDesc *desc = aclCreateTensorDesc(ACL_FLOAT, 1, (int64_t[]){ 8 },
 							ACL_FORMAT_ND);
@@ -139,7 +138,7 @@ static void count_call(void *counter)
 }
 
 /* A callback that nobody has processed yet is the gate. */
-TEST_F_TIMEOUT(acl, a_callback_holds_its_stream_and_those_that_wait_for_it, LIMIT)
+TEST_F(acl, a_callback_holds_its_stream_and_those_that_wait_for_it)
 {
 	aclrtEventRecordedStatus status;
 	aclrtEvent start, end;
@@ -201,7 +200,7 @@ static void destroy_dataset(aclmdlDataset *dataset)
 	aclmdlDestroyDataset(dataset);
 }
 
-TEST_F_TIMEOUT(acl, a_worker_thread_has_no_context_until_it_sets_one, LIMIT)
+TEST_F(acl, a_worker_thread_has_no_context_until_it_sets_one)
 {
 	struct worker worker = { .input = aclmdlCreateDataset(), .output = aclmdlCreateDataset() };
 	pthread_t thread;
