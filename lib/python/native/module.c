@@ -13,7 +13,8 @@ PyMODINIT_FUNC PyInit__native(void)
 {
 	PyObject *module = PyModule_Create(&definition);
 
-	if (module && (add_calls(module) || add_buffers(module) || add_dlpack(module)))
+	if (module &&
+	    (add_calls(module) || add_buffers(module) || add_dlpack(module) || add_retry(module)))
 		Py_CLEAR(module);
 	return module;
 }

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What needs a process of its own: start-up, fork, faults, torchrun and as_cuda."""
 
+import os
 import runpy
 import sys
 
@@ -25,11 +26,24 @@ def in_child(work):
 torch.manual_seed(0)
 train()
 """
-FIRST_USE = """
-try:
-    torch.ones(4, device="vaccel")
-except RuntimeError as error:
-    print(error)
+USES = [
+    "torch.ones(4, device='vaccel')",
+    "torch.Stream(device='vaccel')",
+    "torch.Event().record()",
+    "torch.Generator('vaccel')",
+    "torch.accelerator.current_stream()",
+    "torch.accelerator.synchronize()",
+    "torch.zeros(4, pin_memory=True)",
+    "torch.tensor([4], pin_memory=True)",
+    "torch.ones(4).new_empty(4, pin_memory=True)",
+    "torch.ones(4).pin_memory()",
+]
+FIRST_USES = f"""
+for use in {USES}:
+    try:
+        eval(use)
+    except RuntimeError as error:
+        print(error)
 """
 
 
@@ -67,10 +81,67 @@ assert x.tolist() == [2] * 4
     assert "'spawn' start method" in python(script)
 
 
-def test_the_wrong_torch_is_named_at_first_use(python):
+def test_the_wrong_torch_is_named_at_each_first_use(python):
     pin = "import vaccelrt.torch._build as build; build.TORCH_VERSION = '1.2.3'\n"
-    output = python(pin + TRAIN_ON_CPU + "assert not torch.vaccel.is_available()" + FIRST_USE)
-    assert "vaccel needs torch 1.2.3, but this is torch 2." in output
+    output = python(pin + TRAIN_ON_CPU + "assert not torch.vaccel.is_available()" + FIRST_USES)
+    assert output.count("vaccel needs torch 1.2.3, but this is torch 2.") == len(USES), output
+
+
+@pytest.mark.slow
+def test_whatever_comes_first_builds_the_back_end(python, tmp_path):
+    """Each use has a process of its own. The compiler hands over what is compiled already."""
+    from vaccelrt.torch._build import back_end
+
+    compiler = tmp_path / "c++"
+    compiler.write_text(
+        f'#!/bin/sh\nfor output; do :; done\nln -s "{back_end().build()}" "$output"\n'
+    )
+    compiler.chmod(0o755)
+    then = f"""
+import shutil
+
+def first(use):
+    assert not torch.vaccel.is_initialized()
+    result = eval(use)
+    assert "pin_memory" not in use or result.is_pinned()
+    shutil.rmtree({str(tmp_path / "vaccel")!r})
+
+for use in {USES}:
+    in_child(lambda: first(use))
+"""
+    python(TRAIN_ON_CPU + then, XDG_CACHE_HOME=str(tmp_path), CXX=str(compiler))
+
+
+def test_waiting_for_first_use_changes_nothing_else(python, tmp_path):
+    then = """
+import pytest
+
+assert torch.empty is torch._C._VariableFunctions.empty
+assert type(torch.Generator()) is torch.Generator
+assert torch.Stream("cpu").device == torch.Event("cpu").device == torch.device("cpu")
+with torch.device("meta"):
+    assert torch.zeros(2, 3, dtype=torch.int8).is_meta
+with pytest.raises(RuntimeError, match="negative dimension"):
+    torch.ones(2).new_zeros(-1)
+with pytest.raises(TypeError, match="colour"):
+    torch.ones(2, colour="red")
+assert not torch.vaccel.is_initialized()
+"""
+    python(TRAIN_ON_CPU + then, XDG_CACHE_HOME=str(tmp_path))
+
+
+def test_every_function_that_can_pin_is_watched():
+    import torch
+
+    from vaccelrt.torch._first_use import _FACTORIES, _METHODS
+
+    pinning = {
+        schema.name.removeprefix("aten::")
+        for schema in torch._C._jit_get_all_schemas()
+        if any(argument.name == "pin_memory" for argument in schema.arguments)
+    }
+    public = {name for name in pinning & {*dir(torch), *dir(torch.Tensor)} if name[0] != "_"}
+    assert public - {*_FACTORIES.split(), *_METHODS.split()} == {"empty_quantized", "to"}
 
 
 @pytest.mark.slow
@@ -78,13 +149,14 @@ def test_the_wrong_torch_is_named_at_first_use(python):
     "environment, cause",
     [
         ({"VACCEL_BACKEND": "kernel"}, "/dev/vaccel"),
+        ({"VACCEL_BACKEND": "kernel", "XDG_CACHE_HOME": None}, "/dev/vaccel"),
         ({"XDG_CACHE_HOME": None, "CXX": "absent++"}, "'absent++' is not installed"),
         ({"XDG_CACHE_HOME": None, "CXX": "g++ --bad-option"}, "unrecognized command-line option"),
     ],
 )
-def test_an_unusable_device_is_explained_at_first_use(python, tmp_path, environment, cause):
+def test_an_unusable_device_is_explained_at_each_first_use(python, tmp_path, environment, cause):
     environment = {name: value or str(tmp_path) for name, value in environment.items()}
-    assert cause in python(TRAIN_ON_CPU + FIRST_USE, **environment)
+    assert python(TRAIN_ON_CPU + FIRST_USES, **environment).count(cause) == len(USES)
 
 
 @pytest.mark.slow
@@ -92,9 +164,10 @@ def test_an_unusable_device_is_explained_at_first_use(python, tmp_path, environm
 def test_first_use_compiles_the_back_end(python, tmp_path):
     then = """
 assert not os.path.exists(os.environ["XDG_CACHE_HOME"] + "/vaccel")
-x = torch.ones(2).pin_memory().to("vaccel:1").requires_grad_()
-x.sum().backward()
-print(x.grad.tolist())
+with torch.Stream("vaccel:1"):
+    x = torch.ones(2).pin_memory().to("vaccel:1").requires_grad_()
+    x.sum().backward()
+    print(x.grad.tolist())
 """
     assert python(TRAIN_ON_CPU + then, XDG_CACHE_HOME=str(tmp_path)) == "[1.0, 1.0]\n"
 
@@ -204,9 +277,25 @@ def test_as_cuda(python):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
-def test_through_the_driver(vaccel):
+def test_through_the_driver_without_permission_and_with_it(vaccel):
     script = """
+import os
+assert os.getuid()
+os.chmod("/dev/vaccel0", 0)
 import torch
+
+if not (child := os.fork()):
+    weight = torch.ones(2, requires_grad=True)
+    weight.square().sum().backward()
+    assert weight.grad.tolist() == [2, 2] and not torch.vaccel.is_available()
+    try:
+        torch.ones(4, device="vaccel")
+    except RuntimeError as error:
+        print(error, flush=True)
+    os._exit(0)
+assert os.waitpid(child, 0)[1] == 0
+
+os.chmod("/dev/vaccel0", 0o600)
 x = torch.arange(6.0).view(2, 3).pin_memory()
 with torch.vaccel.Stream():
     y = x.to("vaccel", non_blocking=True).requires_grad_()
@@ -215,6 +304,9 @@ with torch.vaccel.Stream():
     torch.testing.assert_close(y.grad.cpu(), expected)
 print(torch.vaccel.get_device_name())
 """
-    done = vaccel("vm", "--", sys.executable, "-c", script)
+    insisting = os.environ | {"VACCEL_BACKEND": "kernel"}
+    done = vaccel("vm", "--user", "--", sys.executable, "-c", script, env=insisting)
     assert done.returncode == 0, done.stderr
-    assert "/dev/vaccel0" in done.stdout
+    refusal, name = done.stdout.splitlines()
+    assert "cannot open /dev/vaccel0: Permission denied; join the group" in refusal
+    assert "/dev/vaccel0" in name

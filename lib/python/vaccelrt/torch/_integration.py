@@ -3,27 +3,11 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from . import _build, _loader, _recurrent, module
-
-
-def _initializing(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        _loader.init()
-        return function(*args, **kwargs)
-
-    return wrapper
-
-
-def _await_first_use() -> None:
-    """Cover the calls that reach the back end without asking it to start."""
-    torch.Tensor.pin_memory = _initializing(torch.Tensor.pin_memory)
-    torch._C._accelerator_isAllocatorInitialized = _loader.is_initialized
+from . import _build, _first_use, _loader, _recurrent, module
 
 
 def _use_gloo() -> None:
@@ -58,4 +42,4 @@ def install() -> None:
         if _build.back_end().is_built():
             _loader.load()
             return
-    _await_first_use()
+    _first_use.watch()
