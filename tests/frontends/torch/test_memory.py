@@ -110,6 +110,17 @@ def test_resizing_keeps_the_contents():
     assert x.set_().device == torch.device("vaccel:1")
 
 
+def test_moving_a_module_keeps_its_parameters():
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+    weight = model[1].weight = model[0].weight
+    for device in "vaccel:0", "vaccel:1", "cpu":
+        model.to(device)(torch.ones(2, device=device)).sum().backward()
+        assert model[0].weight is model[1].weight is weight
+        assert weight.device == weight.grad.device == torch.device(device)
+    with pytest.raises(RuntimeError, match="incompatible tensor type"):
+        torch.ones(2, device="vaccel").data = torch.ones(2).to_sparse()
+
+
 def test_save_and_load_keep_devices_and_sharing():
     base = torch.arange(6.0, device="vaccel:1")
     file = io.BytesIO()

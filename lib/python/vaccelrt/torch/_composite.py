@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The fused cells that nn.LSTM and nn.GRU expect of an accelerator, and the CPU does not have."""
+"""Operators that PyTorch expects of an accelerator, and that are made of other operators."""
 
 import torch
 from torch import Tensor
@@ -38,8 +38,19 @@ def _gru_cell(
     return candidate + update * (state - candidate), state.new_empty(0)
 
 
+def _can_swap_data(tensor: Tensor, other: Tensor) -> bool:
+    """Unless `.data` can cross devices, Module.to() makes new parameters, and unties them."""
+    return torch.ops.aten._has_compatible_shallow_copy_type.default.decompose(tensor, other) or all(
+        each.device.type in ("cpu", "vaccel")
+        and each.layout == torch.strided
+        and not (each.is_quantized or each.is_nested)
+        for each in (tensor, other)
+    )
+
+
 def register() -> None:
-    """Autograd sees the operators inside, so the last result, a workspace, is not needed."""
     for key in "AutogradPrivateUse1", "PrivateUse1":
+        # Autograd sees the operators inside, so a cell's last result, a workspace, is not needed.
         _library.impl("_thnn_fused_lstm_cell", _lstm_cell, key)
         _library.impl("_thnn_fused_gru_cell", _gru_cell, key)
+        _library.impl("_has_compatible_shallow_copy_type", _can_swap_data, key)
