@@ -76,8 +76,8 @@ def test_the_scripts_in_the_vm(all_scripts):
 def test_the_front_ends_suites_in_the_vm(root):
     suites = "frontends/acl", "frontends/qaic", "python/test_tensors.py", "python/test_models.py"
     command = sys.executable, "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider"
-    # These two keep a device busy, which takes minutes on an emulated CPU.
-    command += "-k", "not side_by_side and not in_flight"
+    # These keep a device busy or import onnx, which takes minutes on an emulated CPU.
+    command += "-k", "not side_by_side and not in_flight and not listed_as_an_input"
     tests = (root / "tests" / suite for suite in suites)
     run("vaccel", "vm", "--", "env", "VACCEL_BACKEND=kernel", *command, *tests, cwd=root)
 

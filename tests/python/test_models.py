@@ -64,3 +64,15 @@ def test_a_set_goes_round(model):
         with ThreadPoolExecutor(4) as pool:
             results = pool.map(lambda i: inferences.run([[i % 4, 0]])["value"][0], range(100))
             assert list(results) == [10, 11, 12, 13] * 25
+
+
+def test_a_weight_that_is_listed_as_an_input_can_be_replaced():
+    import onnx.parser
+
+    graph = "scale (float[2] w = {1, 2}, float[2] x) => (float[2] y) { y = Mul(w, x) }"
+    source = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}')
+    model, x = rt.Model(source.SerializeToString()), np.full(2, 3, "f4")
+    assert [port.name for port in model.weights] == ["w"]
+    assert model.run(x)["y"].tolist() == [3, 6]
+    model.set_weight("w", [4, 5])
+    assert model.run(x)["y"].tolist() == [12, 15]
