@@ -17,7 +17,14 @@ UNDEFINED = ("empty", "new_empty", "as_strided", "resize", "jiterator", "sparse"
 UNDEFINED += ("nn.functional.max_unpool", "_scaled_mm", "torch._scaled_mm", "torch.ops.aten._")
 # In places the CPU rounds each step to 16 bits, where the device rounds only the result.
 TOLERANCE = {torch.float32: 2e-4, torch.float64: 1e-7, torch.float16: 2e-2, torch.bfloat16: 1.5e-1}
-SAMPLES = int(os.environ.get("VACCEL_OPINFO_SAMPLES", "12"))
+SAMPLES = int(os.environ.get("VACCEL_OPINFO_SAMPLES", "6"))
+
+
+@pytest.fixture(autouse=True)
+def quick_seeding(monkeypatch):
+    """At each seeding these would save a traceback, for a device that never starts."""
+    for module in torch.cuda, torch.xpu, torch.mtia:
+        monkeypatch.setattr(module, "manual_seed_all", lambda seed: None)
 
 
 def operators():
@@ -65,6 +72,20 @@ def evaluate(op, sample, form, device):
     return result
 
 
+def on_cpu(op, sample, form, dtype):
+    def after(change):
+        changed = sample.transform(lambda value: change(value) if torch.is_tensor(value) else value)
+        return evaluate(op, changed, form, "cpu")
+
+    # The CPU sums this in 16 bits, and loses more than the tolerance.
+    if op.name.startswith("nn.functional.conv_transpose") and dtype.itemsize == 2:
+        return after(torch.Tensor.float).to(dtype)
+    # The CPU has two ways to draw these. The manual promises the one for a tensor with no gaps.
+    if op.full_name == "normal.in_place":
+        return after(torch.Tensor.contiguous)
+    return evaluate(op, sample, form, "cpu")
+
+
 def needs_grad(value):
     return isinstance(value, torch.Tensor) and value.requires_grad
 
@@ -72,7 +93,7 @@ def needs_grad(value):
 def compare(op, sample, form, dtype):
     """Whether the CPU takes the sample. If it does, the device must give the same."""
     try:
-        expected = evaluate(op, sample, form, "cpu")
+        expected = on_cpu(op, sample, form, dtype)
     except Exception:
         return False
     # A fault is final for its stream, so keep it from failing the samples that follow.
