@@ -109,6 +109,7 @@ def test_awkward_file_names_stay_text(check, script):
         ("trace touch ran", 2, "-o FILE"),
         ("trace -o old.json ./absent", 127, "cannot run ./absent"),
         ("status --watch=0", 2, "--watch takes"),
+        ("status --watch soon", 2, "--watch takes"),
     ],
 )
 def test_a_bad_command_line_runs_nothing_and_loses_nothing(

@@ -71,7 +71,7 @@ def test_watching_shows_a_process_in_both_tables(build, script):
         script("x = rt.zeros(1); print(flush=True); open(0).read()"), **pipes
     ) as user:
         user.stdout.readline()
-        with subprocess.Popen([build / "bin/vaccel", "status", "--watch=0.01"], **pipes) as watch:
+        with subprocess.Popen([build / "bin/vaccel", "status", "-w", "0.01"], **pipes) as watch:
             rows = (line for line in watch.stdout if f"embedded 0 in {user.pid} " in line)
             rows = [next(rows).split() for _ in range(4)]
             watch.terminate()

@@ -32,6 +32,9 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 	if (key == 'j') {
 		request->json = true;
 	} else if (key == 'w') {
+		/* Argp takes an optional argument only if it is joined to the option. */
+		if (!argument && state->next < state->argc && *state->argv[state->next] != '-')
+			argument = state->argv[state->next++];
 		request->watch = argument ? strtod(argument, &end) : 1;
 		if (*end || !(request->watch >= MIN_INTERVAL && request->watch <= MAX_INTERVAL))
 			argp_error(state, "--watch takes %g to %d seconds", MIN_INTERVAL,
