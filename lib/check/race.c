@@ -95,7 +95,7 @@ static void check_written(struct vck_written *written, const struct vck_memory *
 
 bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *old)
 {
-	return (new->mode &VDEV_WRITE || !(old->mode & VDEV_WRITE)) &&
+	return (!(old->mode & VDEV_WRITE) || new->mode &VDEV_WRITE) &&
 	       vck_shape_covers(&new->shape, &old->shape) &&
 	       vck_before(old->actor, old->point, new->actor);
 }
