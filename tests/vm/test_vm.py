@@ -39,6 +39,12 @@ def test_text_stays_text_and_only_the_working_directory_is_written(shell, tmp_pa
     assert (tmp_path / "outside").read_text() == "host"
 
 
+def test_a_writable_root_changes_in_memory_only(shell):
+    script = "echo guest >/etc/vaccel-test && cat /etc/vaccel-test"
+    assert shell(script, options=["--no-module", "--writable"]).stdout == "guest\n"
+    assert not os.path.exists("/etc/vaccel-test")
+
+
 def test_an_ordinary_user_has_the_devices(shell):
     script = "test $(id -u) != 0 && test -w /dev/vaccel1 && ulimit -l"
     done = shell(script, options=["--user", "-p", "devices=2"])
