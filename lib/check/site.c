@@ -18,13 +18,21 @@ static const struct foreign {
 	const char *pattern;
 	enum vck_dialect dialect;
 } foreign[] = {
-	{ "*/libascendcl.so*", VCK_ACL },    { "*/QAicApi*.hpp", VCK_QAIC },
-	{ "*/vaccel-qaic/*.hpp", VCK_QAIC }, { "*/libtorch*.so", VCK_TORCH },
-	{ "*/libc10.so", VCK_TORCH },	     { "*/vaccel/torch/*.so", VCK_TORCH },
-	{ "*/torch/include/*", VCK_TORCH },  { "*/libphi*.so", VCK_PADDLE },
-	{ "*/lib*paddle*.so*", VCK_PADDLE }, { "*/vaccel/paddle/*.so", VCK_PADDLE },
-	{ "*/libvaccel*.so*", VCK_C },	     { "*/libc.so*", VCK_C },
-	{ "*/libstdc++.so*", VCK_C },	     { "*/lib[at]san.so*", VCK_C },
+	{ "*/libascendcl.so*", VCK_ACL },
+	{ "*/QAicApi*.hpp", VCK_QAIC },
+	{ "*/vaccel-qaic/*.hpp", VCK_QAIC },
+	{ "*/libtorch*.so", VCK_TORCH },
+	{ "*/libc10.so", VCK_TORCH },
+	{ "*/vaccel/torch/*.so", VCK_TORCH },
+	{ "*/torch/include/*", VCK_TORCH },
+	{ "*/libphi*.so", VCK_PADDLE },
+	{ "*/lib*paddle*.so*", VCK_PADDLE },
+	{ "*/vaccel/paddle/*.so", VCK_PADDLE },
+	/* The runtime, and the system. */
+	{ "*/libvaccel*.so*", VCK_C },
+	{ "*/libc.so*", VCK_C },
+	{ "*/libstdc++.so*", VCK_C },
+	{ "*/lib[at]san.so*", VCK_C },
 	{ "/usr/include/*", VCK_C },
 };
 
