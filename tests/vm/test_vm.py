@@ -39,6 +39,13 @@ def test_text_stays_text_and_only_the_working_directory_is_written(shell, tmp_pa
     assert (tmp_path / "outside").read_text() == "host"
 
 
+def test_nothing_is_added_to_the_environment(vaccel, tmp_path):
+    given = {name: os.environ[name] for name in ("HOME", "XDG_CACHE_HOME") if name in os.environ}
+    given["PATH"] = "/usr/bin"
+    done = vaccel("vm", "--no-module", "env", env=given | {"TMPDIR": "/tmp"}, cwd=tmp_path)
+    assert dict(line.split("=", 1) for line in done.stdout.splitlines()) == given
+
+
 def test_a_writable_root_changes_in_memory_only(shell):
     script = "echo guest >/etc/vaccel-test && cat /etc/vaccel-test"
     assert shell(script, options=["--no-module", "--writable"]).stdout == "guest\n"

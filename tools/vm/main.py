@@ -94,13 +94,14 @@ def find_program(name: str, root: Path) -> str:
 
 
 def command_script(options: argparse.Namespace) -> str:
-    environment = {name: value for name, value in os.environ.items() if name != "TMPDIR"}
+    # As it was given: in the C locale, Python adds LC_CTYPE to os.environ.
+    given = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+    environment = [entry for entry in given if "=" in entry and not entry.startswith("TMPDIR=")]
     if not options.no_module:
-        environment["VACCEL_MODULE"] = f"{GUEST}/vaccel.ko"
+        environment.append(f"VACCEL_MODULE={GUEST}/vaccel.ko")
     words = [
         *([f"{GUEST}/as-user"] if options.user else []),
-        *(f"{GUEST}/busybox", "env", "-i", "--"),
-        *(f"{name}={value}" for name, value in environment.items()),
+        *(f"{GUEST}/busybox", "env", "-i", "--", *environment),
         *(f"{GUEST}/busybox", "setsid", *options.command),
     ]
     return f"""#!{GUEST}/busybox sh
