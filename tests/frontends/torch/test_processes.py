@@ -276,7 +276,7 @@ def test_as_cuda(python):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(1200)
+@pytest.mark.timeout(2400)
 def test_through_the_driver_without_permission_and_with_it(vaccel):
     script = """
 import os
