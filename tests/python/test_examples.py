@@ -72,12 +72,13 @@ def test_the_scripts_in_the_vm(all_scripts):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(3000)
 def test_the_front_ends_suites_in_the_vm(root):
     suites = "frontends/acl", "frontends/qaic", "python/test_tensors.py", "python/test_models.py"
     command = sys.executable, "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider"
-    # These keep a device busy or import onnx, which takes minutes on an emulated CPU.
-    command += "-k", "not side_by_side and not in_flight and not listed_as_an_input"
+    # Three would take minutes on an emulated CPU, and the fourth needs a compiler and no device.
+    left_out = "side_by_side", "in_flight", "listed_as_an_input", "what_c_sees"
+    command += "-k", f"not ({' or '.join(left_out)})", "--timeout=1200"
     tests = (root / "tests" / suite for suite in suites)
     run("vaccel", "vm", "--", "env", "VACCEL_BACKEND=kernel", *command, *tests, cwd=root)
 
