@@ -75,6 +75,7 @@ def test_the_scripts_in_the_vm(all_scripts):
 @pytest.mark.timeout(3000)
 def test_the_front_ends_suites_in_the_vm(root):
     suites = "frontends/acl", "frontends/qaic", "python/test_tensors.py", "python/test_models.py"
+    suites += ("python/test_streams.py::test_only_the_kernel_has_sync_files",)
     command = sys.executable, "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider"
     # Three would take minutes on an emulated CPU, and the fourth needs a compiler and no device.
     left_out = "side_by_side", "in_flight", "listed_as_an_input", "what_c_sees"

@@ -26,6 +26,18 @@ def test_importing_loads_nothing():
     assert python(source) == "set()\n"
 
 
+def test_only_the_kernel_has_sync_files():
+    event = rt.Stream().record_event()
+    if rt.device_info().backend == "embedded":
+        with pytest.raises(rt.Unsupported, match="kernel module"):
+            event.export_sync_file()
+        return
+    fd = event.export_sync_file()
+    assert "sync_file" in os.readlink(f"/proc/self/fd/{fd}")
+    assert rt.Event.from_sync_file(fd).query()
+    os.close(fd)
+
+
 def test_a_gate_holds_a_stream_and_whatever_waits_for_it():
     first, second, x = rt.Stream(), rt.Stream(), rt.zeros(4, pinned=True)
     with first.hold():
