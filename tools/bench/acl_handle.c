@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The cost of executing an ACL operator handle, beside the runtime's own call for the same work. */
 #include <err.h>
+#include <sched.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <acl/acl.h>
 #include <vaccel/runtime.h>
@@ -80,7 +83,7 @@ static void compare(const char *name, bool held)
 	});
 }
 
-int main(void)
+static void set_up(void)
 {
 	const int64_t dims[] = { ELEMENTS };
 	const aclTensorDesc *desc = aclCreateTensorDesc(ACL_FLOAT, 1, dims, ACL_FORMAT_ND);
@@ -99,8 +102,35 @@ int main(void)
 	check(vaccel_operator_create(VACCEL_CURRENT, &op, 1, &native_add));
 	check(aclopCreateHandle("Add", 2, (const aclTensorDesc *[]){ desc, desc }, 1, &desc, NULL,
 				&acl_add));
+}
 
-	compare("ACL handle execution, to completion", false);
-	compare("ACL handle execution, the call alone", true);
+/*
+ * An engine that is awake takes cache lines from the caller, at a cost that varies by more than the
+ * bar. Engines inherit these settings, and then run only while the caller waits.
+ */
+static void keep_engines_aside(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	if (sched_setaffinity(0, sizeof(one), &one) ||
+	    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 }))
+		err(EXIT_FAILURE, "cannot keep to one CPU");
+}
+
+int main(void)
+{
+	bool alone = fork();
+	int status;
+
+	if (alone && (wait(&status) < 0 || status))
+		return EXIT_FAILURE;
+	if (alone)
+		keep_engines_aside();
+	set_up();
+	compare(alone ? "ACL handle execution, the call alone" :
+			"ACL handle execution, to completion",
+		alone);
 	return aclFinalize();
 }

@@ -5,39 +5,25 @@
 
 #include "internal.h"
 
-#define GENERATION_MASK ((1U << (KIND_SHIFT - GENERATION_SHIFT)) - 1)
-
 static const char *const kind_names[] = {
 	[ACL_KIND_TENSOR] = "aclTensorDesc",  [ACL_KIND_BUFFER] = "aclDataBuffer",
 	[ACL_KIND_ATTRIBUTES] = "aclopAttr",  [ACL_KIND_OPERATOR] = "aclopHandle",
 	[ACL_KIND_DATASET] = "aclmdlDataset", [ACL_KIND_MODEL_DESC] = "aclmdlDesc",
 };
 
-struct slot *_Atomic acl_pages[PAGES];
+struct slot acl_slots[SLOTS];
 
 /* The lock guards what follows it. Slot 0 is never used, and ends the free list. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t first_free, last_used, generation;
 
-static uint32_t index_of(uint64_t name)
-{
-	return name % (PAGES * PAGE_SLOTS);
-}
-
 static uint32_t take_slot_locked(void)
 {
 	uint32_t index = first_free;
 
-	if (index) {
-		first_free = slot_of(index)->next_free;
-		return index;
-	}
-	index = index_of(last_used + 1);
-	if (index && !slot_of(index))
-		acl_pages[index / PAGE_SLOTS] = calloc(PAGE_SLOTS, sizeof(struct slot));
-	if (!index || !slot_of(index))
-		return 0;
-	last_used = index;
+	if (!index)
+		return last_used + 1 < SLOTS ? ++last_used : 0;
+	first_free = acl_slots[index].next_free;
 	return index;
 }
 
@@ -49,16 +35,18 @@ void *acl_object_new(enum acl_kind kind, size_t size, void *name)
 
 	pthread_mutex_lock(&lock);
 	index = object ? take_slot_locked() : 0;
-	generation = (generation + 1) & GENERATION_MASK;
+	generation++;
 	number = (uint64_t)kind << KIND_SHIFT | (uint64_t)generation << GENERATION_SHIFT | index;
 	pthread_mutex_unlock(&lock);
 	if (!index) {
+		acl_explain(ACL_ERROR_BAD_ALLOC, "%s",
+			    object ? "the process has as many descriptors as it may" :
+				     "out of host memory");
 		free(object);
-		(void)acl_out_of_memory();
 		return NULL;
 	}
-	slot_of(index)->object = object;
-	slot_of(index)->name = number;
+	acl_slots[index].object = object;
+	acl_slots[index].name = number;
 	memcpy(name, &number, sizeof(void *));
 	return object;
 }
@@ -70,14 +58,14 @@ void acl_explain_stale(enum acl_kind kind, const void *name)
 
 void *acl_object_take(enum acl_kind kind, const void *name)
 {
-	uint32_t index = index_of(acl_handle(name));
+	uint32_t index = acl_handle(name) % SLOTS;
 	void *object;
 
 	pthread_mutex_lock(&lock);
 	object = acl_object(kind, name);
 	if (object) {
-		slot_of(index)->name = 0;
-		slot_of(index)->next_free = first_free;
+		acl_slots[index].name = 0;
+		acl_slots[index].next_free = first_free;
 		first_free = index;
 	}
 	pthread_mutex_unlock(&lock);

@@ -10,9 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define PAGE_SLOTS (1U << 12)
-#define PAGES (1U << 16)
-#define GENERATION_SHIFT 28
+#define GENERATION_SHIFT 24
+#define SLOTS (1U << GENERATION_SHIFT)
 #define KIND_SHIFT 56
 
 enum acl_kind {
@@ -26,18 +25,14 @@ enum acl_kind {
 
 struct slot {
 	_Atomic uint64_t name;
-	void *object;
-	uint32_t next_free;
+	union {
+		void *object;
+		uint32_t next_free;
+	};
 };
 
-extern struct slot *_Atomic acl_pages[PAGES] __attribute__((visibility("hidden")));
-
-static inline struct slot *slot_of(uint64_t name)
-{
-	struct slot *page = acl_pages[name / PAGE_SLOTS % PAGES];
-
-	return page ? &page[name % PAGE_SLOTS] : NULL;
-}
+/* Only the pages that have been used take memory. */
+extern struct slot acl_slots[SLOTS] __attribute__((visibility("hidden")));
 
 void acl_explain_stale(enum acl_kind kind, const void *name) __attribute__((cold));
 
@@ -45,9 +40,9 @@ void acl_explain_stale(enum acl_kind kind, const void *name) __attribute__((cold
 static inline void *acl_object(enum acl_kind kind, const void *name)
 {
 	uint64_t number = (uintptr_t)name;
-	struct slot *slot = slot_of(number);
+	struct slot *slot = &acl_slots[number % SLOTS];
 
-	if (number >> KIND_SHIFT == kind && slot &&
+	if (number >> KIND_SHIFT == kind &&
 	    atomic_load_explicit(&slot->name, memory_order_acquire) == number)
 		return slot->object;
 	acl_explain_stale(kind, name);
