@@ -15,7 +15,7 @@ import bench
 import qaicrt
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vaccel")
-ROUNDS, INFERENCES = 5, 12
+ROUNDS, INFERENCES = 15, 12
 
 
 def serve(activations: int) -> None:
