@@ -60,15 +60,16 @@ void vdev_host_yield(void);
 void vdev_host_vector_begin(void);
 void vdev_host_vector_end(void);
 
-/* Around each turn of an engine, which is on the way to a fence. */
-bool vdev_host_signalling_begin(void);
-void vdev_host_signalling_end(bool cookie);
-
 /*
  * Have vdev_interrupt() called after this call began. From engines, requests, and wherever the
  * host calls vdev_timeline_signal(). One that races with vdev_device_stop() may be dropped.
  */
 void vdev_host_raise(void *host);
+
+#ifdef __KERNEL__
+/* Around each turn of an engine, which is on the way to a fence. */
+bool vdev_host_signalling_begin(void);
+void vdev_host_signalling_end(bool cookie);
 
 /* Tracepoints. Any context. @context is vdev_context_id(). */
 
@@ -79,5 +80,8 @@ void vdev_host_trace_start(void *host, u64 context, u32 queue, u64 point, u32 co
 void vdev_host_trace_end(void *host, u64 context, u32 queue, u64 point, int error);
 /* vdev_interrupt() told this many waiters. */
 void vdev_host_trace_interrupt(void *host, unsigned int waiters);
+#else
+#include "backend/shim/debug.h"
+#endif
 
 #endif

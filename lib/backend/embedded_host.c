@@ -125,32 +125,3 @@ void vdev_host_vector_begin(void)
 void vdev_host_vector_end(void)
 {
 }
-
-/* These serve lockdep and the kernel's tracepoints. */
-
-bool vdev_host_signalling_begin(void)
-{
-	return false;
-}
-
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
-void vdev_host_signalling_end(bool cookie)
-{
-}
-
-void vdev_host_trace_submit(void *host, u64 context, u32 queue, u64 tail)
-{
-}
-
-void vdev_host_trace_start(void *host, u64 context, u32 queue, u64 point, u32 code)
-{
-}
-
-void vdev_host_trace_end(void *host, u64 context, u32 queue, u64 point, int error)
-{
-}
-
-void vdev_host_trace_interrupt(void *host, unsigned int waiters)
-{
-}

@@ -27,10 +27,13 @@ void vrt_stream_retire(struct vrt_stream *stream)
 	uint64_t value = vrt_timeline_value(stream->timeline);
 
 	stream->failed = value == UINT64_MAX;
-	while (stream->retired < min(value, stream->tail)) {
+	value = min(value, stream->tail);
+	while (stream->retired < value) {
 		struct vrt_slot *slot = vrt_stream_slot(stream, ++stream->retired);
 		struct vrt_slot done = *slot;
 
+		if (!done.awaited.timeline && !done.held)
+			continue;
 		*slot = (struct vrt_slot){ 0 };
 		vrt_put(done.awaited.timeline);
 		vrt_put(done.held);

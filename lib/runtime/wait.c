@@ -8,11 +8,13 @@
 
 /*
  * Sleeping and being woken cost some tens of microseconds, so a waiter looks for
- * that long first. After a round trip's time it yields between looks, in case the
- * engine needs this very CPU.
+ * that long first, and for longer at a stream of small commands that is about to
+ * end. After a round trip's time it yields between looks: each takes a cache line
+ * from the engine, which may also need this very CPU.
  */
 #define SPIN_NS (3 * VRT_USEC)
 #define YIELD_NS (40 * VRT_USEC)
+#define STREAMING_NS (300 * VRT_USEC)
 #define LOOKS_PER_CLOCK_READ 16
 
 #define FEW_POINTS 8
@@ -28,17 +30,28 @@ static bool any_over(const struct vrt_point *points, size_t count, size_t *first
 	return false;
 }
 
+/* Whether, at the pace kept since it was at @from, the timeline reaches the point in time. */
+static bool ends_soon(const struct vrt_point *point, uint64_t from, int64_t elapsed)
+{
+	uint64_t done = min(vrt_timeline_value(point->timeline), point->value) - from;
+
+	return elapsed < STREAMING_NS && (point->value - from) * elapsed < done * STREAMING_NS;
+}
+
 static bool spin(const struct vrt_point *points, size_t count, int64_t deadline, size_t *first)
 {
+	uint64_t from = vrt_timeline_value(points->timeline);
 	int64_t start = vrt_now(), now = start;
 
-	while (now - start < YIELD_NS && now < deadline) {
-		for (int i = 0; i < LOOKS_PER_CLOCK_READ; i++) {
+	while (now < deadline && (now - start < YIELD_NS || ends_soon(points, from, now - start))) {
+		bool eager = now - start < SPIN_NS;
+
+		for (int i = eager ? LOOKS_PER_CLOCK_READ : 1; i; i--) {
 			if (any_over(points, count, first))
 				return true;
 			cpu_relax();
 		}
-		if (now - start > SPIN_NS)
+		if (!eager)
 			sched_yield();
 		now = vrt_now();
 	}
