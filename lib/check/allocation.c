@@ -211,20 +211,19 @@ static void report_not_allocated(const struct vck_access *access)
 	vck_report(&finding);
 }
 
-struct vck_allocation *vck_allocation_for(const struct vck_access *access)
+struct vck_allocation *vck_allocation_for(const struct vck_access *access, struct vck_piece **piece)
 {
 	const struct vrt_block *block = vrt_block_find(access->shape.begin);
 	struct vck_allocation *allocation = block ? block->checked : NULL;
 	const struct vck_memory *memory;
-	const struct vck_piece *piece;
 
 	if (!allocation) {
 		if (!vrt_is_pageable((void *)access->shape.begin, 1))
 			report_not_allocated(access);
 		return NULL;
 	}
-	piece = vck_piece_at(allocation, access->shape.begin);
-	memory = piece ? &piece->memory : &allocation->memory;
+	*piece = vck_piece_at(allocation, access->shape.begin);
+	memory = *piece ? &(*piece)->memory : &allocation->memory;
 	if (access->shape.end - memory->addr <= memory->size &&
 	    access->shape.end > access->shape.begin)
 		return allocation;

@@ -120,10 +120,9 @@ static void check_access(struct vck_access *new, const struct vrt_access *access
 
 	new->mode = access->mode;
 	vck_shape_of(&new->shape, access);
-	allocation = vck_allocation_for(new);
+	allocation = vck_allocation_for(new, &piece);
 	if (!allocation || !queued)
 		return;
-	piece = vck_piece_at(allocation, new->shape.begin);
 	memory = piece ? &piece->memory : &allocation->memory;
 	written = piece ? &piece->written : &allocation->written;
 	check_order(allocation, new, memory);

@@ -101,8 +101,9 @@ void vck_freed(struct vrt_block *block);
 void vck_segment_released(struct vrt_segment *segment);
 void vck_report_leaks(void);
 
-/* The live allocation that holds all of an access; else NULL, after a report. */
-struct vck_allocation *vck_allocation_for(const struct vck_access *access);
+/* The live allocation that holds all of an access, with any piece; else NULL, after a report. */
+struct vck_allocation *vck_allocation_for(const struct vck_access *access,
+					  struct vck_piece **piece);
 
 /* race.c: check a command's accesses, and unless it was refused, remember them. */
 void vck_check_command(struct vrt_stream *stream, const struct vrt_command *command, bool queued);
