@@ -110,13 +110,9 @@ static void set_up(void)
  */
 static void keep_engines_aside(void)
 {
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	if (sched_setaffinity(0, sizeof(one), &one) ||
-	    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 }))
-		err(EXIT_FAILURE, "cannot keep to one CPU");
+	bench_keep_to_one_cpu();
+	if (sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 }))
+		err(EXIT_FAILURE, "sched_setscheduler");
 }
 
 int main(void)

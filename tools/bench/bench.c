@@ -4,6 +4,7 @@
 #include <err.h>
 #include <jansson.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,16 @@ static double read_clock(clockid_t clock)
 double bench_now(void)
 {
 	return read_clock(CLOCK_MONOTONIC);
+}
+
+void bench_keep_to_one_cpu(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	if (sched_setaffinity(0, sizeof(one), &one))
+		err(EXIT_FAILURE, "sched_setaffinity");
 }
 
 static int ascending(const void *left, const void *right)

@@ -42,6 +42,9 @@ struct bench_row {
 /* Monotonic time, in seconds. */
 double bench_now(void);
 
+/* Bind this thread, and those that it starts from now on, to the CPU that it is on. */
+void bench_keep_to_one_cpu(void);
+
 /* The value that @fraction of @values lie below: 0.5 for the median. Sorts them. */
 double bench_quantile(double *values, size_t count, double fraction);
 

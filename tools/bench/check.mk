@@ -11,7 +11,7 @@ $(hookless): $(LIBRARY)
 		-shared -Wl,-soname,$(@F) $(library_flags) $(LDFLAGS) -o $@ \
 		$(hooked_sources) $(call obj,$(filter-out $(hooked_sources),$(LIB_SOURCES))) $(LIB_LIBS)
 
-check_calls := tools/bench/check_calls.c $(BENCH)
+check_calls := tools/bench/check_calls.c tools/bench/latency_common.c $(BENCH)
 BENCH_NEEDS += $(call plugin,bench/check_calls.so,$(check_calls),$(BENCH_LIBS))
 BENCH_NEEDS += $(call link,$(BUILD)/bench/check_calls_hookless.so,$(check_calls),$(hookless), \
 	-shared $(hookless) -Xlinker -rpath='$$$$ORIGIN' $(BENCH_LIBS))

@@ -5,7 +5,6 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <err.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -168,12 +167,7 @@ static void on_free_cpus(void)
 
 static void on_one_cpu(void)
 {
-	cpu_set_t one;
-
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	if (sched_setaffinity(0, sizeof(one), &one))
-		err(EXIT_FAILURE, "sched_setaffinity");
+	bench_keep_to_one_cpu();
 	set_up();
 	compare("round trip, one CPU", our_round_trip, pocl_round_trip, 1, 0);
 	compare("command, back to back, one CPU", lane_batch, pocl_batch, BATCH, 0);
