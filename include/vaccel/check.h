@@ -48,6 +48,22 @@ int vaccel_check_pool_take(const void *ptr, size_t size);
 /* The piece at @ptr goes back to its pool. Returns as above. */
 int vaccel_check_pool_return(const void *ptr);
 
+/* A thread's stack at one moment. It stays valid until the process ends, and 0 is none. */
+typedef uint64_t vaccel_site_t;
+
+/* Where the calling thread is in the program, or 0 if the checker is off. It cannot fail. */
+vaccel_site_t vaccel_check_site(void);
+
+/**
+ * vaccel_check_set_forward_site() - say which forward call this thread is differentiating
+ * @site: from vaccel_check_site() during the forward pass, or 0 when the gradient is done.
+ *
+ * Reports name @site beside whatever the thread queues, allocates or frees until the next call.
+ *
+ * Return: the site that it replaces. It cannot fail.
+ */
+vaccel_site_t vaccel_check_set_forward_site(vaccel_site_t site);
+
 VACCEL_END_DECLS
 
 #endif

@@ -136,7 +136,11 @@ static int check_main(int argc, char **argv)
 		{ "shuffle", SHUFFLE, "SEED", 0, "run a legal but hostile schedule", 0 },
 		{},
 	};
-	static const struct argp_child children[] = { { &fault_options, 0, "Faults:", 0 }, {} };
+	static const struct argp_child children[] = {
+		{ .argp = &cuda_option },
+		{ &fault_options, 0, "Faults:", 0 },
+		{},
+	};
 	static const struct argp argp = {
 		.options = options,
 		.parser = parse,

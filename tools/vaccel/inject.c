@@ -67,7 +67,11 @@ const struct argp fault_options = { .options = options, .parser = parse };
 
 static int inject_main(int argc, char **argv)
 {
-	static const struct argp_child children[] = { { .argp = &fault_options }, {} };
+	static const struct argp_child children[] = {
+		{ .argp = &fault_options },
+		{ .argp = &cuda_option },
+		{},
+	};
 	static const struct argp argp = {
 		.children = children,
 		.args_doc = "-- PROGRAM [ARGUMENT...]",

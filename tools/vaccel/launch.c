@@ -81,6 +81,12 @@ static int wait_for(pid_t child, const sigset_t *signals)
 	return status;
 }
 
+void launch_cannot_run(const char *name, int error)
+{
+	errx(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s", name,
+	     strerror(error));
+}
+
 void launch_run(struct launch *launch, const char *log_variable)
 {
 	static const int awaited[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
@@ -108,8 +114,7 @@ void launch_run(struct launch *launch, const char *log_variable)
 	free(path);
 
 	if (error)
-		errx(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s", name,
-		     strerror(error));
+		launch_cannot_run(name, error);
 	if (WIFSIGNALED(status))
 		warnx("%s was ended by a signal: %s", name, strsignal(WTERMSIG(status)));
 	launch->status = WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) :

@@ -23,6 +23,9 @@ struct launch {
 /* The options that plan a fault, as a child parser; they set VACCEL_INJECT. */
 extern const struct argp fault_options;
 
+/* --cuda, as a child parser. */
+extern const struct argp cuda_option;
+
 /* Parse a tool's own options, and find the program after them. Exits if there is none. */
 void launch_parse(struct launch *launch, const struct argp *argp, int argc, char **argv,
 		  void *input);
@@ -34,6 +37,9 @@ void launch_set(const char *variable, const char *value);
 
 /* Run the program to its end, with @log_variable naming a new file. Exits if it cannot start. */
 void launch_run(struct launch *launch, const char *log_variable);
+
+/* Exit as a shell would when starting @name fails with the errno @error. */
+void launch_cannot_run(const char *name, int error) __attribute__((noreturn));
 
 /* Say that no process of the program opened a device. */
 void launch_warn_unused(const struct launch *launch);

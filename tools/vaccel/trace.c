@@ -37,9 +37,11 @@ static int trace_main(int argc, char **argv)
 		{ "output", 'o', "FILE", 0, "where the timeline goes", 0 },
 		{},
 	};
+	static const struct argp_child children[] = { { .argp = &cuda_option }, {} };
 	static const struct argp argp = {
 		.options = options,
 		.parser = parse,
+		.children = children,
 		.args_doc = "-o FILE -- PROGRAM [ARGUMENT...]",
 		.doc = "Run a program, and write a timeline of its calls, streams and engines."
 		       "\vOpen FILE in Perfetto. The exit status is the program's.",
