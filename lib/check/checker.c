@@ -203,3 +203,23 @@ int vaccel_check_pool_return(const void *ptr)
 	VRT_TRY(need_checker());
 	return vck_piece_return((uintptr_t)ptr);
 }
+
+vaccel_site_t vaccel_check_site(void)
+{
+	struct vck_site *site;
+
+	if (!enabled)
+		return 0;
+	vrt_lock();
+	site = vck_site_here();
+	vrt_unlock();
+	return (uintptr_t)site;
+}
+
+vaccel_site_t vaccel_check_set_forward_site(vaccel_site_t site)
+{
+	struct vck_site *old = vck_forward_site;
+
+	vck_forward_site = (struct vck_site *)(uintptr_t)site;
+	return (uintptr_t)old;
+}

@@ -13,6 +13,8 @@
 #include "runtime/core.h"
 #include "support.h"
 
+__thread struct vck_site *vck_forward_site;
+
 /* Code that is not the user's, by its library or its source file; and whose it is. */
 static const struct foreign {
 	const char *pattern;

@@ -43,6 +43,9 @@ struct vck_site {
 	void *frames[];
 };
 
+/* See vaccel_check_set_forward_site(). */
+extern __thread struct vck_site *vck_forward_site;
+
 struct vck_site *vck_site_here(void);
 const struct vck_place *vck_site_place(struct vck_site *site);
 
