@@ -153,12 +153,29 @@ void vck_emit_arrow_head(int track, uint64_t arrow, uint64_t time)
 	emit_arrow('f', track, arrow, time);
 }
 
+void vck_emit_annotation(enum vck_annotation phase, const char *name, uint64_t time, uint64_t range)
+{
+	int track = vck_thread_track();
+	char id[48] = "";
+
+	if (range)
+		snprintf(id, sizeof(id), ",\"id2\":{\"local\":\"%#" PRIx64 "\"}", range);
+	emit("{\"ph\":\"%c\",\"pid\":%d,\"tid\":%d,\"cat\":\"range\",\"name\":%s,\"ts\":" TIME
+	     "%s}\n",
+	     phase, process, track, name, TIME_OF(time), id);
+}
+
 /* What is in the buffer is the parent's to write. */
 static void start_child(void)
 {
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	used = 0;
 	process = thread = 0;
+}
+
+bool vck_events_on(void)
+{
+	return path;
 }
 
 void vck_events_start(const char *to)

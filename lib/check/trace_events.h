@@ -6,9 +6,11 @@
 #ifndef VCK_TRACE_EVENTS_H
 #define VCK_TRACE_EVENTS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 void vck_events_start(const char *path);
+bool vck_events_on(void);
 void vck_events_flush(void);
 
 /* Any text as a JSON string, to be freed. */
@@ -26,5 +28,18 @@ void vck_emit_slice(int track, const char *category, const char *name, uint64_t 
 uint64_t vck_new_arrow(void);
 void vck_emit_arrow_tail(int track, uint64_t arrow, uint64_t time);
 void vck_emit_arrow_head(int track, uint64_t arrow, uint64_t time);
+
+/* The values are the format's phases. */
+enum vck_annotation {
+	VCK_PUSH = 'B',
+	VCK_POP = 'E',
+	VCK_MARK = 'i',
+	VCK_START = 'b',
+	VCK_END = 'e',
+};
+
+/* By this thread. @name is quoted, and @range joins a start to its end; it is otherwise 0. */
+void vck_emit_annotation(enum vck_annotation phase, const char *name, uint64_t time,
+			 uint64_t range);
 
 #endif

@@ -2,6 +2,7 @@
 """vaccel trace, against the Trace Event Format and the rules by which Perfetto reads it."""
 
 import json
+import subprocess
 from collections import defaultdict
 from decimal import Decimal
 
@@ -12,6 +13,8 @@ FIELDS = {
     "M": {"pid", "tid", "name", "args"},
     "s": {"pid", "tid", "cat", "name", "ts", "id"},
     "f": {"pid", "tid", "cat", "name", "ts", "id"},
+    **dict.fromkeys("BEi", {"pid", "tid", "cat", "name", "ts"}),
+    **dict.fromkeys("be", {"pid", "tid", "cat", "name", "ts", "id2"}),
 }
 LABEL = 'a "b" \\ \n é %s'
 PIPELINE = f"""\
@@ -39,12 +42,15 @@ class Timeline:
     def __init__(self, path):
         events = json.loads(path.read_text(), parse_float=Decimal)["traceEvents"]
         self.tracks, self.names, ends = defaultdict(list), {}, defaultdict(dict)
+        self.annotations = []
         for event in events:
             phase, track = event.pop("ph"), (event["pid"], event["tid"])
             assert set(event) == FIELDS[phase]
             if phase == "X":
                 event["end"] = event["ts"] + event["dur"]
                 self.tracks[track].append(event)
+            elif event.get("cat") == "range":
+                self.annotations.append({"ph": phase, **event})
             elif phase != "M":
                 assert phase not in ends[event["id"]]
                 assert event["id"] < 2**53
@@ -127,3 +133,41 @@ def test_cancelled_work_is_not_drawn(trace, script):
 
 def test_a_program_with_no_device_gives_an_empty_timeline(trace):
     assert trace("true").tracks == {}
+
+
+ANNOTATIONS = f"""\
+import os, threading
+from vaccelrt._ffi import unchecked as c
+push, pop = c.vaccel_trace_range_push, c.vaccel_trace_range_pop
+assert [pop(), push(b"outer"), push({LABEL!r}.encode()), pop()] == [-1, 0, 1, 1]
+first, second = c.vaccel_trace_range_start(b"first"), c.vaccel_trace_range_start(None)
+assert 0 != first != second != 0
+def other_thread():
+    c.vaccel_trace_range_end(first)
+    depths.append(pop())
+depths, thread = [], threading.Thread(target=other_thread)
+thread.start()
+thread.join()
+assert depths == [-1]
+c.vaccel_trace_range_end(first)
+if not os.fork():
+    assert pop() == 0
+    c.vaccel_trace_mark(b"child")
+    os._exit(0)
+assert os.wait()[1] == 0
+assert [pop(), pop()] == [0, -1]
+"""
+
+
+def test_ranges_and_marks_need_no_device(trace, script):
+    events = sorted(trace(*script(ANNOTATIONS)).annotations, key=lambda event: event["ts"])
+    assert [(event["ph"], event["name"]) for event in events] == [
+        *[("B", "outer"), ("B", LABEL), ("E", "")],
+        *[("b", "first"), ("b", ""), ("e", "first")],
+        *[("i", "child"), ("E", "")],
+    ]
+    assert events[3]["id2"] == events[5]["id2"] != events[4]["id2"]
+
+
+def test_ranges_have_their_depths_with_no_trace(script):
+    subprocess.run(script(ANNOTATIONS), check=True, timeout=60)
