@@ -13,6 +13,9 @@ os.environ["CUSTOM_DEVICE_ROOT"] = str(
 )
 os.environ.setdefault("VACCEL_DEVICES", "2")
 
+# Paddle's own remarks at import: its log, and a warning where ccache is not installed.
+QUIET_IMPORT = {"GLOG_minloglevel": "2", "PYTHONWARNINGS": "ignore:No ccache found:UserWarning"}
+
 
 @pytest.fixture
 def on_vaccel():
@@ -33,7 +36,7 @@ def script():
     def run(*arguments, **environment):
         return subprocess.run(
             [sys.executable, *arguments],
-            env=os.environ | {"GLOG_minloglevel": "2"} | environment,
+            env=os.environ | QUIET_IMPORT | environment,
             capture_output=True,
             text=True,
         )
