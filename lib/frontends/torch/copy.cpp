@@ -173,7 +173,7 @@ void copy_kernel(Call &, const Tensor &to, const Tensor &from, bool non_blocking
 		    "ZeroTensors are immutable. Please materialize the "
 		    "tensor using `.clone()`, if you want a mutable zero tensor.");
 	for (const Tensor &side : { to, from })
-		TORCH_CHECK(side.is_cpu() || side.is_privateuseone(),
+		TORCH_CHECK(side.is_cpu() || side.device().type() == device_type(),
 			    "Cannot copy between vaccel and ", side.device(),
 			    "; go through the CPU");
 	if (!to.is_same(from))

@@ -134,16 +134,16 @@ Device common_device(const FunctionSchema &schema, ArrayRef<IValue> arguments)
 
 	for (size_t i = 0; i < arguments.size(); i++) {
 		if (arguments[i].isDevice() && !device)
-			return arguments[i].toDevice();
+			return { device_type(), arguments[i].toDevice().index() };
 		for_each_tensor(arguments[i], [&](const Tensor &tensor) {
 			if (!tensor.is_cpu() ||
 			    !may_be_on_cpu(schema.arguments()[i], arguments[i], tensor))
 				agree(i, tensor.device());
 		});
 	}
-	TORCH_CHECK(!device || device->type() == kVaccel, "The indices of a tensor on ", *device,
-		    " must be on that device too");
-	return device.value_or(Device(kVaccel));
+	TORCH_CHECK(!device || device->type() == device_type(), "The indices of a tensor on ",
+		    *device, " must be on that device too");
+	return device.value_or(Device(device_type()));
 }
 
 std::optional<size_t> argument_returned(const FunctionSchema &schema, size_t index)

@@ -5,13 +5,25 @@
  */
 #pragma once
 
+#include <ATen/DeviceAccelerator.h>
 #include <c10/core/Device.h>
 #include <c10/util/Exception.h>
 #include <vaccel/runtime.h>
 
 namespace c10::vaccel {
 
+/* The type under which kernels are registered. Tensors have it too, except in CUDA mode. */
 constexpr DeviceType kVaccel = DeviceType::PrivateUse1;
+
+namespace detail {
+inline DeviceType device_type = at::getAccelerator() == kCUDA ? kCUDA : kVaccel;
+}
+
+/* The device type of vaccel's tensors and streams in this process: kVaccel, or kCUDA. */
+inline DeviceType device_type() noexcept
+{
+	return detail::device_type;
+}
 
 [[noreturn]] C10_NOINLINE inline void throw_error(int status)
 {

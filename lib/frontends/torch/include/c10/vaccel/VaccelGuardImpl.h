@@ -9,18 +9,19 @@ namespace c10::vaccel::impl {
 
 /* Devices, streams and events for PyTorch's generic code. An event pointer holds a handle. */
 struct VaccelGuardImpl : c10::impl::DeviceGuardImplInterface {
-	static constexpr DeviceType static_type = kVaccel;
+	static constexpr const DeviceType &static_type = detail::device_type;
 
 	VaccelGuardImpl() = default;
 
 	explicit VaccelGuardImpl(DeviceType type)
 	{
-		TORCH_CHECK(type == kVaccel, "Expected a vaccel device, but got ", type);
+		TORCH_CHECK(type == device_type() || type == kVaccel,
+			    "Expected a vaccel device, but got ", type);
 	}
 
 	DeviceType type() const override
 	{
-		return kVaccel;
+		return device_type();
 	}
 
 	DeviceIndex deviceCount() const noexcept override
@@ -30,7 +31,7 @@ struct VaccelGuardImpl : c10::impl::DeviceGuardImplInterface {
 
 	Device getDevice() const override
 	{
-		return { kVaccel, current_device() };
+		return { device_type(), current_device() };
 	}
 
 	void setDevice(Device device) const override

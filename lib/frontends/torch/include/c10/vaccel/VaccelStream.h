@@ -19,8 +19,8 @@ public:
 
 	explicit VaccelStream(Stream stream) : stream_(stream)
 	{
-		TORCH_CHECK(stream.device_type() == kVaccel, "Expected a vaccel stream, but got ",
-			    stream);
+		TORCH_CHECK(stream.device_type() == vaccel::device_type(),
+			    "Expected a vaccel stream, but got ", stream);
 	}
 
 	explicit VaccelStream(Unchecked, Stream stream) : stream_(stream)
@@ -49,7 +49,7 @@ public:
 
 	DeviceType device_type() const
 	{
-		return kVaccel;
+		return stream_.device_type();
 	}
 
 	DeviceIndex device_index() const
@@ -59,7 +59,7 @@ public:
 
 	Device device() const
 	{
-		return { kVaccel, device_index() };
+		return stream_.device();
 	}
 
 	StreamId id() const
@@ -133,7 +133,7 @@ inline VaccelStream getStreamFromExternal(vaccel_stream_t handle)
 {
 	const vaccel_stream_info info = VaccelStream::info(handle);
 
-	return VaccelStream(Stream(Stream::UNSAFE, Device(kVaccel, info.device), info.id));
+	return VaccelStream(Stream(Stream::UNSAFE, Device(device_type(), info.device), info.id));
 }
 
 /* The pool's next stream. A priority out of range becomes the nearest in it. */
