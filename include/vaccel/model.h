@@ -84,6 +84,20 @@ int vaccel_model_get_info(vaccel_model_t model, struct vaccel_model_info *info);
 /* One line that names a node, an input or an output, and says why it is not supported. */
 int vaccel_model_get_unsupported(vaccel_model_t model, size_t index, const char **text);
 
+/**
+ * vaccel_model_get_external_files() - the files that hold a model's external weights
+ * @model: the model.
+ * @paths: out: the first @room of their paths, which last until the model is closed.
+ * @room: of @paths; may be 0.
+ * @count: out: how many files there are.
+ *
+ * A file that only a node or a subgraph names is listed once a plan has used it.
+ *
+ * Return: 0, -EBADF or -EINVAL.
+ */
+int vaccel_model_get_external_files(vaccel_model_t model, const char **paths, size_t room,
+				    size_t *count);
+
 enum vaccel_port_kind {
 	VACCEL_PORT_INPUT,
 	VACCEL_PORT_OUTPUT,

@@ -95,6 +95,25 @@ int vaccel_model_get_unsupported(vaccel_model_t model_handle, size_t index, cons
 	return 0;
 }
 
+int vaccel_model_get_external_files(vaccel_model_t model_handle, const char **paths, size_t room,
+				    size_t *count)
+{
+	HELD struct model *model = NULL;
+	int err = get_held(model_handle, VRT_MODEL, &model);
+
+	if (err)
+		return err;
+	if (!count || (room && !paths))
+		return count ? fail_null(paths) : fail_null(count);
+	*count = 0;
+	pthread_mutex_lock(&model->lock);
+	for (const struct onnx_file *file = model->onnx.file.next; file; file = file->next)
+		if ((*count)++ < room)
+			paths[*count - 1] = file->path;
+	pthread_mutex_unlock(&model->lock);
+	return 0;
+}
+
 int vaccel_model_get_port(vaccel_model_t model_handle, enum vaccel_port_kind kind, size_t index,
 			  struct vaccel_port_info *info)
 {
