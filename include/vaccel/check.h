@@ -13,10 +13,15 @@ VACCEL_BEGIN_DECLS
  *
  * - VACCEL_CHECK=1 turns the checker on. Findings are written to standard error.
  * - VACCEL_CHECK_LOG names a file that gets each of them as a line of JSON.
+ * - VACCEL_CHECK_RUN_LOG is the command's own log, which gets them even if a test runner
+ *   changes VACCEL_CHECK_LOG.
  * - VACCEL_CHECK_SUPPRESS names a file of findings to leave out.
  * - VACCEL_SHUFFLE is the seed of a hostile schedule.
  * - VACCEL_INJECT plans faults, as in "fail-alloc=3,hang=10,context=2".
  * - VACCEL_TRACE names a file that gets each event of a timeline as a line of JSON.
+ * - VACCEL_TRACE_ALL_CALLS=1 puts get and set calls in the timeline too.
+ *
+ * A process under one of those commands asks the command for each variable that it lacks.
  */
 
 /**

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <vaccel/check.h>
 
+#include "check_log.h"
 #include "runtime/observer.h"
 #include "shadow.h"
 #include "support.h"
@@ -87,6 +88,7 @@ static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 	struct vck_actor *actor = vck_actor_of(stream->timeline);
 
 	vck_note_activity();
+	vck_count_command(stream, command);
 	/* A stream that was drained first has been handed over, not shared. */
 	if (stream->options.flags & VACCEL_STREAM_ONE_THREAD && actor->thread != &vrt_thread &&
 	    actor->observed < stream->tail)
@@ -133,7 +135,7 @@ __attribute__((constructor)) static void start_checker(void)
 {
 	static const struct vrt_observer checker = {
 		.forked = on_fork,
-		.context_created = vck_report_opened,
+		.context_created = vck_count_process,
 		.timeline_released = vck_actor_detach,
 		.stream_killed = on_stream_killed,
 		.submit = on_submit,
@@ -185,6 +187,7 @@ int vaccel_check_flush(unsigned int *findings)
 	VRT_CALL();
 	VRT_NEED(findings);
 	VRT_TRY(need_checker());
+	vck_find_logs();
 	vck_watch_compare_all();
 	*findings = vck_report_reset();
 	return 0;

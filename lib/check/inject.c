@@ -4,9 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "log.h"
 #include "runtime/context.h"
 #include "runtime/observer.h"
 #include "support.h"
+
+#define PLANNED "{\"planned\":true}\n"
 
 /* The place of VACCEL_FAULT_NONE holds which context is meant. */
 #define CONTEXT VACCEL_FAULT_NONE
@@ -25,7 +28,7 @@ static uint64_t counts[ARRAY_SIZE(words)] = { [CONTEXT] = 1 };
 
 static void on_context_created(struct vrt_context *context)
 {
-	const char *log = vck_setting("VACCEL_INJECT_LOG");
+	const char *path = vck_setting("VACCEL_INJECT_LOG");
 	static uint64_t contexts;
 
 	if (++contexts != counts[CONTEXT])
@@ -33,8 +36,11 @@ static void on_context_created(struct vrt_context *context)
 	for (enum vaccel_fault fault = VACCEL_FAULT_ALLOC; words[fault]; fault++)
 		if (counts[fault] && vrt_context_inject(context, fault, counts[fault]))
 			vck_fatal("%s", vaccel_last_error());
-	if (log)
-		vck_append(log, "planned\n", strlen("planned\n"));
+	if (path) {
+		struct vck_log log = vck_log_open(path);
+
+		vck_log_append(&log, PLANNED, strlen(PLANNED));
+	}
 }
 
 __attribute__((constructor)) static void start_injector(void)

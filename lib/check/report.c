@@ -9,19 +9,18 @@
 #include <unistd.h>
 #include <vaccel/check.h>
 
+#include "check_log.h"
 #include "runtime/core.h"
 #include "support.h"
 
-static const char *log_path;
 static void *causes;
 static unsigned int errors;
 
 void vck_report_start(void)
 {
-	const char *log = vck_setting("VACCEL_CHECK_LOG");
 	const char *suppressions = vck_setting("VACCEL_CHECK_SUPPRESS");
 
-	log_path = log ? vck_intern(log) : NULL;
+	vck_find_logs();
 	if (suppressions && vaccel_check_suppress(suppressions))
 		vck_fatal("%s", vaccel_last_error());
 }
@@ -156,28 +155,6 @@ static json_t *as_json(const struct vck_finding *finding, const char *cause, con
 			 vck_json_text(text));
 }
 
-/* A test runner may name a log of its own while the program runs. */
-static void log_line(json_t *entry)
-{
-	const char *path = vck_setting("VACCEL_CHECK_LOG") ?: log_path;
-	char *json = json_dumps(entry, JSON_COMPACT), *line = vck_format("%s\n", json);
-
-	if (path)
-		vck_append(path, line, strlen(line));
-	free(line);
-	free(json);
-	json_decref(entry);
-}
-
-void vck_report_opened(struct vrt_context *context __always_unused)
-{
-	static bool logged;
-
-	if (!logged)
-		log_line(json_pack("{si}", "pid", getpid()));
-	logged = true;
-}
-
 bool vck_report(const struct vck_finding *finding)
 {
 	char *cause, *advice, *text;
@@ -193,8 +170,9 @@ bool vck_report(const struct vck_finding *finding)
 	errors += is_error(finding);
 	advice = vck_advice(finding);
 	text = as_text(finding, advice);
+	/* The log comes first, since writing to a closed pipe may end the process. */
+	vck_log_entry(as_json(finding, cause, advice, text));
 	dprintf(STDERR_FILENO, "%s", text);
-	log_line(as_json(finding, cause, advice, text));
 	free(text);
 	free(advice);
 	return true;

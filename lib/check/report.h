@@ -74,12 +74,7 @@ struct vck_finding {
 	bool lacks_record;
 };
 
-struct vrt_context;
-
 void vck_report_start(void);
-
-/* Note in the log that this process uses a device. */
-void vck_report_opened(struct vrt_context *context);
 
 /* Returns false if the finding is suppressed. */
 bool vck_report(const struct vck_finding *finding);

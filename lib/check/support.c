@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "support.h"
 
-#include <fcntl.h>
 #include <search.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -97,20 +96,4 @@ json_t *vck_json_text(const char *text)
 	string = json_string(ascii);
 	free(ascii);
 	return string;
-}
-
-const char *vck_setting(const char *name)
-{
-	const char *value = secure_getenv(name);
-
-	return value && *value ? value : NULL;
-}
-
-void vck_append(const char *path, const char *bytes, size_t size)
-{
-	int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-
-	if (fd < 0 || write(fd, bytes, size) != (ssize_t)size)
-		vck_fatal("cannot write to %s: %m", path);
-	close(fd);
 }

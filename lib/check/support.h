@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "settings.h"
+
 /* A tool that has lost track would report wrongly, so these end the process when they fail. */
 void *vck_zalloc(size_t size);
 void *vck_resize(void *array, size_t count, size_t size);
@@ -20,12 +22,6 @@ uint64_t vck_digest(uint64_t digest, const void *bytes, size_t size);
 
 /* A JSON string. JSON is UTF-8, and a name that is not loses its bytes above ASCII. */
 json_t *vck_json_text(const char *text);
-
-/* An environment variable that is set and not empty, or NULL. */
-const char *vck_setting(const char *name);
-
-/* One write to a file in append mode, since many processes may share it. */
-void vck_append(const char *path, const char *bytes, size_t size);
 
 /* Say what is wrong with a tool's setting or state, and end the process with status 2. */
 void vck_fatal(const char *format, ...) __attribute__((format(printf, 1, 2), noreturn));

@@ -1,22 +1,34 @@
 // SPDX-License-Identifier: MIT
 /* Known findings, as lines of KIND:PATTERN. */
 #include <ctype.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <vaccel/check.h>
 
+#include "check_log.h"
 #include "report.h"
 #include "runtime/core.h"
 #include "support.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-/* A kind of VCK_KINDS stands for any. */
+/**
+ * struct suppression - one reading of a line
+ * @kind: VCK_KINDS stands for any.
+ * @pattern: for fnmatch().
+ * @path: the file that it is from.
+ * @line: where in that file.
+ * @has_matched: the log has been told so.
+ */
 static struct suppression {
 	enum vck_kind kind;
 	const char *pattern;
+	const char *path;
+	int line;
+	bool has_matched;
 } * suppressions;
 static size_t count;
 
@@ -29,22 +41,43 @@ static char *trim(char *text)
 	return text + strspn(text, " \t");
 }
 
+static void add_pattern(struct suppression suppression, const char *pattern)
+{
+	while (!strncmp(pattern, "./", 2))
+		pattern += 1 + strspn(pattern + 1, "/");
+	suppression.pattern = vck_intern(pattern);
+	suppressions = vck_resize(suppressions, count + 1, sizeof(*suppressions));
+	suppressions[count++] = suppression;
+}
+
+/* A # after a blank may begin a comment, or be part of a file's name. Each reading is kept. */
+static void add_readings(struct suppression suppression, char *pattern)
+{
+	add_pattern(suppression, pattern);
+	for (size_t at = strlen(pattern); at--;) {
+		if (pattern[at + 1] == '#' && isblank((unsigned char)pattern[at])) {
+			pattern[at] = '\0';
+			add_pattern(suppression, trim(pattern));
+		}
+	}
+}
+
 static int add_line(const char *path, int number, char *line)
 {
 	const char *name = trim(strsep(&line, ":"));
-	const char *pattern = line ? trim(line) : "";
+	char *pattern = line ? trim(line) : NULL;
 	enum vck_kind kind = 0;
 
 	if (*name == '#' || (!*name && !line))
 		return 0;
-	if (!*pattern)
+	if (!pattern || !*pattern)
 		return vrt_fail(-EINVAL, "%s:%d: a suppression is KIND:PATTERN", path, number);
 	while (kind < VCK_KINDS && strcasecmp(name, vck_kind_name(kind)) != 0)
 		kind++;
 	if (kind == VCK_KINDS && strcmp(name, "*") != 0)
 		return vrt_fail(-EINVAL, "%s:%d: \"%s\" is no kind of finding", path, number, name);
-	suppressions = vck_resize(suppressions, count + 1, sizeof(*suppressions));
-	suppressions[count++] = (struct suppression){ kind, vck_intern(pattern) };
+	add_readings((struct suppression){ .kind = kind, .path = vck_intern(path), .line = number },
+		     pattern);
 	return 0;
 }
 
@@ -54,11 +87,12 @@ int vaccel_check_suppress(const char *path)
 	size_t size = 0, before;
 	char *line = NULL;
 	ssize_t length;
-	int err = 0;
+	int err = 0, fd;
 	FILE *file;
 
 	VRT_NEED(path);
-	file = fopen(path, "re");
+	fd = vck_open_setting(path, O_RDONLY);
+	file = fd < 0 ? NULL : fdopen(fd, "r");
 	if (!file)
 		return vrt_fail(-errno, "cannot read %s: %m", path);
 	vrt_lock();
@@ -101,14 +135,30 @@ static bool names_party(const char *pattern, const struct vck_party *party)
 	       matches(pattern, place->function) || matches(pattern, party->what);
 }
 
+static bool names_finding(const struct suppression *suppression, const struct vck_finding *finding)
+{
+	if (suppression->kind != VCK_KINDS && suppression->kind != finding->kind)
+		return false;
+	for (size_t p = 0; p < VCK_MAX_PARTIES && finding->parties[p].action; p++)
+		if (names_party(suppression->pattern, &finding->parties[p]))
+			return true;
+	return false;
+}
+
+/* Every line that matches is logged once, so that `vaccel check` can name those that never do. */
 bool vck_is_suppressed(const struct vck_finding *finding)
 {
+	bool is_suppressed = false;
+
 	for (size_t i = 0; i < count; i++) {
-		if (suppressions[i].kind != VCK_KINDS && suppressions[i].kind != finding->kind)
+		struct suppression *one = &suppressions[i];
+
+		if ((is_suppressed && one->has_matched) || !names_finding(one, finding))
 			continue;
-		for (size_t p = 0; p < VCK_MAX_PARTIES && finding->parties[p].action; p++)
-			if (names_party(suppressions[i].pattern, &finding->parties[p]))
-				return true;
+		if (!one->has_matched)
+			vck_log_run_entry(json_pack("{so si}", "suppressions",
+						    vck_json_text(one->path), "line", one->line));
+		is_suppressed = one->has_matched = true;
 	}
-	return false;
+	return is_suppressed;
 }

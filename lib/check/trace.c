@@ -7,6 +7,7 @@
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/observer.h"
 #include "runtime/sleep.h"
@@ -69,7 +70,7 @@ static struct engine {
 	uint64_t drawn_until;
 } engines[VACCEL_MAX_DEVICES][MAX_ENGINES];
 
-static bool enabled;
+static bool enabled, draws_all_calls;
 static void *tracks;
 static LIST_HEAD(, track) busy;
 
@@ -275,6 +276,12 @@ static void on_enter(const char *call __always_unused)
 	calls.depth++;
 }
 
+/* A framework reads and sets its thread's device and stream around every operator. */
+static bool is_get_or_set(const char *call)
+{
+	return strstr(call, "_get_") || strstr(call, "vaccel_set_") || strstr(call, "_set_current");
+}
+
 /* Writing after each wait leaves little to lose if the program crashes. */
 static void on_leave(const char *call)
 {
@@ -283,8 +290,11 @@ static void on_leave(const char *call)
 
 	if (--calls.depth >= MAX_NESTED_CALLS)
 		return;
-	snprintf(name, sizeof(name), "\"%s\"", call);
-	vck_emit_slice(vck_thread_track(), "host", name, calls.starts[calls.depth], vrt_now(), "");
+	if (draws_all_calls || !is_get_or_set(call)) {
+		snprintf(name, sizeof(name), "\"%s\"", call);
+		vck_emit_slice(vck_thread_track(), "host", name, calls.starts[calls.depth],
+			       vrt_now(), "");
+	}
 	if (calls.has_waited)
 		vck_events_flush();
 	calls.has_waited = false;
@@ -308,10 +318,12 @@ __attribute__((constructor)) static void start_tracer(void)
 		.observe = on_observe,
 	};
 	const char *path = vck_setting("VACCEL_TRACE");
+	const char *all_calls = vck_setting("VACCEL_TRACE_ALL_CALLS");
 
 	enabled = path;
 	if (!enabled)
 		return;
+	draws_all_calls = all_calls && strcmp(all_calls, "0") != 0;
 	vck_events_start(path);
 	vrt_observer_add(&tracer);
 }

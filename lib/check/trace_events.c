@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "log.h"
 #include "support.h"
 
 #define FLUSH_BYTES 65536
@@ -22,10 +23,9 @@
 #define TIME "%" PRIu64 ".%03" PRIu64
 #define TIME_OF(ns) (ns) / 1000, (ns) % 1000
 
-static const char *path;
-
 /* Guards the rest. The buffer holds whole lines only. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct vck_log event_log;
 static char *buffer;
 static size_t used, room;
 static pid_t process;
@@ -35,7 +35,7 @@ static __thread pid_t thread;
 static void flush_locked(void)
 {
 	if (used)
-		vck_append(path, buffer, used);
+		vck_log_append(&event_log, buffer, used);
 	used = 0;
 }
 
@@ -175,12 +175,12 @@ static void start_child(void)
 
 bool vck_events_on(void)
 {
-	return path;
+	return event_log.path;
 }
 
-void vck_events_start(const char *to)
+void vck_events_start(const char *path)
 {
-	path = vck_intern(to);
+	event_log = vck_log_open(vck_intern(path));
 	room = FLUSH_BYTES;
 	buffer = vck_zalloc(room);
 	pthread_atfork(NULL, NULL, start_child);

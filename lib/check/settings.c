@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: MIT
+#include "settings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "launcher_protocol.h"
+#include "support.h"
+
+/* NAME=VALUE texts, end to end, from the nearest launcher to the farthest. */
+static char *inherited;
+static size_t inherited_size;
+
+static int connect_to(pid_t launcher, uid_t *user)
+{
+	const struct timeval limit = { .tv_sec = VCK_ANSWER_SECONDS };
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address;
+	socklen_t length = vck_launcher_address(launcher, &address);
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+
+	if (fd < 0)
+		return -1;
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
+	/* Anyone can bind an abstract address, so the listener must be that very process. */
+	if (TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, length)) ||
+	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) || peer.pid != launcher) {
+		close(fd);
+		return -1;
+	}
+	*user = peer.uid;
+	return fd;
+}
+
+/* Connect to the next launcher at or above *@ancestor, and move that past it. -1 at the end. */
+static int next_launcher(pid_t *ancestor, uid_t *user)
+{
+	int fd = -1;
+
+	for (; fd < 0 && *ancestor > 0; *ancestor = vck_parent_of(*ancestor))
+		fd = connect_to(*ancestor, user);
+	return fd;
+}
+
+static ssize_t ask(int launcher, const char *request, struct msghdr *answer)
+{
+	if (TEMP_FAILURE_RETRY(send(launcher, request, strlen(request), MSG_NOSIGNAL)) < 0)
+		return -1;
+	return TEMP_FAILURE_RETRY(recvmsg(launcher, answer, MSG_CMSG_CLOEXEC));
+}
+
+static void take_settings(int launcher)
+{
+	struct iovec room = { .iov_len = VCK_MAX_MESSAGE };
+	ssize_t length;
+
+	inherited = vck_resize(inherited, inherited_size + VCK_MAX_MESSAGE, 1);
+	room.iov_base = inherited + inherited_size;
+	length = ask(launcher, VCK_ASK_SETTINGS,
+		     &(struct msghdr){ .msg_iov = &room, .msg_iovlen = 1 });
+	if (length > 0 && !inherited[inherited_size + length - 1])
+		inherited_size += length;
+}
+
+static bool has_log_setting(void)
+{
+	return secure_getenv("VACCEL_CHECK_LOG") || secure_getenv("VACCEL_TRACE") ||
+	       secure_getenv("VACCEL_INJECT_LOG");
+}
+
+/*
+ * Settings name files to write. So a process that has gained rights, as through sudo, must
+ * not take them from the user who started it.
+ */
+static void ask_launchers(void)
+{
+	int launcher, saved_errno = errno;
+	pid_t ancestor = getppid();
+	uid_t user;
+
+	while ((launcher = next_launcher(&ancestor, &user)) >= 0) {
+		if (!getauxval(AT_SECURE) && (!user || user == geteuid()))
+			take_settings(launcher);
+		else if (!has_log_setting())
+			ask(launcher, VCK_SAY_UNCHECKED, &(struct msghdr){ 0 });
+		close(launcher);
+	}
+	errno = saved_errno;
+}
+
+static const char *inherited_setting(const char *name)
+{
+	size_t length = strlen(name);
+
+	for (size_t at = 0; at < inherited_size; at += strlen(inherited + at) + 1)
+		if (!strncmp(inherited + at, name, length) && inherited[at + length] == '=')
+			return inherited + at + length + 1;
+	return NULL;
+}
+
+const char *vck_setting(const char *name)
+{
+	static bool has_asked;
+	const char *value;
+
+	if (!has_asked) {
+		has_asked = true;
+		ask_launchers();
+	}
+	value = secure_getenv(name) ?: inherited_setting(name);
+	return value && *value ? value : NULL;
+}
+
+static int receive_file(int launcher, const char *path)
+{
+	union vck_descriptor_message control = { 0 };
+	struct msghdr answer = { .msg_control = &control, .msg_controllen = sizeof(control) };
+	int fd = -1;
+
+	if (ask(launcher, path, &answer) >= 0 && control.header.cmsg_type == SCM_RIGHTS)
+		memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
+	return fd;
+}
+
+int vck_open_setting(const char *path, int flags)
+{
+	int fd = open(path, flags | O_CLOEXEC, 0600), cause = errno, launcher;
+	pid_t ancestor = fd < 0 ? getppid() : 0;
+	uid_t user;
+
+	while (fd < 0 && (launcher = next_launcher(&ancestor, &user)) >= 0) {
+		fd = receive_file(launcher, path);
+		close(launcher);
+	}
+	errno = cause;
+	return fd;
+}
