@@ -109,7 +109,7 @@ static int start_locked(unsigned int number)
 		engine->device = instance->device;
 		engine->index = instance->started;
 		snprintf(name, sizeof(name), "vaccel%u/%u", number, engine->index);
-		err = vrt_thread_start(&engine->thread, name, run_engine, engine);
+		err = vrt_embedded_start_engine(&engine->thread, name, run_engine, engine);
 		if (err) {
 			stop_locked(number);
 			return err;

@@ -95,7 +95,7 @@ static inline int close_handle(uint64_t handle, enum vrt_type type)
 
 /* The errors are spelled twice so that analysers see that these are never 0. */
 #define fail_null(argument) (vrt_fail(-EINVAL, "%s is NULL", #argument), -EINVAL)
-#define fail_no_memory() (vrt_fail(-ENOMEM, "out of memory"), -ENOMEM)
+#define fail_no_memory() (vrt_no_memory(), -ENOMEM)
 
 /* describe.c: fill in a model from its file, and check all that can be without shapes. */
 int model_describe(struct model *model);

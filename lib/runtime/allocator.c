@@ -226,6 +226,7 @@ static bool release_all_idle(int device, struct vrt_point *worth)
 		if (!worth->timeline && !vrt_visit_holds(&until, NULL, NULL))
 			*worth = until;
 	}
+	vrt_space_trim();
 	return worth->timeline;
 }
 
@@ -287,25 +288,29 @@ static int take(struct vrt_context *context, struct vrt_pool *pool, size_t size,
 	return 0;
 }
 
-static int out_of_memory(struct vrt_context *context, size_t size)
-{
-	struct vaccel_usage usage = { .flags = VACCEL_USAGE_DEVICE };
-	uint64_t total = context->limits.memory;
-
-	vrt_backend->request(context->link, VACCEL_IOCTL_USAGE, &usage);
-	return vrt_fail(-ENOMEM,
-			"out of memory on %s: %zu bytes wanted, %" PRIu64 " of %" PRIu64
-			" are free",
-			vrt_backend->describe(context->device), size,
-			total - min(total, (uint64_t)usage.memory), total);
-}
-
 static size_t block_size(size_t size, unsigned int flags)
 {
 	if (!vrt_spaced_allocations)
 		return roundup(size, VRT_GRANULE);
 	return roundup(size + VRT_GRANULE,
 		       flags & VACCEL_MEMORY_HOST ? getpagesize() : VRT_GRANULE);
+}
+
+/* Say whether the device or the host had no room for @size bytes. */
+static int out_of_memory(struct vrt_context *context, size_t size)
+{
+	struct vaccel_usage usage = { .flags = VACCEL_USAGE_DEVICE };
+	const char *device = vrt_backend->describe(context->device);
+	uint64_t total = context->limits.memory, available;
+
+	vrt_backend->request(context->link, VACCEL_IOCTL_USAGE, &usage);
+	available = total - min(total, (uint64_t)usage.memory);
+	if (size <= available && roundup(block_size(size, 0), VRT_SEGMENT_ALIGN) <= available)
+		return vrt_wrap(vrt_no_memory(), "cannot allocate %zu bytes on %s", size, device);
+	return vrt_fail(-ENOMEM,
+			"out of memory on %s: %zu bytes wanted, %" PRIu64 " of %" PRIu64
+			" are free",
+			device, size, available, total);
 }
 
 static int try_allocate(struct vrt_context *context, struct vrt_stream *stream, size_t size,

@@ -141,6 +141,9 @@ static int start_thread(struct vrt_stream *stream)
 	if (stream->callbacks.has_thread)
 		return 0;
 	err = vrt_thread_start(&thread, "vaccel-callback", callback_thread, stream);
+	/* pthread_create() gives EAGAIN for any shortage, and leaves the cause in errno. */
+	if (err && errno == ENOMEM)
+		return vrt_wrap(vrt_no_memory(), "cannot start a thread for callbacks");
 	if (err)
 		return vrt_fail(-ENOMEM, "cannot start a thread for callbacks: %s", strerror(-err));
 	pthread_detach(thread);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "observer.h"
+#include "segment.h"
 #include "sleep.h"
 #include "stream.h"
 
@@ -34,6 +35,8 @@ static int connect_context(struct vrt_context *context)
 	void *doorbell = NULL;
 	int err;
 
+	if (LIST_EMPTY(&vrt_contexts))
+		vrt_space_limit_malloc();
 	err = vrt_backend->open(context->device, &link);
 	if (err)
 		return vrt_refused(context, err, "open a context");

@@ -82,11 +82,6 @@ static inline int vrt_check_flags(unsigned int flags, unsigned int known)
 	return flags & ~known ? vrt_fail(-EINVAL, "unknown flags %#x", flags & ~known) : 0;
 }
 
-static inline int vrt_no_memory(void)
-{
-	return vrt_fail(-ENOMEM, "out of host memory");
-}
-
 /* References and handles, under the lock. Each structure starts with its vrt_object. */
 
 static inline void *vrt_get(void *object)

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "error.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <vaccel/base.h>
 
 #define ERROR_SIZE 1024
@@ -41,6 +43,25 @@ int vrt_wrap(int err, const char *format, ...)
 	set_error(format, args, last_error);
 	va_end(args);
 	return err;
+}
+
+uint64_t vrt_address_limit(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_AS, &limit) ? VRT_NO_LIMIT : limit.rlim_cur;
+}
+
+int vrt_no_memory(void)
+{
+	uint64_t limit = vrt_address_limit();
+
+	if (limit == VRT_NO_LIMIT)
+		return vrt_fail(-ENOMEM, "out of host memory");
+	return vrt_fail(-ENOMEM,
+			"out of address space: the process is limited to %" PRIu64
+			" MiB (ulimit -v)",
+			limit >> 20);
 }
 
 const char *vaccel_last_error(void)

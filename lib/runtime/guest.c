@@ -9,7 +9,9 @@ int vrt_refused(const struct vrt_context *context, int err, const char *action)
 {
 	const char *cause = strerror(-err);
 
-	if (err == -ENODEV)
+	if (err == -ENOMEM && vrt_no_memory())
+		cause = vaccel_last_error();
+	else if (err == -ENODEV)
 		cause = "the device is gone";
 	else if (err == -ENOSPC)
 		cause = "the context is at the device's limit";

@@ -77,6 +77,14 @@ int vrt_space_place(struct vrt_segment *segment, size_t skew);
 int vrt_space_insert(struct vrt_segment *segment);
 void vrt_space_remove(struct vrt_segment *segment);
 
+/* Under a limit on address space, give the addresses of freed segments back to the process. */
+void vrt_space_trim(void);
+/*
+ * Under such a limit, have threads share malloc's arenas. Otherwise each engine and each thread for
+ * callbacks would reserve 64 MiB the first time that it frees something.
+ */
+void vrt_space_limit_malloc(void);
+
 struct vrt_segment *vrt_segment_find(uint64_t addr);
 
 /* Whether a range is the program's own memory, which the device cannot reach. */

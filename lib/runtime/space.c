@@ -1,112 +1,175 @@
 // SPDX-License-Identifier: MIT
 /*
  * Addresses come from PROT_NONE reservations, so they collide with nothing in the
- * process, and dereferencing device memory crashes, as with a card. They are handed
- * out in a circle: a freed one stays unused for as long as can be.
+ * process, and dereferencing device memory crashes, as with a card. They are reserved
+ * as they are needed, in slots of VRT_SEGMENT_ALIGN bytes, and a table of two levels
+ * leads from an address to the segment in its slot.
+ *
+ * Freed addresses stay reserved for a while, in quarantine, so that using one gives an
+ * error and does not reach a newer allocation.
  *
  * Registered memory keeps the host's address, and is found in a tree.
  */
+#include <malloc.h>
 #include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 
 #include "segment.h"
 
-/* Small enough for valgrind, which refuses larger mappings. */
-#define ARENA_SLOTS (((size_t)16 << 30) / VRT_SEGMENT_ALIGN)
-#define MAX_ARENAS 256
+#define SLOT_SIZE VRT_SEGMENT_ALIGN
+#define LEAF_SLOTS ((size_t)1 << 14)
+#define LEAVES ((VACCEL_ADDR_MASK + 1) / SLOT_SIZE / LEAF_SLOTS)
+#define MIN_RESERVATION (16 * SLOT_SIZE)
 #define RESERVE_FLAGS (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+#define MAX_QUARANTINE ((uint64_t)16 << 30)
+/* Of a limit on address space, the quarantine and malloc's arenas may each take one in this many. */
+#define LIMIT_SHARE 16
+/* What glibc reserves for the heap of a thread, and how many of those it makes for each CPU. */
+#define MALLOC_ARENA_SIZE ((uint64_t)64 << 20)
+#define MALLOC_ARENAS_PER_CPU 8
 
-struct arena {
-	uint64_t base;
-	size_t count;
-	size_t next;
-	struct vrt_segment **slots;
+/* Whole slots. */
+struct range {
+	uint64_t addr;
+	uint64_t size;
 };
 
-static struct arena arenas[MAX_ARENAS];
-static size_t arena_count;
+struct quarantined {
+	STAILQ_ENTRY(quarantined) node;
+	struct range range;
+};
+
+/* Stands in the slots that are reserved and have no segment. It contains no address. */
+static struct vrt_segment vacant;
+static struct vrt_segment **leaves[LEAVES];
+/* What is left of the last reservation. */
+static struct range spare;
+/* The oldest first. */
+static STAILQ_HEAD(, quarantined) quarantine = STAILQ_HEAD_INITIALIZER(quarantine);
+static uint64_t quarantine_size;
 static void *registered;
 
-static struct vrt_segment **slot_of(uint64_t addr)
+/* What is in the slot of @addr; NULL if the address is not the runtime's. */
+static struct vrt_segment *occupant(uint64_t addr)
 {
-	for (size_t i = 0; i < arena_count; i++) {
-		size_t slot = (addr - arenas[i].base) / VRT_SEGMENT_ALIGN;
+	size_t slot = addr / SLOT_SIZE;
+	struct vrt_segment **leaf = slot / LEAF_SLOTS < LEAVES ? leaves[slot / LEAF_SLOTS] : NULL;
 
-		if (slot < arenas[i].count)
-			return &arenas[i].slots[slot];
+	return leaf ? leaf[slot % LEAF_SLOTS] : NULL;
+}
+
+static void fill_slots(struct range range, struct vrt_segment *segment)
+{
+	for (size_t slot = range.addr / SLOT_SIZE; range.size; range.size -= SLOT_SIZE, slot++)
+		leaves[slot / LEAF_SLOTS][slot % LEAF_SLOTS] = segment;
+}
+
+static bool add_leaves(struct range range)
+{
+	size_t last = (range.addr + range.size - 1) / SLOT_SIZE / LEAF_SLOTS;
+
+	for (size_t i = range.addr / SLOT_SIZE / LEAF_SLOTS; i <= last; i++) {
+		if (!leaves[i])
+			leaves[i] = calloc(LEAF_SLOTS, sizeof(struct vrt_segment *));
+		if (!leaves[i])
+			return false;
 	}
-	return NULL;
+	return true;
 }
 
-static int add_arena(size_t count)
+static void unreserve(struct range range)
 {
-	struct vrt_segment **slots;
-	void *base = MAP_FAILED;
+	fill_slots(range, NULL);
+	munmap((void *)range.addr, range.size);
+}
 
-	if (arena_count < MAX_ARENAS)
-		base = mmap(NULL, (count + 1) * VRT_SEGMENT_ALIGN, PROT_NONE, RESERVE_FLAGS, -1, 0);
-	if (base == MAP_FAILED)
-		return vrt_fail(-ENOMEM, "cannot reserve %zu MiB of addresses",
-				count * (VRT_SEGMENT_ALIGN >> 20));
-	slots = calloc(count, sizeof(struct vrt_segment *));
-	if (!slots) {
-		munmap(base, (count + 1) * VRT_SEGMENT_ALIGN);
-		return vrt_no_memory();
+static void shrink_quarantine(uint64_t size)
+{
+	while (quarantine_size > size) {
+		struct quarantined *oldest = STAILQ_FIRST(&quarantine);
+
+		STAILQ_REMOVE_HEAD(&quarantine, node);
+		quarantine_size -= oldest->range.size;
+		unreserve(oldest->range);
+		free(oldest);
 	}
-	arenas[arena_count++] = (struct arena){
-		.base = roundup((uintptr_t)base, VRT_SEGMENT_ALIGN),
-		.count = count,
-		.slots = slots,
-	};
-	return 0;
 }
 
-/* The address of @needed free slots in a row, from slot @from on; or 0. */
-static uint64_t find_run(struct arena *arena, size_t from, size_t needed)
+static void put_in_quarantine(struct range range)
 {
-	size_t run = 0;
+	uint64_t most = min(max(MAX_QUARANTINE, range.size), vrt_address_limit() / LIMIT_SHARE);
+	struct quarantined *entry = range.size <= most ? malloc(sizeof(*entry)) : NULL;
 
-	for (size_t i = from; i < arena->count; i++) {
-		run = arena->slots[i] ? 0 : run + 1;
-		if (run == needed) {
-			arena->next = i + 1;
-			return arena->base + (i + 1 - needed) * VRT_SEGMENT_ALIGN;
-		}
+	if (!entry) {
+		unreserve(range);
+		return;
 	}
-	return 0;
+	shrink_quarantine(most - range.size);
+	fill_slots(range, &vacant);
+	entry->range = range;
+	STAILQ_INSERT_TAIL(&quarantine, entry, node);
+	quarantine_size += range.size;
 }
 
-static size_t slots_spanned(uint64_t addr, uint64_t size)
+/* Make @spare a new reservation of @size bytes. */
+static bool reserve(uint64_t size)
 {
-	return DIV_ROUND_UP(addr % VRT_SEGMENT_ALIGN + size, VRT_SEGMENT_ALIGN);
+	char *mapping = mmap(NULL, size + SLOT_SIZE, PROT_NONE, RESERVE_FLAGS, -1, 0);
+	size_t before = -(uintptr_t)mapping % SLOT_SIZE;
+	struct range range = { (uintptr_t)mapping + before, size };
+
+	if (mapping == MAP_FAILED)
+		return false;
+	if (!add_leaves(range)) {
+		munmap(mapping, size + SLOT_SIZE);
+		return false;
+	}
+	if (before)
+		munmap(mapping, before);
+	munmap(mapping + before + size, SLOT_SIZE - before);
+	fill_slots(range, &vacant);
+	if (spare.size)
+		put_in_quarantine(spare);
+	spare = range;
+	return true;
 }
 
-static void fill_slots(const struct vrt_segment *segment, struct vrt_segment *value)
+static struct range slots_of(const struct vrt_segment *segment)
 {
-	struct vrt_segment **slots = slot_of(segment->addr);
+	size_t skew = segment->addr % SLOT_SIZE;
 
-	for (size_t i = 0; i < slots_spanned(segment->addr, segment->size); i++)
-		slots[i] = value;
+	return (struct range){ segment->addr - skew, roundup(skew + segment->size, SLOT_SIZE) };
 }
 
 int vrt_space_place(struct vrt_segment *segment, size_t skew)
 {
-	size_t needed = slots_spanned(skew, segment->size);
-	uint64_t addr = 0;
+	uint64_t size = roundup(skew + segment->size, SLOT_SIZE);
 
-	for (size_t i = 0; !addr; i++) {
-		int err = i == arena_count ? add_arena(max(needed, ARENA_SLOTS)) : 0;
-
-		if (err)
-			return err;
-		addr = find_run(&arenas[i], arenas[i].next, needed);
-		if (!addr)
-			addr = find_run(&arenas[i], 0, needed);
-	}
-	segment->addr = addr + skew;
-	fill_slots(segment, segment);
+	/* The last slot of a reservation stays vacant, to catch what runs past the end. */
+	if (size >= spare.size && !reserve(max(size + SLOT_SIZE, MIN_RESERVATION)) &&
+	    !reserve(size + SLOT_SIZE))
+		return vrt_no_memory();
+	segment->addr = spare.addr + skew;
+	spare.addr += size;
+	spare.size -= size;
+	fill_slots(slots_of(segment), segment);
 	return 0;
+}
+
+void vrt_space_trim(void)
+{
+	if (vrt_address_limit() != VRT_NO_LIMIT)
+		shrink_quarantine(0);
+}
+
+void vrt_space_limit_malloc(void)
+{
+	uint64_t arenas = 1 + vrt_address_limit() / LIMIT_SHARE / MALLOC_ARENA_SIZE;
+
+	if (arenas < (uint64_t)MALLOC_ARENAS_PER_CPU * get_nprocs() && !getenv("MALLOC_ARENA_MAX"))
+		mallopt(M_ARENA_MAX, (int)arenas);
 }
 
 /* Ranges that overlap are equal. */
@@ -121,7 +184,7 @@ int vrt_space_insert(struct vrt_segment *segment)
 {
 	struct vrt_segment **found;
 
-	if (slot_of(segment->addr) || slot_of(segment->addr + segment->size - 1))
+	if (occupant(segment->addr) || occupant(segment->addr + segment->size - 1))
 		return vrt_fail(-EEXIST, "%p is the runtime's own memory", (void *)segment->addr);
 	found = tsearch(segment, &registered, compare_ranges);
 	if (!found)
@@ -134,16 +197,17 @@ int vrt_space_insert(struct vrt_segment *segment)
 
 void vrt_space_remove(struct vrt_segment *segment)
 {
+	struct range range = slots_of(segment);
+
 	if (segment->origin == VRT_REGISTERED) {
 		tdelete(segment, &registered, compare_ranges);
 		return;
 	}
-	fill_slots(segment, NULL);
 	/* One call drops the host's mapping and keeps the addresses ours. */
 	if (segment->flags & VACCEL_MEMORY_HOST)
-		(void)mmap((void *)(segment->addr - segment->addr % VRT_SEGMENT_ALIGN),
-			   slots_spanned(segment->addr, segment->size) * VRT_SEGMENT_ALIGN,
-			   PROT_NONE, RESERVE_FLAGS | MAP_FIXED, -1, 0);
+		(void)mmap((void *)range.addr, range.size, PROT_NONE, RESERVE_FLAGS | MAP_FIXED, -1,
+			   0);
+	put_in_quarantine(range);
 }
 
 static struct vrt_segment *find_registered(uint64_t addr)
@@ -156,11 +220,11 @@ static struct vrt_segment *find_registered(uint64_t addr)
 
 struct vrt_segment *vrt_segment_find(uint64_t addr)
 {
-	struct vrt_segment **slot = slot_of(addr);
+	struct vrt_segment *segment = occupant(addr);
 
-	if (!slot)
+	if (!segment)
 		return find_registered(addr);
-	return *slot && addr - (*slot)->addr < (*slot)->size ? *slot : NULL;
+	return addr - segment->addr < segment->size ? segment : NULL;
 }
 
 bool vrt_is_pageable(const void *ptr, size_t size)
@@ -168,7 +232,7 @@ bool vrt_is_pageable(const void *ptr, size_t size)
 	uint64_t addr = (uintptr_t)ptr;
 	const struct vrt_segment *segment;
 
-	if (slot_of(addr))
+	if (occupant(addr))
 		return false;
 	segment = find_registered(addr);
 	return !segment || size > segment->addr + segment->size - addr;

@@ -190,9 +190,8 @@ int vrt_observe(const struct vrt_point *point)
 int vrt_query(struct vrt_point point)
 {
 	VRT_NOTIFY(need, &point, true);
-	if (!vrt_point_over(&point))
-		return vrt_fail(-EAGAIN, "the work is not done yet");
-	return vrt_observe(&point);
+	/* "Not yet" is an answer and no failure, so it leaves the last error's text alone. */
+	return vrt_point_over(&point) ? vrt_observe(&point) : -EAGAIN;
 }
 
 int vrt_synchronize(struct vrt_point point, int64_t timeout_ns)

@@ -12,6 +12,10 @@ VM_USER_PARAMETERS += devices=2 memory_mb=256
 # tests/packaging runs the manual's example, against an installation.
 PYTEST_NEEDS += $(call program,examples/streams,Documentation/examples/streams.c)
 
+# test_address_space.py runs these under a limit.
+PYTEST_NEEDS += $(call program,tests/runtime/small_program,tests/runtime/small_program.c) \
+	$(BUILD)/tests/frontends/acl/acl $(BUILD)/tests/frontends/qaic/qaic
+
 .PHONY: test-asan test-tsan
 SLOW_TESTS += test-asan test-tsan
 

@@ -221,4 +221,17 @@ TEST_F(uring, wait_can_be_cancelled)
 	EXPECT_EQ(-ECANCELED, cqe.res);
 }
 
+TEST(not_yet_leaves_the_last_error_alone)
+{
+	vaccel_stream_t stream = new_stream();
+	vaccel_gate_t gate = hold(stream);
+	vaccel_event_t event = record(stream);
+
+	GIVES(-ENODEV, vaccel_device_reset(99));
+	GIVES(-EAGAIN, vaccel_event_query(event));
+	GIVES(-EAGAIN, vaccel_stream_query(stream));
+	ERROR_SAYS("there is no device 99");
+	OK(vaccel_gate_release(gate));
+}
+
 TEST_HARNESS_MAIN

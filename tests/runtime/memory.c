@@ -204,4 +204,18 @@ TEST(pinned_memory_is_not_locked_memory)
 	EXPECT_EQ(5, memory[11 * MIB]);
 }
 
+TEST(a_freed_address_is_not_soon_given_out_again)
+{
+	void *first = device_memory(40 * MIB);
+	uint32_t word;
+
+	OK(vaccel_free(first));
+	for (int i = 0; i < 100; i++) {
+		void *later = device_memory(40 * MIB);
+
+		GIVES(-EFAULT, vaccel_copy(&word, first, sizeof(word)));
+		OK(vaccel_free(later));
+	}
+}
+
 TEST_HARNESS_MAIN

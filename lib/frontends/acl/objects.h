@@ -12,6 +12,7 @@
 
 #define GENERATION_SHIFT 24
 #define SLOTS (1U << GENERATION_SHIFT)
+#define CHUNK_SLOTS 4096U
 #define KIND_SHIFT 56
 
 enum acl_kind {
@@ -31,8 +32,17 @@ struct slot {
 	};
 };
 
-/* Only the pages that have been used take memory. */
-extern struct slot acl_slots[SLOTS] __attribute__((visibility("hidden")));
+/* A chunk of slots is allocated when its first slot is needed, and is never freed. */
+extern struct slot *_Atomic acl_chunks[SLOTS / CHUNK_SLOTS] __attribute__((visibility("hidden")));
+
+/* NULL if the slot's chunk does not exist yet. */
+static inline struct slot *acl_slot(uint32_t index)
+{
+	struct slot *chunk = atomic_load_explicit(&acl_chunks[index / CHUNK_SLOTS],
+						  memory_order_acquire);
+
+	return chunk ? &chunk[index % CHUNK_SLOTS] : NULL;
+}
 
 void acl_explain_stale(enum acl_kind kind, const void *name) __attribute__((cold));
 
@@ -40,9 +50,9 @@ void acl_explain_stale(enum acl_kind kind, const void *name) __attribute__((cold
 static inline void *acl_object(enum acl_kind kind, const void *name)
 {
 	uint64_t number = (uintptr_t)name;
-	struct slot *slot = &acl_slots[number % SLOTS];
+	struct slot *slot = acl_slot(number % SLOTS);
 
-	if (number >> KIND_SHIFT == kind &&
+	if (number >> KIND_SHIFT == kind && slot &&
 	    atomic_load_explicit(&slot->name, memory_order_acquire) == number)
 		return slot->object;
 	acl_explain_stale(kind, name);

@@ -19,7 +19,7 @@
 
 static int fail_errno(void)
 {
-	return vrt_fail(-errno, "%s", strerror(errno));
+	return errno == ENOMEM ? vrt_no_memory() : vrt_fail(-errno, "%s", strerror(errno));
 }
 
 /* Without O_NONBLOCK, a named pipe would hang us. */
@@ -63,7 +63,7 @@ int onnx_open(struct onnx *onnx, const char *path)
 {
 	onnx->path = arena_printf(&onnx->arena, "%s", path);
 	onnx->file.fd = open_to_read(path);
-	return onnx->path ? load(onnx) : vrt_fail(-ENOMEM, "out of memory");
+	return onnx->path ? load(onnx) : vrt_no_memory();
 }
 
 int onnx_open_memory(struct onnx *onnx, const void *data, size_t size)
@@ -146,7 +146,7 @@ static int add_external_file(struct onnx *onnx, const char *location)
 		return err;
 	file = arena_alloc(&onnx->arena, 1, sizeof(*file));
 	if (!file)
-		return vrt_fail(-ENOMEM, "out of memory");
+		return vrt_no_memory();
 	file->name = location;
 	file->path = arena_printf(&onnx->arena, "%s", path);
 	file->fd = open_to_read(path);
@@ -160,7 +160,7 @@ static int add_external_file(struct onnx *onnx, const char *location)
 		file->fd = -1;
 	}
 	if (!file->path || names_put(&onnx->external, &onnx->arena, location, file))
-		return vrt_fail(-ENOMEM, "out of memory");
+		return vrt_no_memory();
 	return 0;
 }
 

@@ -169,7 +169,7 @@ int onnx_parse(struct onnx *onnx, const uint8_t *data, size_t size)
 		return vrt_fail(-ENOSPC, "its graph takes more than %lu bytes", ARENA_LIMIT);
 	skim = (struct skim){ data, data, malloc(skim.used + 1), 0 };
 	if (!skim.out)
-		return vrt_fail(-ENOMEM, "out of memory");
+		return vrt_no_memory();
 	err = skim_message(&skim, data + size, &onnx__model_proto__descriptor, 0);
 	if (!err)
 		onnx->proto = onnx__model_proto__unpack(&allocator, skim.used, skim.out);

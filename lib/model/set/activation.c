@@ -170,13 +170,10 @@ static int retry(struct set *set, struct activation *activation, struct inferenc
 		 int err)
 {
 	for (unsigned int left = activation->load + 1; err && left && activation->stream; left--) {
-		char why[1024];
-		int status;
+		int status = vaccel_stream_query(activation->stream);
 
-		snprintf(why, sizeof(why), "%s", vaccel_last_error());
-		status = vaccel_stream_query(activation->stream);
 		if (!status || status == -EAGAIN)
-			return vrt_fail(err, "%s", why);
+			return err;
 		reap(set, activation);
 		if (!activation->load)
 			stop(set, activation);
