@@ -62,7 +62,7 @@ static char *advise_order(const struct vck_finding *finding)
 	const enum vck_kind kind = finding->kind;
 	const struct vck_party *first = finding->parties;
 	const struct vck_party *second = &finding->parties[kind == VCK_REUSED_IN_USE ? 2 : 1];
-	const struct calls *call = &calls[vck_site_place(first->site)->dialect];
+	const struct calls *call = &calls[vck_locate(first->site)->dialect];
 	const char *host_wait = call->host_wait;
 
 	if (call != &calls[VCK_QAIC] && first->what && !strcmp(first->what, "inference"))

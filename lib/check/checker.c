@@ -161,6 +161,7 @@ __attribute__((constructor)) static void start_checker(void)
 	if (!enabled)
 		return;
 	vck_report_start();
+	vck_python_start();
 	vrt_spaced_allocations = true;
 	vrt_observer_add(&checker);
 }
@@ -214,7 +215,7 @@ vaccel_site_t vaccel_check_site(void)
 	if (!enabled)
 		return 0;
 	vrt_lock();
-	site = vck_site_here();
+	site = vck_site_for_gradient();
 	vrt_unlock();
 	return (uintptr_t)site;
 }

@@ -13,13 +13,16 @@
 #include "runtime/core.h"
 #include "support.h"
 
+static bool prints_stacks;
 static void *causes;
 static unsigned int errors;
 
 void vck_report_start(void)
 {
 	const char *suppressions = vck_setting("VACCEL_CHECK_SUPPRESS");
+	const char *stacks = vck_setting("VACCEL_CHECK_STACKS");
 
+	prints_stacks = stacks && strcmp(stacks, "0") != 0;
 	vck_find_logs();
 	if (suppressions && vaccel_check_suppress(suppressions))
 		vck_fatal("%s", vaccel_last_error());
@@ -39,15 +42,36 @@ static size_t party_count(const struct vck_finding *finding)
 	return count;
 }
 
-/* Findings of one kind between the same two lines have one cause, in either order. */
+/* The user's line, if that is not the one reported. */
+static const struct vck_place *caller_of(const struct vck_location *location)
+{
+	return location->user != location->place ? location->user : NULL;
+}
+
+/* The lines that a report gives for a location, as one text. */
+static char *lines_of(const struct vck_location *location)
+{
+	const struct vck_place *caller = caller_of(location);
+	char *forward = location->forward ? lines_of(location->forward) : NULL;
+	char *lines = vck_format("%s%s%s%s%s", location->place->text, caller ? " from " : "",
+				 caller ? caller->text : "", forward ? " for " : "", forward ?: "");
+
+	free(forward);
+	return lines;
+}
+
+/* Findings of one kind between the same lines have one cause, in either order. */
 static char *cause_of(const struct vck_finding *finding)
 {
-	const char *a = vck_site_place(finding->parties[0].site)->text;
-	const char *b = vck_site_place(finding->parties[party_count(finding) - 1].site)->text;
+	char *a = lines_of(vck_locate(finding->parties[0].site));
+	char *b = lines_of(vck_locate(finding->parties[party_count(finding) - 1].site));
 	bool in_order = strcmp(a, b) < 0;
+	char *cause = vck_format("%s %s %s", vck_kind_name(finding->kind), in_order ? a : b,
+				 in_order ? b : a);
 
-	return vck_format("%s %s %s", vck_kind_name(finding->kind), in_order ? a : b,
-			  in_order ? b : a);
+	free(a);
+	free(b);
+	return cause;
 }
 
 static int compare_causes(const void *a, const void *b)
@@ -71,14 +95,27 @@ static json_int_t offset_in(const struct vck_memory *memory, uint64_t addr)
 	return (json_int_t)(addr - memory->addr);
 }
 
-static void print_site(FILE *out, const char *preposition, struct vck_site *site)
+static void print_place(FILE *out, const char *preposition, const struct vck_place *place)
 {
-	const struct vck_place *place = vck_site_place(site);
-
 	fprintf(out, "      %s %s", preposition, place->text);
 	if (place->function)
 		fprintf(out, " in %s", place->function);
 	fputc('\n', out);
+}
+
+static void print_location(FILE *out, const char *preposition, const struct vck_location *location)
+{
+	print_place(out, preposition, location->place);
+	if (caller_of(location))
+		print_place(out, "called from", caller_of(location));
+	for (size_t i = 0; prints_stacks && i < location->depth; i++) {
+		char number[32];
+
+		snprintf(number, sizeof(number), "  #%zu", i);
+		print_place(out, number, location->stack[i]);
+	}
+	if (location->forward)
+		print_location(out, "for the gradient of", location->forward);
 }
 
 static char *as_text(const struct vck_finding *finding, const char *advice)
@@ -105,26 +142,51 @@ static char *as_text(const struct vck_finding *finding, const char *advice)
 		if (party->what)
 			fprintf(out, " by %s", party->what);
 		fprintf(out, " on %s\n", party->stream ?: "the host");
-		print_site(out, strcmp(party->action, VCK_EARLIER_WRITE) ? "at" : "before",
-			   party->site);
+		print_location(out, strcmp(party->action, VCK_EARLIER_WRITE) ? "at" : "before",
+			       vck_locate(party->site));
 	}
 	if (memory->site) {
 		fprintf(out, "  in %" PRIu64 " bytes of %s memory, allocated\n", memory->size,
 			memory->kind);
-		print_site(out, "at", memory->site);
+		print_location(out, "at", vck_locate(memory->site));
 	}
 	fprintf(out, "  fix: %s\n", advice);
 	fclose(out);
 	return text;
 }
 
-static json_t *with_site(json_t *object, struct vck_site *site)
+static json_t *with_place(json_t *object, const struct vck_place *place)
 {
-	const struct vck_place *place = site ? vck_site_place(site) : &(struct vck_place){ 0 };
-
 	json_object_set_new(object, "file", vck_json_text(place->file));
 	json_object_set_new(object, "line", json_integer(place->line));
 	json_object_set_new(object, "function", vck_json_text(place->function));
+	return object;
+}
+
+static json_t *with_location(json_t *object, const struct vck_location *location)
+{
+	json_t *stack = json_array();
+
+	with_place(object, location->place);
+	json_object_set_new(object, "user",
+			    location->user ? with_place(json_object(), location->user) :
+					     json_null());
+	for (size_t i = 0; i < location->depth; i++)
+		json_array_append_new(stack, with_place(json_object(), location->stack[i]));
+	json_object_set_new(object, "stack", stack);
+	return object;
+}
+
+static json_t *with_site(json_t *object, struct vck_site *site)
+{
+	static const struct vck_place no_place;
+	static const struct vck_location nowhere = { .place = &no_place };
+	const struct vck_location *location = site ? vck_locate(site) : &nowhere;
+
+	with_location(object, location);
+	json_object_set_new(object, "forward",
+			    location->forward ? with_location(json_object(), location->forward) :
+						json_null());
 	return object;
 }
 

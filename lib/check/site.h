@@ -1,5 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Where in the user's program a call was made. Sites and places last for ever. */
+/*
+ * Where in the program a call was made.
+ *
+ * A site is a thread's whole stack: its Python frames if it has any, else its native ones. Every
+ * command takes one, so equal stacks share a site and taking it costs a few instructions a frame.
+ * Source lines, and whose code each is, are worked out only for a report. Sites, frames and places
+ * last for ever, and stay right after their code is freed or unloaded.
+ */
 #ifndef VCK_SITE_H
 #define VCK_SITE_H
 
@@ -17,47 +24,66 @@ enum vck_dialect {
 	VCK_PADDLE,
 };
 
+enum vck_owner {
+	VCK_USER,
+	/* An installed package. */
+	VCK_LIBRARY,
+	/* vaccel, a framework that it serves, NumPy, or a language's standard library. */
+	VCK_PLATFORM,
+};
+
 /**
- * struct vck_place - a line of the user's source; the texts are interned
- * @file: with no debug information, the program or library.
+ * struct vck_place - a line of source; the texts are interned
+ * @file: with no debug information, the program or shared object.
  * @function: or NULL.
  * @text: "FILE:LINE", or with no line, "FILE+OFFSET".
  * @line: or 0.
- * @dialect: the front end that the call came through.
+ * @owner: whose code it is.
+ * @dialect: the front end that it belongs to, or VCK_C.
  */
 struct vck_place {
 	const char *file;
 	const char *function;
 	const char *text;
 	int line;
+	enum vck_owner owner;
 	enum vck_dialect dialect;
 };
 
-#define VCK_MAX_FRAMES 32
-
-/* Taking one is cheap, and its place is worked out only for a report. */
-struct vck_site {
-	struct vck_place place;
-	bool is_users;
+/**
+ * struct vck_location - a site, as a report shows it
+ * @place: the innermost line that is not the platform's, if there is one.
+ * @user: the innermost line of the user's own, or NULL.
+ * @dialect: the front end that the call came through.
+ * @forward: for work of a backward pass, the forward call; else NULL.
+ * @depth: of the stack.
+ * @stack: every line, innermost first.
+ */
+struct vck_location {
+	const struct vck_place *place;
+	const struct vck_place *user;
+	enum vck_dialect dialect;
+	const struct vck_location *forward;
 	size_t depth;
-	void *frames[];
+	const struct vck_place **stack;
 };
+
+struct vck_site;
 
 /* See vaccel_check_set_forward_site(). */
 extern __thread struct vck_site *vck_forward_site;
 
+/* Look for a Python interpreter, when the checker is turned on. */
+void vck_python_start(void);
+
 struct vck_site *vck_site_here(void);
-const struct vck_place *vck_site_place(struct vck_site *site);
 
-/* For the two files that read stacks. */
+/* The site that the gradient of this thread's present work should name as its forward call. */
+struct vck_site *vck_site_for_gradient(void);
 
-/* The site with these frames, and whether it is new. */
-struct vck_site *vck_site_intern(void *const *frames, size_t depth, bool *is_new);
+/* Whether the call came through ACL. Unlike vck_locate(), this reads no file. */
+bool vck_site_is_acl(const struct vck_site *site);
 
-/* The front end among this thread's native frames, or VCK_C. */
-enum vck_dialect vck_native_dialect(void);
-
-/* NULL unless this thread is running Python code, of a version that can be read. */
-struct vck_site *vck_python_site(void);
+const struct vck_location *vck_locate(struct vck_site *site);
 
 #endif

@@ -1,24 +1,28 @@
 // SPDX-License-Identifier: MIT
 /*
- * The calling thread's Python line.
+ * The calling thread's Python stack.
  *
  * Frameworks let go of the GIL before they call the runtime, and taking it back
  * under their locks could deadlock. But a thread's own frames stand still while it
  * is in C, so they are read in place, with only those calls of the interpreter that
  * read and allocate nothing. CPython has no public call for that walk, hence the
  * table of offsets.
+ *
+ * A stack is recognised by the addresses of its instructions. Those lie in code objects, whose
+ * memory is reused once they are freed, as a notebook's cells are. So the code type's destructor
+ * is wrapped, and what is known by address is dropped when code that was on a stack goes.
  */
 #include <dlfcn.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
+#include "frame.h"
 #include "runtime/core.h"
-#include "site.h"
 #include "support.h"
+#include "table.h"
 
+#define MAX_FRAMES 1024
 #define NO_FIELD (-1)
+#define TYPE_DEALLOC 48
 #define CODE_FILENAME 112
 #define CODE_NAME 120
 #define FRAME_INSTRUCTION 56
@@ -48,10 +52,54 @@ static struct {
 	int (*line_of)(void *code, int offset);
 	ssize_t (*length)(void *text);
 	uint32_t (*character)(void *text, ssize_t index);
+	char *code_type;
+	void (*free_code)(void *code);
 } python;
 
+/* The keys of both include the generation. */
+static struct vck_table known_stacks, known_frames;
+
+/* These two are shared with whichever thread frees code, which does not hold the lock. */
+static _Atomic uint64_t generation = 1;
+static _Atomic bool was_on_a_stack[1 << 16];
+
+static _Atomic bool *mark_of(const void *code)
+{
+	return &was_on_a_stack[vck_mix(0, (uintptr_t)code) % ARRAY_SIZE(was_on_a_stack)];
+}
+
+static void free_code(void *code)
+{
+	if (*mark_of(code))
+		generation++;
+	python.free_code(code);
+}
+
+static bool attach(void)
+{
+	void (**destructor)(void *code) = (void *)(python.code_type + TYPE_DEALLOC);
+
+	if (!python.is_initialized())
+		return false;
+	if (!python.free_code) {
+		python.free_code = *destructor;
+		__atomic_store_n(destructor, free_code, __ATOMIC_RELEASE);
+		vck_ask_for_installed_paths();
+	}
+	return true;
+}
+
+/* The interpreter will hold pointers to this library's functions. */
+static void stay_loaded(void)
+{
+	Dl_info library;
+
+	if (dladdr(&python, &library))
+		dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 /* If there is an interpreter, it is what loads this library. */
-__attribute__((constructor)) static void find_python(void)
+void vck_python_start(void)
 {
 	const unsigned long *version = dlsym(RTLD_DEFAULT, "Py_Version");
 	bool has_no_gil = dlsym(RTLD_DEFAULT, "_Py_MergeZeroLocalRefcount");
@@ -61,9 +109,14 @@ __attribute__((constructor)) static void find_python(void)
 	python.line_of = dlsym(RTLD_DEFAULT, "PyCode_Addr2Line");
 	python.length = dlsym(RTLD_DEFAULT, "PyUnicode_GetLength");
 	python.character = dlsym(RTLD_DEFAULT, "PyUnicode_ReadChar");
+	python.code_type = dlsym(RTLD_DEFAULT, "PyCode_Type");
 	for (size_t i = 0; version && !has_no_gil && i < ARRAY_SIZE(layouts); i++)
 		if (layouts[i].version == *version >> 16)
 			python.layout = &layouts[i];
+	if (python.layout) {
+		stay_loaded();
+		attach();
+	}
 }
 
 /* References in frames may carry tags in their low bits. */
@@ -89,53 +142,47 @@ static const char *read_text(void *text)
 	return vck_intern(utf8);
 }
 
-/* Our packages stand side by side, which tells them from a user's folder of the same name. */
-static bool in_our_package(const char *file, const char *package)
+static struct vck_frame *frame_of_line(const char *file, const char *function, int line)
 {
-	bool ours = false;
+	static struct vck_table frames;
+	uint64_t key = vck_mix(vck_mix(vck_mix(0, (uintptr_t)file), (uintptr_t)function), line);
+	struct vck_frame *frame = vck_table_get(&frames, key);
 
-	for (const char *at = file; !ours && (at = strstr(at, package)); at++) {
-		char *sibling = vck_format("%.*s/vaccelrt/__init__.py", (int)(at - file), file);
-
-		ours = !access(sibling, F_OK);
-		free(sibling);
-	}
-	return ours;
+	if (frame)
+		return frame;
+	frame = vck_zalloc(sizeof(*frame));
+	frame->places = vck_zalloc(sizeof(*frame->places));
+	*frame->places = (struct vck_place){ .file = file, .function = function, .line = line };
+	return vck_table_set(&frames, key, frame);
 }
 
-static void describe(struct vck_site *site, char *code, const char *instruction)
+static struct vck_frame *read_frame(uint64_t now, const char *raw)
 {
-	struct vck_place *place = &site->place;
-	const char *file = read_text(field(code, CODE_FILENAME));
-	char *text;
+	char *code = field(raw, python.layout->frame_code);
+	const char *instruction = field(raw, FRAME_INSTRUCTION);
+	uint64_t key = vck_mix(now, (uintptr_t)instruction);
+	struct vck_frame *frame = vck_table_get(&known_frames, key);
 
-	if (in_our_package(file, "/acl/"))
-		place->dialect = VCK_ACL_PYTHON;
-	else if (in_our_package(file, "/qaicrt/"))
-		place->dialect = VCK_QAIC;
-	else if (!in_our_package(file, "/vaccelrt/"))
-		site->is_users = !strstr(file, "/lib/python3") && !strstr(file, "-packages/") &&
-				 strncmp(file, "<frozen ", strlen("<frozen ")) != 0;
-
-	place->file = file;
-	place->function = read_text(field(code, CODE_NAME));
-	place->line = python.line_of(code, instruction - code - python.layout->code_instructions);
-	text = vck_format("%s:%d", file, place->line);
-	place->text = vck_intern(text);
-	free(text);
+	if (frame)
+		return frame;
+	*mark_of(code) = true;
+	frame = frame_of_line(
+		read_text(field(code, CODE_FILENAME)), read_text(field(code, CODE_NAME)),
+		python.line_of(code, instruction - code - python.layout->code_instructions));
+	return vck_cache_set(&known_frames, key, frame);
 }
 
-static struct vck_site *frame_site(const char *frame)
+/* The first frame from @raw outwards that runs Python code, or NULL. */
+static const char *python_frame(const char *raw)
 {
-	char *code = field(frame, python.layout->frame_code);
-	void *key[] = { field(frame, FRAME_INSTRUCTION), code, field(code, CODE_FILENAME),
-			field(code, CODE_NAME) };
-	bool is_new;
-	struct vck_site *site = vck_site_intern(key, ARRAY_SIZE(key), &is_new);
+	while (raw && raw[python.layout->frame_owner] >= OWNER_NOT_PYTHON)
+		raw = field(raw, python.layout->frame_previous);
+	return raw;
+}
 
-	if (is_new)
-		describe(site, code, key[0]);
-	return site;
+static const char *caller_of(const char *raw)
+{
+	return python_frame(field(raw, python.layout->frame_previous));
 }
 
 static enum vck_dialect python_dialect(void)
@@ -145,27 +192,36 @@ static enum vck_dialect python_dialect(void)
 	return native == VCK_C ? VCK_PYTHON : native == VCK_ACL ? VCK_ACL_PYTHON : native;
 }
 
-/* The innermost frame that is the user's; in an installed program, the outermost of all. */
-struct vck_site *vck_python_site(void)
+static noinline struct vck_site *read_stack(uint64_t now, const char *raw)
+{
+	static struct vck_frame *frames[MAX_FRAMES];
+	size_t depth = 0;
+
+	for (; raw && depth < MAX_FRAMES; raw = caller_of(raw))
+		frames[depth++] = read_frame(now, raw);
+	return vck_site_intern(frames, depth, python_dialect);
+}
+
+static const char *innermost_frame(void)
 {
 	const struct layout *layout = python.layout;
-	char *holder = layout && python.is_initialized() ? python.thread_state() : NULL;
-	enum vck_dialect dialect = VCK_C;
-	struct vck_site *site = NULL;
+	char *holder = layout && attach() ? python.thread_state() : NULL;
 
 	if (holder && layout->cframe != NO_FIELD)
 		holder = field(holder, layout->cframe);
-	if (!holder)
+	return holder ? python_frame(field(holder, layout->current_frame)) : NULL;
+}
+
+struct vck_site *vck_python_site(void)
+{
+	const char *const innermost = innermost_frame(), *raw = innermost;
+	const uint64_t now = vck_mix(0, generation);
+	uint64_t key = now;
+
+	if (!innermost)
 		return NULL;
-	for (const char *frame = field(holder, layout->current_frame);
-	     frame && !(site && site->is_users); frame = field(frame, layout->frame_previous)) {
-		if (frame[layout->frame_owner] >= OWNER_NOT_PYTHON)
-			continue;
-		if (site && !dialect && site->place.dialect != VCK_PYTHON)
-			dialect = site->place.dialect;
-		site = frame_site(frame);
-	}
-	if (site && !site->place.dialect)
-		site->place.dialect = dialect ?: python_dialect();
-	return site;
+	for (size_t depth = 0; raw && depth < MAX_FRAMES; depth++, raw = caller_of(raw))
+		key = vck_mix(key, (uintptr_t)field(raw, FRAME_INSTRUCTION));
+	return vck_table_get(&known_stacks, key) ?:
+		       vck_cache_set(&known_stacks, key, read_stack(now, innermost));
 }

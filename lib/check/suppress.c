@@ -127,12 +127,35 @@ static bool matches(const char *pattern, const char *text)
 	return text;
 }
 
+static bool names_place(const char *pattern, const struct vck_place *place)
+{
+	return matches(pattern, place->text) || matches(pattern, place->file) ||
+	       matches(pattern, place->function);
+}
+
+/* Any line from the one that is reported out to the user's; with none of those, the outermost. */
+static bool names_location(const char *pattern, const struct vck_location *location)
+{
+	if (names_place(pattern, location->place))
+		return true;
+	for (size_t i = 0; i < location->depth; i++) {
+		const struct vck_place *place = location->stack[i];
+
+		if ((place->owner != VCK_PLATFORM || i == location->depth - 1) &&
+		    names_place(pattern, place))
+			return true;
+		if (place == location->user)
+			break;
+	}
+	return false;
+}
+
 static bool names_party(const char *pattern, const struct vck_party *party)
 {
-	const struct vck_place *place = vck_site_place(party->site);
+	const struct vck_location *location = vck_locate(party->site);
 
-	return matches(pattern, place->text) || matches(pattern, place->file) ||
-	       matches(pattern, place->function) || matches(pattern, party->what);
+	return matches(pattern, party->what) || names_location(pattern, location) ||
+	       (location->forward && names_location(pattern, location->forward));
 }
 
 static bool names_finding(const struct suppression *suppression, const struct vck_finding *finding)
