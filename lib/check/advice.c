@@ -52,9 +52,11 @@ const char *vck_kind_name(enum vck_kind kind)
 	return kinds[kind].name;
 }
 
-const char *vck_summary(enum vck_kind kind)
+const char *vck_summary(const struct vck_finding *finding)
 {
-	return kinds[kind].summary;
+	if (finding->is_potential)
+		return "memory could be handed out again while another stream still uses it";
+	return kinds[finding->kind].summary;
 }
 
 static char *advise_order(const struct vck_finding *finding)

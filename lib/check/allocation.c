@@ -11,13 +11,6 @@
 #include "support.h"
 
 #define REMEMBERED_FREES 1024
-#define MAX_LEFTOVERS 1024
-
-/* A segment's accesses from freed allocations. */
-struct leftovers {
-	struct vck_accesses accesses;
-	size_t count;
-};
 
 struct vck_allocations vck_allocations;
 
@@ -27,71 +20,63 @@ static struct {
 } frees[REMEMBERED_FREES];
 static size_t free_count;
 
-static void drop_leftover(struct leftovers *leftovers, struct vck_access *access)
-{
-	TAILQ_REMOVE(&leftovers->accesses, access, node);
-	leftovers->count--;
-	vrt_put(access->actor);
-	free(access);
-}
-
-/* The stream that all the block's later owners allocate on, if there is one. */
-static struct vck_actor *home_of(const struct vrt_block *block)
+struct vck_actor *vck_home_of(const struct vrt_block *block)
 {
 	const struct vrt_pool *pool = block->segment->pool;
 
 	return pool && pool->stream ? vck_actor_of(pool->stream->timeline) : NULL;
 }
 
-static void keep_leftover(const struct vrt_block *block, const struct vck_access *access,
+/* Move an access from its allocation to the segment. */
+static void keep_leftover(const struct vrt_block *block, struct vck_access *access,
 			  struct vck_site *freed_at)
 {
-	struct vck_access *copy = vck_zalloc(sizeof(*copy)), *old, *next;
 	struct vrt_segment *segment = block->segment;
-	struct leftovers *leftovers = segment->checked;
+	struct vck_history *leftovers = segment->checked;
+	static struct vck_found near;
 
 	if (!leftovers) {
 		leftovers = segment->checked = vck_zalloc(sizeof(*leftovers));
 		TAILQ_INIT(&leftovers->accesses);
 	}
-	*copy = *access;
-	copy->allocation = NULL;
-	copy->freed_at = access->freed_at ?: freed_at;
-	copy->inherited = true;
+	vck_history_remove(access);
+	access->allocation = NULL;
+	access->freed_at = access->freed_at ?: freed_at;
+	access->inherited = true;
 	/* No stream's order keeps the host from pinned memory. */
-	copy->lacks_record = segment->flags & VACCEL_MEMORY_HOST ||
-			     !vck_before(access->actor, access->point, home_of(block));
-	vrt_get(copy->actor);
-	TAILQ_INSERT_TAIL(&leftovers->accesses, copy, node);
-	leftovers->count++;
-	for (old = TAILQ_FIRST(&leftovers->accesses); old != copy; old = next) {
-		next = TAILQ_NEXT(old, node);
-		if (leftovers->count > MAX_LEFTOVERS ||
-		    (old->actor == copy->actor && old->point <= copy->point &&
-		     vck_stands_in_for(copy, old)))
-			drop_leftover(leftovers, old);
+	access->lacks_record = segment->flags & VACCEL_MEMORY_HOST ||
+			       !vck_before(access->actor, access->point, vck_home_of(block));
+	vck_history_make_room(leftovers);
+	vck_history_find(leftovers, access->shape.begin, access->shape.end, &near);
+	for (size_t i = 0; i < near.count; i++) {
+		struct vck_access *old = near.accesses[i];
+
+		if (old->actor == access->actor && old->point <= access->point &&
+		    vck_stands_in_for(access, old))
+			vck_access_drop(old);
 	}
+	vck_history_add(leftovers, access);
 }
 
 /* A stream's memory passes to its context only when the stream's work is over. */
 static bool is_settled(const struct vck_access *leftover, const struct vrt_block *block)
 {
 	return vck_before_host(leftover->actor, leftover->point) ||
-	       (!leftover->lacks_record && !home_of(block));
+	       (!leftover->lacks_record && !vck_home_of(block));
 }
 
-static void inherit_leftovers(struct vck_allocation *allocation, struct leftovers *leftovers)
+static void inherit_leftovers(struct vck_allocation *allocation, struct vck_history *leftovers)
 {
 	const struct vck_memory *memory = &allocation->memory;
-	struct vck_access *access, *next;
+	static struct vck_found near;
 
-	for (access = TAILQ_FIRST(&leftovers->accesses); access; access = next) {
-		next = TAILQ_NEXT(access, node);
-		if (is_settled(access, allocation->block))
-			drop_leftover(leftovers, access);
-		else if (access->shape.begin < memory->addr + memory->size &&
-			 access->shape.end > memory->addr)
-			vck_access_add(allocation, access);
+	vck_history_find(leftovers, memory->addr, memory->addr + memory->size, &near);
+	vck_sort_oldest_first(&near);
+	for (size_t i = 0; i < near.count; i++) {
+		if (is_settled(near.accesses[i], allocation->block))
+			vck_access_drop(near.accesses[i]);
+		else
+			vck_access_add(allocation, near.accesses[i]);
 	}
 }
 
@@ -110,18 +95,28 @@ void vck_allocated(struct vrt_block *block)
 	allocation->block = block;
 	allocation->memory = (struct vck_memory){ block->addr, block->requested, kind_of(segment),
 						  vck_site_here() };
-	allocation->may_leak = !home_of(block) && !vrt_thread.internal_waits;
+	allocation->may_leak = !vck_home_of(block) && !vrt_thread.internal_waits;
 	/*
 	 * The host may write its memory unseen, what has no pool starts with a value, and a
 	 * framework's own cache copies the padding in its blocks.
 	 */
 	if (segment->pool && !(segment->flags & VACCEL_MEMORY_HOST) && !vrt_thread.internal_waits)
 		allocation->written.left = block->requested;
-	TAILQ_INIT(&allocation->accesses);
+	allocation->serial = vck_next_serial();
+	TAILQ_INIT(&allocation->history.accesses);
 	LIST_INSERT_HEAD(&vck_allocations, allocation, node);
 	block->checked = allocation;
 	if (segment->checked)
 		inherit_leftovers(allocation, segment->checked);
+}
+
+void vck_cached(const void *address)
+{
+	const struct vrt_block *block = vrt_block_find((uintptr_t)address);
+	struct vck_allocation *allocation = block ? block->checked : NULL;
+
+	if (allocation)
+		allocation->is_cache = true;
 }
 
 static bool is_recorded(const struct vrt_block *block, const struct vck_access *access)
@@ -151,30 +146,68 @@ void vck_report_leaks(void)
 		report_leak(allocation);
 }
 
-void vck_freed(struct vrt_block *block)
+/* Whether queued work may still make the access when the memory is handed out again. */
+static bool outlives(const struct vck_access *access, const struct vrt_block *block)
 {
-	const struct vck_party freeing = { .action = "free", .site = vck_site_here() };
-	struct vck_allocation *allocation = block->checked;
-	bool reported = block->segment->context->dead;
+	return !access->inherited && !vck_before_host(access->actor, access->point) &&
+	       !is_recorded(block, access);
+}
+
+/* A stream's memory may be freed under work. What races with that work is found later. */
+static void free_in_stream_order(struct vck_allocation *allocation, struct vck_site *site)
+{
+	const struct vrt_block *block = allocation->block;
+	const struct vck_actor *noted = NULL;
+	uint64_t noted_point = 0;
 	struct vck_access *access;
 
-	if (block->segment->context->dead && !(block->segment->flags & VACCEL_MEMORY_HOST))
-		report_leak(allocation);
-	while ((access = TAILQ_LAST(&allocation->accesses, vck_accesses))) {
-		bool loose = !access->inherited && !vck_before_host(access->actor, access->point) &&
-			     !is_recorded(block, access);
-
+	while ((access = TAILQ_LAST(&allocation->history.accesses, vck_accesses))) {
+		if (!outlives(access, block)) {
+			vck_access_drop(access);
+			continue;
+		}
 		vck_unwatch(access);
-		if (loose && home_of(block))
-			keep_leftover(block, access, freeing.site);
-		else if (loose && !reported)
+		keep_leftover(block, access, site);
+		/* A wait for a stream's last command is a wait for its earlier ones. */
+		if (access->lacks_record &&
+		    (access->actor != noted || access->point == noted_point)) {
+			vck_note_unordered_free(vck_home_of(block), access, &allocation->memory);
+			noted = access->actor;
+			noted_point = access->point;
+		}
+	}
+}
+
+static void free_at_once(struct vck_allocation *allocation, struct vck_site *site)
+{
+	const struct vck_party freeing = { .action = "free", .site = site };
+	bool reported = allocation->block->segment->context->dead;
+	struct vck_access *access;
+
+	while ((access = TAILQ_LAST(&allocation->history.accesses, vck_accesses))) {
+		vck_unwatch(access);
+		if (!reported && outlives(access, allocation->block))
 			reported = vck_report(&(struct vck_finding){
 				VCK_FREED_IN_USE, allocation->memory,
 				.parties = { vck_party_of(access), freeing } });
 		vck_access_drop(access);
 	}
+}
+
+void vck_freed(struct vrt_block *block)
+{
+	struct vck_allocation *allocation = block->checked;
+	struct vck_site *site = vck_site_here();
+
+	if (block->segment->context->dead && !(block->segment->flags & VACCEL_MEMORY_HOST) &&
+	    !allocation->is_cache)
+		report_leak(allocation);
+	if (vck_home_of(block))
+		free_in_stream_order(allocation, site);
+	else
+		free_at_once(allocation, site);
 	frees[free_count % REMEMBERED_FREES].memory = allocation->memory;
-	frees[free_count++ % REMEMBERED_FREES].site = freeing.site;
+	frees[free_count++ % REMEMBERED_FREES].site = site;
 
 	LIST_REMOVE(allocation, node);
 	vck_pieces_drop(allocation);
@@ -186,11 +219,10 @@ void vck_freed(struct vrt_block *block)
 
 void vck_segment_released(struct vrt_segment *segment)
 {
-	struct leftovers *leftovers = segment->checked;
+	struct vck_history *leftovers = segment->checked;
 
 	while (leftovers && leftovers->count)
-		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see the head move on */
-		drop_leftover(leftovers, TAILQ_FIRST(&leftovers->accesses));
+		vck_access_drop(TAILQ_FIRST(&leftovers->accesses));
 	free(leftovers);
 }
 

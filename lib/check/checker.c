@@ -19,25 +19,19 @@ static void observe_tick(struct vck_actor *actor, uint64_t point)
 	vck_unwatch_until(actor, point);
 }
 
-static void observe_clock(const struct vck_clock *clock)
-{
-	for (size_t i = 0; clock && i < clock->count; i++)
-		observe_tick(clock->ticks[i].actor, clock->ticks[i].point);
-}
-
 static void on_observe(const struct vrt_point *point)
 {
 	struct vck_actor *actor = vck_actor_of(point->timeline);
 
 	if (point->value <= actor->observed)
 		return;
-	observe_clock(vck_clock_at(actor, point->value));
+	vck_clock_visit(vck_clock_at(actor, point->value), observe_tick);
 	observe_tick(actor, point->value);
 }
 
 static void on_synchronized(int device)
 {
-	observe_clock(orphans[device]);
+	vck_clock_visit(orphans[device], observe_tick);
 	vck_clock_put(orphans[device]);
 	orphans[device] = NULL;
 }
@@ -57,17 +51,14 @@ static void on_stream_killed(struct vrt_stream *stream)
 static void on_escape(const struct vrt_point *point)
 {
 	vck_clock_add(&vck_escaped, vck_actor_of(point->timeline), point->value);
-	for (size_t i = 0; vck_escaped && i < vck_escaped->count; i++)
-		vck_unwatch_until(vck_escaped->ticks[i].actor, vck_escaped->ticks[i].point);
+	vck_clock_visit(vck_escaped, vck_unwatch_until);
 }
 
 /* A gate only decides the timing, so it orders nothing. */
 static void order_wait(struct vck_actor *stream, uint64_t from, const struct vrt_point *awaited)
 {
 	if (awaited->timeline->kind == VRT_TIMELINE_IMPORTED)
-		for (size_t i = 0; vck_escaped && i < vck_escaped->count; i++)
-			vck_order_after(stream, from, vck_escaped->ticks[i].actor,
-					vck_escaped->ticks[i].point);
+		vck_order_after_clock(stream, from, vck_escaped);
 	else if (awaited->timeline->kind != VRT_TIMELINE_GATE)
 		vck_order_after(stream, from, vck_actor_of(awaited->timeline), awaited->value);
 }
@@ -83,6 +74,13 @@ static void warn(enum vck_kind kind, const char *action, const struct vrt_stream
 	vck_report(&(struct vck_finding){ kind, .parties = { party } });
 }
 
+/* A default stream is every front end's, so there the rule follows the caller. */
+static bool allows_one_thread(const struct vrt_stream *stream)
+{
+	return stream->options.flags & VACCEL_STREAM_ONE_THREAD ||
+	       (stream->role == VRT_STREAM_DEFAULT && vck_site_is_acl(vck_site_here()));
+}
+
 static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 {
 	struct vck_actor *actor = vck_actor_of(stream->timeline);
@@ -90,8 +88,8 @@ static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 	vck_note_activity();
 	vck_count_command(stream, command);
 	/* A stream that was drained first has been handed over, not shared. */
-	if (stream->options.flags & VACCEL_STREAM_ONE_THREAD && actor->thread != &vrt_thread &&
-	    actor->observed < stream->tail)
+	if (actor->thread != &vrt_thread && actor->observed < stream->tail &&
+	    allows_one_thread(stream))
 		warn(VCK_SHARED_STREAM, "work from a second thread", stream);
 	actor->thread = &vrt_thread;
 
@@ -150,6 +148,7 @@ __attribute__((constructor)) static void start_checker(void)
 		.escape = on_escape,
 		.callback_returned = on_callback_returned,
 		.allocated = vck_allocated,
+		.cached = vck_cached,
 		.freed = vck_freed,
 		.segment_released = vck_segment_released,
 		.lent = vck_lent,

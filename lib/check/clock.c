@@ -22,18 +22,21 @@ static void release_actor(struct vrt_object *object)
 struct vck_actor *vck_actor_of(struct vrt_timeline *timeline)
 {
 	struct vck_actor *actor = timeline->checked;
+	static uint64_t made;
 
 	if (actor)
 		return actor;
 	actor = vck_zalloc(sizeof(*actor));
 	actor->object = (struct vrt_object){ .refs = 1, .release = release_actor };
 	actor->timeline = timeline;
+	actor->id = made++;
 	memcpy(actor->name, timeline->name, sizeof(actor->name));
 	actor->is_callbacks = timeline->kind == VRT_TIMELINE_CALLBACKS;
 	actor->epochs = vck_zalloc(sizeof(*actor->epochs));
 	actor->epochs->last = UINT64_MAX;
 	actor->epoch_count = actor->epoch_room = 1;
 	TAILQ_INIT(&actor->watched);
+	TAILQ_INIT(&actor->unordered_frees);
 	timeline->checked = actor;
 	return actor;
 }
@@ -54,71 +57,13 @@ void vck_actor_detach(struct vrt_timeline *timeline)
 	vrt_put(actor);
 }
 
-struct vck_clock *vck_clock_get(struct vck_clock *clock)
-{
-	if (clock)
-		clock->refs++;
-	return clock;
-}
-
-void vck_clock_put(struct vck_clock *clock)
-{
-	if (!clock || --clock->refs)
-		return;
-	for (size_t i = 0; i < clock->count; i++)
-		vrt_put(clock->ticks[i].actor);
-	free(clock);
-}
-
-static int compare_ticks(const void *left, const void *right)
-{
-	uintptr_t a = (uintptr_t)((const struct vck_tick *)left)->actor;
-	uintptr_t b = (uintptr_t)((const struct vck_tick *)right)->actor;
-
-	return (a > b) - (a < b);
-}
-
-uint64_t vck_clock_point(const struct vck_clock *clock, const struct vck_actor *actor)
-{
-	const struct vck_tick key = { .actor = (struct vck_actor *)actor };
-	const struct vck_tick *tick = clock ? bsearch(&key, clock->ticks, clock->count, sizeof(key),
-						      compare_ticks) :
-					      NULL;
-
-	return tick ? tick->point : 0;
-}
-
-/* Ticks are sorted by actor, so this is a merge. */
-static void join(struct vck_clock **clock, const struct vck_tick *b, size_t b_count)
-{
-	static const struct vck_clock empty;
-	const struct vck_clock *old = *clock ?: &empty;
-	size_t a_count = old->count, i = 0, j = 0;
-	const struct vck_tick *a = old->ticks;
-	struct vck_clock *joined = vck_zalloc(sizeof(*joined) + (a_count + b_count) * sizeof(*a));
-
-	joined->refs = 1;
-	while (i < a_count || j < b_count) {
-		int order = i == a_count ? 1 : j == b_count ? -1 : compare_ticks(&a[i], &b[j]);
-		struct vck_tick tick = order <= 0 ? a[i] : b[j];
-
-		if (!order)
-			tick.point = max(tick.point, b[j].point);
-		i += order <= 0;
-		j += order >= 0;
-		if (tick.point > tick.actor->observed) {
-			vrt_get(tick.actor);
-			joined->ticks[joined->count++] = tick;
-		}
-	}
-	vck_clock_put(*clock);
-	*clock = joined;
-}
-
 static struct vck_epoch *epoch_at(const struct vck_actor *actor, uint64_t point)
 {
 	size_t low = 0, high = actor->epoch_count - 1;
 
+	/* Nearly every question is about the present. */
+	if (high && actor->epochs[high - 1].last < point)
+		low = high;
 	while (low < high) {
 		size_t middle = (low + high) / 2;
 
@@ -137,13 +82,10 @@ struct vck_clock *vck_clock_at(const struct vck_actor *actor, uint64_t point)
 
 void vck_clock_add(struct vck_clock **clock, struct vck_actor *actor, uint64_t point)
 {
-	const struct vck_clock *before = vck_clock_at(actor, point);
-
 	if (point <= actor->observed)
 		return;
-	if (before)
-		join(clock, before->ticks, before->count);
-	join(clock, &(struct vck_tick){ actor, point }, 1);
+	vck_clock_join(clock, vck_clock_at(actor, point));
+	vck_clock_raise(clock, actor, point);
 }
 
 static void make_room_for_epoch(struct vck_actor *actor)
@@ -164,13 +106,11 @@ static void make_room_for_epoch(struct vck_actor *actor)
 	actor->epochs = vck_resize(actor->epochs, actor->epoch_room, sizeof(*actor->epochs));
 }
 
-void vck_order_after(struct vck_actor *stream, uint64_t from, struct vck_actor *other,
-		     uint64_t point)
+/* The clock of the epoch that begins at @from, which is the stream's next point. */
+static struct vck_clock **start_epoch(struct vck_actor *stream, uint64_t from)
 {
 	struct vck_epoch *present;
 
-	if (point <= other->observed || point <= vck_clock_point(vck_clock_at(stream, from), other))
-		return;
 	if (stream->epoch_count == stream->epoch_room)
 		make_room_for_epoch(stream);
 	present = &stream->epochs[stream->epoch_count - 1];
@@ -179,7 +119,20 @@ void vck_order_after(struct vck_actor *stream, uint64_t from, struct vck_actor *
 		present++->last = from - 1;
 		stream->epoch_count++;
 	}
-	vck_clock_add(&present->clock, other, point);
+	return &present->clock;
+}
+
+void vck_order_after(struct vck_actor *stream, uint64_t from, struct vck_actor *other,
+		     uint64_t point)
+{
+	if (point > other->observed && point > vck_clock_point(vck_clock_at(stream, from), other))
+		vck_clock_add(start_epoch(stream, from), other, point);
+}
+
+void vck_order_after_clock(struct vck_actor *stream, uint64_t from, struct vck_clock *clock)
+{
+	if (clock)
+		vck_clock_join(start_epoch(stream, from), clock);
 }
 
 void vck_keep_epoch(struct vck_actor *actor, uint64_t point, bool keep)
@@ -191,7 +144,7 @@ bool vck_before_host(const struct vck_actor *actor, uint64_t point)
 {
 	if (point <= actor->observed)
 		return true;
-	return point <= vck_clock_point(vck_escaped, actor) &&
+	return vck_escaped && point <= vck_clock_point(vck_escaped, actor) &&
 	       (!actor->timeline || vrt_timeline_value(actor->timeline) >= point);
 }
 

@@ -15,15 +15,11 @@
 
 #include "runtime/timeline.h"
 
-/* Counted, and never changed once it is shared. NULL is the empty clock. */
-struct vck_clock {
-	unsigned int refs;
-	size_t count;
-	struct vck_tick {
-		struct vck_actor *actor;
-		uint64_t point;
-	} ticks[];
-};
+/*
+ * The latest point of each actor that something comes after. It is counted, and never gains a
+ * point once it is shared. NULL is the empty clock.
+ */
+struct vck_clock;
 
 /**
  * struct vck_epoch - a stretch of a stream's commands with no wait inside
@@ -41,6 +37,7 @@ struct vck_epoch {
  * struct vck_actor - a timeline, for as long as any clock or access names it
  * @object: the count.
  * @timeline: NULL once it is released, when all its work is over.
+ * @id: a number that no other actor has had.
  * @name: the timeline's.
  * @is_callbacks: its points are callbacks that have returned.
  * @observed: the host's clock.
@@ -49,10 +46,12 @@ struct vck_epoch {
  * @epoch_room: and room for how many.
  * @watched: its accesses that are guarded from the host, in order.
  * @thread: the last to queue work on it.
+ * @unordered_frees: of its pool's memory, oldest first; see reuse.c.
  */
 struct vck_actor {
 	struct vrt_object object;
 	struct vrt_timeline *timeline;
+	uint64_t id;
 	char name[sizeof_field(struct vrt_timeline, name)];
 	bool is_callbacks;
 	uint64_t observed;
@@ -61,15 +60,28 @@ struct vck_actor {
 	size_t epoch_room;
 	TAILQ_HEAD(vck_accesses, vck_access) watched;
 	const void *thread;
+	TAILQ_HEAD(, vck_unordered_free) unordered_frees;
 };
 
 /* Borrowed from the timeline, and made at first use. */
 struct vck_actor *vck_actor_of(struct vrt_timeline *timeline);
 void vck_actor_detach(struct vrt_timeline *timeline);
 
+/* clock_trie.c */
 struct vck_clock *vck_clock_get(struct vck_clock *clock);
 void vck_clock_put(struct vck_clock *clock);
 uint64_t vck_clock_point(const struct vck_clock *clock, const struct vck_actor *actor);
+
+/* Replace a clock that the caller holds by its union with another, or with one point. */
+void vck_clock_join(struct vck_clock **clock, struct vck_clock *other);
+void vck_clock_raise(struct vck_clock **clock, struct vck_actor *actor, uint64_t point);
+
+/* Call @visit for each point that the host has not observed. */
+void vck_clock_visit(struct vck_clock *clock,
+		     void (*visit)(struct vck_actor *actor, uint64_t point));
+
+/* Whether it names a callback that has not returned. */
+bool vck_clock_awaits_callback(const struct vck_clock *clock);
 
 /* Add a point, and all that comes before it, to a clock that the caller holds. */
 void vck_clock_add(struct vck_clock **clock, struct vck_actor *actor, uint64_t point);
@@ -80,6 +92,9 @@ struct vck_clock *vck_clock_at(const struct vck_actor *actor, uint64_t point);
 /* A stream's commands from @from on come after a point. */
 void vck_order_after(struct vck_actor *stream, uint64_t from, struct vck_actor *other,
 		     uint64_t point);
+
+/* The same for every point of a clock. */
+void vck_order_after_clock(struct vck_actor *stream, uint64_t from, struct vck_clock *clock);
 
 /* An event names the point, or no longer does. */
 void vck_keep_epoch(struct vck_actor *actor, uint64_t point, bool keep);

@@ -74,7 +74,7 @@ int vck_piece_return(uint64_t addr)
 
 	if (!piece || piece->memory.addr != addr)
 		return vrt_fail(-EINVAL, "no piece of a pool starts at %#" PRIx64, addr);
-	TAILQ_FOREACH(access, &pool->accesses, node)
+	TAILQ_FOREACH(access, &pool->history.accesses, node)
 		if (!access->freed_at && access->shape.begin - addr < piece->memory.size)
 			access->freed_at = here;
 	tdelete(piece, &pool->pieces, compare_pieces);

@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Each new access is compared with those that its allocation remembers. */
-#include <stdlib.h>
+#include <string.h>
 
 #include "shadow.h"
 #include "support.h"
-
-/* Past this the oldest is forgotten, so that time and memory stay flat. */
-#define MAX_ACCESSES 1024
+#include "table.h"
 
 struct vck_party vck_party_of(const struct vck_access *access)
 {
@@ -22,23 +20,14 @@ struct vck_party vck_party_of(const struct vck_access *access)
 
 void vck_access_add(struct vck_allocation *allocation, const struct vck_access *model)
 {
-	struct vck_access *access = vck_zalloc(sizeof(*access));
+	struct vck_access *access = vck_resize(NULL, 1, sizeof(*access));
 
 	*access = *model;
 	access->allocation = allocation;
+	access->unordered_free = NULL;
 	vrt_get(access->actor);
-	TAILQ_INSERT_TAIL(&allocation->accesses, access, node);
-	allocation->access_count++;
+	vck_history_add(&allocation->history, access);
 	vck_watch(access);
-}
-
-void vck_access_drop(struct vck_access *access)
-{
-	vck_unwatch(access);
-	TAILQ_REMOVE(&access->allocation->accesses, access, node);
-	access->allocation->access_count--;
-	vrt_put(access->actor);
-	free(access);
 }
 
 /*
@@ -66,26 +55,46 @@ static void report_race(const struct vck_access *old, const struct vck_access *n
 				timeline && timeline->stream ? timeline->stream->tail : old->point);
 }
 
-static void check_order(struct vck_allocation *allocation, const struct vck_access *new,
-			const struct vck_memory *memory)
+static bool races(const struct vck_access *old, const struct vck_access *new)
 {
-	struct vck_access *old;
-
-	TAILQ_FOREACH_REVERSE(old, &allocation->accesses, vck_accesses, node)
-		if (old->actor != new->actor && (old->mode | new->mode) & VDEV_WRITE &&
-		    !vck_before(old->actor, old->point, new->actor) &&
-		    vck_shapes_overlap(&old->shape, &new->shape))
-			report_race(old, new, memory);
+	return old->actor != new->actor && (old->mode | new->mode) & VDEV_WRITE &&
+	       !vck_before(old->actor, old->point, new->actor) &&
+	       vck_shapes_overlap(&old->shape, &new->shape);
 }
 
-/* A partial access may skip what is unwritten, unless all of it is. */
+/* The newest access that races is reported first, and the wait for it may mend the others. */
+static void check_order(struct vck_found *near, const struct vck_access *new,
+			const struct vck_memory *memory)
+{
+	size_t i = 0;
+
+	while (i < near->count && !races(near->accesses[i], new))
+		i++;
+	if (i == near->count)
+		return;
+	vck_sort_oldest_first(near);
+	for (i = near->count; i--;)
+		if (races(near->accesses[i], new))
+			report_race(near->accesses[i], new, memory);
+}
+
+static enum vck_use use_of(const struct vrt_access *access)
+{
+	if (vrt_thread.internal_waits)
+		return vck_use_of_internal_read(vrt_thread.label);
+	if (!access->partial)
+		return VCK_USES_ALL;
+	return access->mode & VDEV_WRITE ? VCK_MAY_USE_NONE : VCK_USES_SOME;
+}
+
+/* A read of only some bytes may skip what is unwritten, unless all of it is. */
 static void check_written(struct vck_written *written, const struct vck_memory *memory,
-			  const struct vck_access *new, bool partial)
+			  const struct vck_access *new, enum vck_use use)
 {
 	struct vck_finding finding = { VCK_UNINITIALIZED, *memory,
 				       .parties = { vck_party_of(new) } };
 
-	if (partial && (written->bits || new->mode &VDEV_WRITE))
+	if (use == VCK_MAY_USE_NONE || (use == VCK_USES_SOME && written->bits))
 		return;
 	finding.parties[0].begin = vck_find_unwritten(written, memory, &new->shape);
 	finding.parties[0].action = "read";
@@ -100,19 +109,21 @@ bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *ol
 	       vck_before(old->actor, old->point, new->actor);
 }
 
-static void remember(struct vck_allocation *allocation, const struct vck_access *new)
+static void remember(struct vck_allocation *allocation, const struct vck_access *new,
+		     const struct vck_found *near)
 {
-	struct vck_access *old, *next;
-
 	vck_access_add(allocation, new);
-	for (old = TAILQ_FIRST(&allocation->accesses); (next = TAILQ_NEXT(old, node)); old = next)
-		if (allocation->access_count > MAX_ACCESSES ||
-		    vck_before_host(old->actor, old->point) || vck_stands_in_for(new, old))
+	for (size_t i = 0; i < near->count; i++) {
+		struct vck_access *old = near->accesses[i];
+
+		if (vck_before_host(old->actor, old->point) || vck_stands_in_for(new, old))
 			vck_access_drop(old);
+	}
 }
 
 static void check_access(struct vck_access *new, const struct vrt_access *access, bool queued)
 {
+	static struct vck_found near;
 	struct vck_allocation *allocation;
 	const struct vck_memory *memory;
 	struct vck_written *written;
@@ -125,13 +136,28 @@ static void check_access(struct vck_access *new, const struct vrt_access *access
 		return;
 	memory = piece ? &piece->memory : &allocation->memory;
 	written = piece ? &piece->written : &allocation->written;
-	check_order(allocation, new, memory);
-	/* A front end may move whole buffers of which the program uses only a part. */
-	if (new->mode & VDEV_READ && written->left && !vrt_thread.internal_waits)
-		check_written(written, memory, new, access->partial);
-	if (new->mode & VDEV_WRITE)
+	vck_history_make_room(&allocation->history);
+	vck_history_find(&allocation->history, new->shape.begin, new->shape.end, &near);
+	check_order(&near, new, memory);
+	if (new->mode & VDEV_READ && written->left)
+		check_written(written, memory, new, use_of(access));
+	if (new->mode & VDEV_WRITE) {
 		vck_mark_written(written, memory, &new->shape);
-	remember(allocation, new);
+		vck_check_unordered_frees(allocation, new);
+	}
+	remember(allocation, new, &near);
+}
+
+/* A label's address nearly always holds the same text as the last time. */
+static const char *intern_label(const char *label)
+{
+	static struct vck_table known;
+	uint64_t key = vck_mix(0, (uintptr_t)label);
+	const char *text = vck_table_get(&known, key);
+
+	if (text && !strcmp(text, label))
+		return text;
+	return vck_cache_set(&known, key, (char *)vck_intern(label));
 }
 
 void vck_check_command(struct vrt_stream *stream, const struct vrt_command *command, bool queued)
@@ -139,7 +165,7 @@ void vck_check_command(struct vrt_stream *stream, const struct vrt_command *comm
 	struct vck_access new = {
 		.actor = vck_actor_of(stream->timeline),
 		.point = stream->tail + 1,
-		.what = vck_intern(vrt_thread.label ?: command->name),
+		.what = intern_label(vrt_thread.label ?: command->name),
 		.site = vck_site_here(),
 	};
 

@@ -30,7 +30,7 @@ void vck_report_start(void)
 
 static bool is_error(const struct vck_finding *finding)
 {
-	return finding->kind < VCK_UNRECORDED_EVENT;
+	return finding->kind < VCK_UNRECORDED_EVENT && !finding->is_potential;
 }
 
 static size_t party_count(const struct vck_finding *finding)
@@ -61,10 +61,10 @@ static char *lines_of(const struct vck_location *location)
 }
 
 /* Findings of one kind between the same lines have one cause, in either order. */
-static char *cause_of(const struct vck_finding *finding)
+static char *cause_between(const struct vck_finding *finding, size_t other_party)
 {
 	char *a = lines_of(vck_locate(finding->parties[0].site));
-	char *b = lines_of(vck_locate(finding->parties[party_count(finding) - 1].site));
+	char *b = lines_of(vck_locate(finding->parties[other_party].site));
 	bool in_order = strcmp(a, b) < 0;
 	char *cause = vck_format("%s %s %s", vck_kind_name(finding->kind), in_order ? a : b,
 				 in_order ? b : a);
@@ -74,9 +74,38 @@ static char *cause_of(const struct vck_finding *finding)
 	return cause;
 }
 
+/* For a reuse that did not happen it is the access and the free, whichever write came next. */
+static char *potential_cause_of(const struct vck_finding *finding)
+{
+	char *between = cause_between(finding, 1), *cause = vck_format("potential %s", between);
+
+	free(between);
+	return cause;
+}
+
+static char *cause_of(const struct vck_finding *finding)
+{
+	if (finding->is_potential)
+		return potential_cause_of(finding);
+	return cause_between(finding, party_count(finding) - 1);
+}
+
 static int compare_causes(const void *a, const void *b)
 {
 	return strcmp(a, b);
+}
+
+/* Takes over the text. Returns false, having freed it, if the cause was known. */
+static bool add_cause(char *cause)
+{
+	char **kept = tsearch(cause, &causes, compare_causes);
+
+	if (!kept)
+		vck_fatal("out of host memory");
+	if (*kept == cause)
+		return true;
+	free(cause);
+	return false;
 }
 
 unsigned int vck_report_reset(void)
@@ -129,7 +158,7 @@ static char *as_text(const struct vck_finding *finding, const char *advice)
 		vck_fatal("out of host memory");
 	fprintf(out, "vaccel check: %s%s: %s\n",
 		is_error(finding) ? "" : "warning: ", vck_kind_name(finding->kind),
-		vck_summary(finding->kind));
+		vck_summary(finding));
 	for (size_t i = 0; i < party_count(finding); i++) {
 		const struct vck_party *party = &finding->parties[i];
 
@@ -212,8 +241,8 @@ static json_t *as_json(const struct vck_finding *finding, const char *cause, con
 				       memory->site);
 	return json_pack("{ss ss ss so so ss so si so}", "kind", vck_kind_name(finding->kind),
 			 "severity", is_error(finding) ? "error" : "warning", "summary",
-			 vck_summary(finding->kind), "accesses", accesses, "memory", allocation,
-			 "fix", advice, "cause", vck_json_text(cause), "pid", getpid(), "text",
+			 vck_summary(finding), "accesses", accesses, "memory", allocation, "fix",
+			 advice, "cause", vck_json_text(cause), "pid", getpid(), "text",
 			 vck_json_text(text));
 }
 
@@ -224,11 +253,11 @@ bool vck_report(const struct vck_finding *finding)
 	if (vck_is_suppressed(finding))
 		return false;
 	cause = cause_of(finding);
-	if (tfind(cause, &causes, compare_causes)) {
-		free(cause);
+	if (!add_cause(cause))
 		return true;
-	}
-	tsearch(cause, &causes, compare_causes);
+	/* After the error, a warning of the same free would say nothing new. */
+	if (finding->kind == VCK_REUSED_IN_USE && !finding->is_potential)
+		add_cause(potential_cause_of(finding));
 	errors += is_error(finding);
 	advice = vck_advice(finding);
 	text = as_text(finding, advice);

@@ -66,12 +66,14 @@ struct vck_memory {
  * @memory: that it is about.
  * @parties: in the program's order; they end at the first with no action.
  * @lacks_record: naming the first party's stream to the allocator would mend the reuse.
+ * @is_potential: the allocator could have reused the memory but did not, so this is a warning.
  */
 struct vck_finding {
 	enum vck_kind kind;
 	struct vck_memory memory;
 	struct vck_party parties[VCK_MAX_PARTIES];
 	bool lacks_record;
+	bool is_potential;
 };
 
 void vck_report_start(void);
@@ -82,9 +84,9 @@ bool vck_report(const struct vck_finding *finding);
 /* Forget the causes that were reported, and return how many were errors. */
 unsigned int vck_report_reset(void);
 
-/* The name of a kind; its one-line summary; and the mending of it, to be freed. */
+/* The name of a kind; a finding's one-line summary; and its advice, to be freed. */
 const char *vck_kind_name(enum vck_kind kind);
-const char *vck_summary(enum vck_kind kind);
+const char *vck_summary(const struct vck_finding *finding);
 char *vck_advice(const struct vck_finding *finding);
 
 bool vck_is_suppressed(const struct vck_finding *finding);

@@ -16,10 +16,27 @@ enum vck_guard {
 };
 
 /**
+ * struct vck_history - the accesses to an allocation, or to a segment's freed memory
+ * @accesses: oldest first.
+ * @root: of a search tree of the same, by address.
+ * @count: how many.
+ */
+struct vck_history {
+	struct vck_accesses accesses;
+	struct vck_access *root;
+	size_t count;
+};
+
+/**
  * struct vck_access - one command's use of one allocation
- * @node: in its allocation, oldest first; or in the segment, once that is freed.
+ * @history: its allocation's; or its segment's, once that is freed.
+ * @node: in that.
+ * @serial: from vck_next_serial(), when it came there.
+ * @children: in the search tree.
+ * @reach: the highest end of any access in its subtree.
  * @in_actor: among its stream's, unless it is unguarded.
  * @in_dormant: among all that are dormant.
+ * @in_protected: among all that protect pages, oldest first.
  * @allocation: NULL while its memory is free.
  * @actor: its stream, by a reference.
  * @point: its command.
@@ -27,18 +44,25 @@ enum vck_guard {
  * @what: the operator, interned.
  * @site: where it was queued.
  * @freed_at: where its own allocation was freed, if it was.
+ * @unordered_free: that free, while it may still earn a warning.
  * @inherited: it is a copy of one that the segment keeps.
  * @lacks_record: it was freed, and the stream that allocates there did not come after it.
  * @shape: its bytes.
  * @guard: how it is kept from the host.
+ * @gave_up_pages: it protects none, since too many accesses do.
  * @clock: while it is dormant, what it comes after.
  * @has_digest: @digest is to be compared.
  * @digest: of the bytes that it reads and no protected page holds.
  */
 struct vck_access {
+	struct vck_history *history;
 	TAILQ_ENTRY(vck_access) node;
+	uint64_t serial;
+	struct vck_access *children[2];
+	uint64_t reach;
 	TAILQ_ENTRY(vck_access) in_actor;
 	LIST_ENTRY(vck_access) in_dormant;
+	TAILQ_ENTRY(vck_access) in_protected;
 	struct vck_allocation *allocation;
 	struct vck_actor *actor;
 	uint64_t point;
@@ -46,10 +70,12 @@ struct vck_access {
 	const char *what;
 	struct vck_site *site;
 	struct vck_site *freed_at;
+	struct vck_unordered_free *unordered_free;
 	bool inherited;
 	bool lacks_record;
 	struct vck_shape shape;
 	enum vck_guard guard;
+	bool gave_up_pages;
 	struct vck_clock *clock;
 	bool has_digest;
 	uint64_t digest;
@@ -72,23 +98,25 @@ struct vck_piece {
  * @node: among all.
  * @block: the allocator's.
  * @memory: what a report says of it.
- * @accesses: oldest first.
- * @access_count: how many.
+ * @history: its accesses.
+ * @serial: from vck_next_serial(), when it was made.
  * @written: for device memory.
  * @pages: for the host's memory, who guards each page; made at first use.
  * @pieces: a search tree.
  * @may_leak: the program, and no framework or stream, must free it.
+ * @is_cache: of a model, which frees it when it is closed unless the context has ended.
  */
 struct vck_allocation {
 	LIST_ENTRY(vck_allocation) node;
 	struct vrt_block *block;
 	struct vck_memory memory;
-	struct vck_accesses accesses;
-	size_t access_count;
+	struct vck_history history;
+	uint64_t serial;
 	struct vck_written written;
 	struct vck_page *pages;
 	void *pieces;
 	bool may_leak;
+	bool is_cache;
 };
 
 extern LIST_HEAD(vck_allocations, vck_allocation) vck_allocations;
@@ -97,9 +125,13 @@ struct vck_party vck_party_of(const struct vck_access *access);
 
 /* allocation.c */
 void vck_allocated(struct vrt_block *block);
+void vck_cached(const void *address);
 void vck_freed(struct vrt_block *block);
 void vck_segment_released(struct vrt_segment *segment);
 void vck_report_leaks(void);
+
+/* The stream that all the block's later owners allocate on, if there is one. */
+struct vck_actor *vck_home_of(const struct vrt_block *block);
 
 /* The live allocation that holds all of an access, with any piece; else NULL, after a report. */
 struct vck_allocation *vck_allocation_for(const struct vck_access *access,
@@ -108,9 +140,46 @@ struct vck_allocation *vck_allocation_for(const struct vck_access *access,
 /* race.c: check a command's accesses, and unless it was refused, remember them. */
 void vck_check_command(struct vrt_stream *stream, const struct vrt_command *command, bool queued);
 void vck_access_add(struct vck_allocation *allocation, const struct vck_access *model);
-void vck_access_drop(struct vck_access *access);
 /* Whatever would race with an access that @new stands in for races with @new too. */
 bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *old);
+
+/* history.c: a history keeps its last VCK_KEPT_ACCESSES that are not observed, and some more. */
+#define VCK_KEPT_ACCESSES 1024
+#define VCK_MAX_ACCESSES (VCK_KEPT_ACCESSES + 256)
+
+/* Some accesses of one history. Only its first @count are set. */
+struct vck_found {
+	size_t count;
+	struct vck_access *accesses[VCK_MAX_ACCESSES];
+};
+
+/* Each number is greater than the one before. */
+uint64_t vck_next_serial(void);
+/* Drop old accesses, so that one more fits. */
+void vck_history_make_room(struct vck_history *history);
+void vck_history_add(struct vck_history *history, struct vck_access *access);
+void vck_history_remove(struct vck_access *access);
+/* The accesses whose span meets the bytes from @begin up to @end. */
+void vck_history_find(const struct vck_history *history, uint64_t begin, uint64_t end,
+		      struct vck_found *found);
+void vck_sort_oldest_first(struct vck_found *found);
+void vck_access_drop(struct vck_access *access);
+
+/* reuse.c: @home has not waited for a freed allocation's access; and @new may show that. */
+void vck_note_unordered_free(struct vck_actor *home, struct vck_access *leftover,
+			     const struct vck_memory *memory);
+void vck_forget_unordered_free(struct vck_access *leftover);
+void vck_check_unordered_frees(const struct vck_allocation *allocation,
+			       const struct vck_access *new);
+
+/* fallback.c: how much of what a front end copies for its own purposes must have been written. */
+enum vck_use {
+	VCK_MAY_USE_NONE,
+	VCK_USES_SOME,
+	VCK_USES_ALL,
+};
+
+enum vck_use vck_use_of_internal_read(const char *label);
 
 /* piece.c: the piece that holds a byte, or NULL. */
 struct vck_piece *vck_piece_at(const struct vck_allocation *allocation, uint64_t addr);

@@ -20,6 +20,12 @@
 #include "shadow.h"
 #include "support.h"
 
+/*
+ * Each protected range can cost the process two mappings, of the 65,530 that Linux allows by
+ * default. Past this many, the oldest access gives up its pages and is only compared.
+ */
+#define MAX_PROTECTED 16384
+
 /* How many guarded accesses cover a page. */
 struct vck_page {
 	uint32_t readers;
@@ -33,6 +39,8 @@ struct pages {
 };
 
 static LIST_HEAD(, vck_access) dormant;
+static struct vck_accesses protected = TAILQ_HEAD_INITIALIZER(protected);
+static size_t protected_count;
 
 static uint64_t page_size(void)
 {
@@ -45,7 +53,8 @@ static struct pages pages_of(const struct vck_access *access)
 	uint64_t begin = max(access->shape.begin, memory->addr);
 	uint64_t end = min(access->shape.end, memory->addr + memory->size);
 
-	if (access->shape.rank || access->allocation->block->segment->origin == VRT_REGISTERED)
+	if (access->shape.rank || access->gave_up_pages ||
+	    access->allocation->block->segment->origin == VRT_REGISTERED)
 		return (struct pages){ 0 };
 	begin = begin == memory->addr ? round_down(begin, page_size()) :
 					round_up(begin, page_size());
@@ -67,7 +76,7 @@ static void protect(uint64_t begin, uint64_t end, int rights)
 		vck_fatal("cannot protect pinned memory: %m");
 }
 
-static void count_pages(const struct vck_access *access, int change)
+static void count_pages(struct vck_access *access, int change)
 {
 	struct vck_allocation *allocation = access->allocation;
 	uint64_t first = round_down(allocation->memory.addr, page_size());
@@ -78,8 +87,13 @@ static void count_pages(const struct vck_access *access, int change)
 
 	if (!pages.end)
 		return;
-	if (change > 0)
+	protected_count += change;
+	if (change > 0) {
+		TAILQ_INSERT_TAIL(&protected, access, in_protected);
 		vck_take_faults();
+	} else {
+		TAILQ_REMOVE(&protected, access, in_protected);
+	}
 	if (!allocation->pages)
 		allocation->pages = vck_zalloc((allocation->memory.size / page_size() + 2) *
 					       sizeof(*allocation->pages));
@@ -147,11 +161,23 @@ static bool meets_write(const struct vck_access *access)
 {
 	const struct vck_access *other;
 
-	TAILQ_FOREACH(other, &access->allocation->accesses, node)
+	TAILQ_FOREACH(other, &access->allocation->history.accesses, node)
 		if (other->mode & VDEV_WRITE && !vck_before_host(other->actor, other->point) &&
 		    vck_shapes_overlap(&other->shape, &access->shape))
 			return true;
 	return false;
+}
+
+static void give_up_pages(struct vck_access *access)
+{
+	bool had_digest = access->has_digest;
+
+	compare(access);
+	count_pages(access, -1);
+	access->gave_up_pages = true;
+	access->has_digest = had_digest;
+	if (had_digest)
+		access->digest = digest_of(access);
 }
 
 static void guard(struct vck_access *access)
@@ -162,15 +188,8 @@ static void guard(struct vck_access *access)
 	if (access->has_digest)
 		access->digest = digest_of(access);
 	count_pages(access, 1);
-}
-
-static bool is_behind_callback(const struct vck_clock *clock)
-{
-	for (size_t i = 0; clock && i < clock->count; i++)
-		if (clock->ticks[i].actor->is_callbacks &&
-		    clock->ticks[i].point > clock->ticks[i].actor->observed)
-			return true;
-	return false;
+	if (protected_count > MAX_PROTECTED)
+		give_up_pages(TAILQ_FIRST(&protected));
 }
 
 void vck_watch(struct vck_access *access)
@@ -182,7 +201,7 @@ void vck_watch(struct vck_access *access)
 	    access->point <= vck_clock_point(vck_escaped, access->actor))
 		return;
 	if (access->mode & VDEV_WRITE)
-		TAILQ_FOREACH(other, &access->allocation->accesses, node)
+		TAILQ_FOREACH(other, &access->allocation->history.accesses, node)
 			if (other->has_digest && vck_shapes_overlap(&other->shape, &access->shape))
 				compare(other);
 
@@ -194,7 +213,7 @@ void vck_watch(struct vck_access *access)
 	else
 		TAILQ_INSERT_HEAD(&access->actor->watched, access, in_actor);
 
-	if (!is_behind_callback(clock)) {
+	if (!vck_clock_awaits_callback(clock)) {
 		guard(access);
 		return;
 	}
@@ -216,7 +235,7 @@ void vck_watch_after_callback(void)
 
 	for (access = LIST_FIRST(&dormant); access; access = next) {
 		next = LIST_NEXT(access, in_dormant);
-		if (!is_behind_callback(access->clock)) {
+		if (!vck_clock_awaits_callback(access->clock)) {
 			end_dormancy(access);
 			guard(access);
 		}
@@ -251,7 +270,7 @@ void vck_watch_compare_all(void)
 	struct vck_access *access;
 
 	LIST_FOREACH(allocation, &vck_allocations, node)
-		TAILQ_FOREACH(access, &allocation->accesses, node)
+		TAILQ_FOREACH(access, &allocation->history.accesses, node)
 			compare(access);
 }
 
@@ -262,7 +281,7 @@ void vck_watch_abandon(void)
 
 	/* Errors are ignored: a child may not have inherited the mapping. */
 	LIST_FOREACH(allocation, &vck_allocations, node) {
-		TAILQ_FOREACH(access, &allocation->accesses, node) {
+		TAILQ_FOREACH(access, &allocation->history.accesses, node) {
 			struct pages pages = pages_of(access);
 
 			if (access->guard == VCK_GUARDED)
@@ -289,12 +308,12 @@ bool vck_catch_touch(uint64_t addr, bool store)
 
 	if (!allocation)
 		return false;
-	TAILQ_FOREACH(access, &allocation->accesses, node)
+	TAILQ_FOREACH(access, &allocation->history.accesses, node)
 		if (access->mode & VDEV_WRITE && guards_page(access, addr))
 			writer = access;
 	/* If the CPU did not say, a load is assumed: a store then faults once more. */
 	store |= !writer;
-	TAILQ_FOREACH_REVERSE(access, &allocation->accesses, vck_accesses, node) {
+	TAILQ_FOREACH_REVERSE(access, &allocation->history.accesses, vck_accesses, node) {
 		if (!guards_page(access, addr) || !(store || access->mode & VDEV_WRITE))
 			continue;
 		if (!caught)

@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+#include "runtime/core.h"
+#include "runtime/observer.h"
+
 #define ALIGNMENT 64
 #define DEDICATED_SIZE (1 << 20)
 #define PACKED_OPERAND 2
@@ -179,6 +182,9 @@ static int fill(struct binder *binder, struct ir *ir)
 
 	if (err)
 		return vrt_wrap(err, "no room for %zu bytes of weights", slab->size);
+	vrt_lock();
+	VRT_NOTIFY(cached, slab->memory);
+	vrt_unlock();
 	return upload_all(ir, slab, binder->device, binder->uploads);
 }
 

@@ -81,6 +81,8 @@ struct vrt_observer {
 
 	/* The user's allocations, registrations and imports. */
 	void (*allocated)(struct vrt_block *block);
+	/* The allocation is a model's cache, which may outlive its context without a leak. */
+	void (*cached)(const void *allocation);
 	void (*freed)(struct vrt_block *block);
 	void (*segment_released)(struct vrt_segment *segment);
 

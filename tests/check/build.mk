@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: MIT
 # These run on both back ends, and turn the checker on for themselves.
-check_tests := $(foreach name,corpus_native corpus_acl signals, \
+check_tests := $(foreach name,corpus_native corpus_acl signals reuse, \
 	$(call program,tests/check/$(name),tests/check/$(name).c,-lascendcl -ljansson))
 $(check_tests): $(ACL_LIBRARY) | $(BUILD)/tests/frontends/models/made
 $(call obj,tests/check/corpus_acl.c): FLAGS += $(ACL_FLAGS) \
 	-DMODELS='"$(abspath $(BUILD))/tests/frontends/models"'
 
 NATIVE_TESTS += $(check_tests) $(call program,tests/check/oracle,tests/check/oracle.c,-ljansson) \
+	$(call program,tests/check/growth,tests/check/growth.c,-ljansson) \
 	$(call internal_program,tests/check/shape,tests/check/shape.c)
 VM_USER_TESTS += $(check_tests)
 

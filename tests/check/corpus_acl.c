@@ -119,4 +119,16 @@ RACE(two_threads_on_one_stream, "shared-stream", "a stream of its own")
 	OK(pthread_join(thread, NULL));
 }
 
+RACE(two_threads_on_the_default_stream, "shared-stream", "a stream of its own")
+{
+	pthread_t thread;
+
+	start();
+	OK(aclrtMemsetAsync((char *)device + 4, 4, 1, 4, NULL));
+	if (fixed)
+		OK(aclrtSynchronizeStream(NULL));
+	OK(pthread_create(&thread, NULL, submit, NULL));
+	OK(pthread_join(thread, NULL));
+}
+
 TEST_HARNESS_MAIN

@@ -129,4 +129,62 @@ def accumulator_starts_empty(fixed):
     total += 1  # last
 
 
+@case("reused-in-use", "Tensor.record_stream()")
+def freed_block_happens_not_to_be_reused(fixed):
+    torch.vaccel.empty_cache()
+    x, _fence, y = (ones(256) for _ in range(3))
+    with side:
+        y.copy_(x)  # first
+    del x
+    if fixed:
+        main.wait_stream(side)
+    torch.ones(512, device="vaccel")  # last
+
+
+@case("uninitialized", "fill the memory")
+def fallback_reads_a_half_written_tensor(fixed):
+    x = torch.empty(8, device="vaccel")
+    x[: 8 if fixed else 4] = 1
+    torch.special.airy_ai(x)  # last
+
+
+@case("uninitialized", "fill the memory")
+def fallback_reduces_an_empty_view(fixed):
+    x = torch.empty(8, 2, device="vaccel")
+    x[:, 0] = 1
+    x[:, 0 if fixed else 1].median().item()  # last
+
+
+@case("uninitialized", "fill the memory")
+def fallback_takes_from_an_empty_tensor(fixed):
+    x, index = torch.empty(8, device="vaccel"), torch.tensor([0, 1], device="vaccel")
+    if fixed:
+        x[:2] = 1
+    x.take(index)  # last
+
+
+@case("uninitialized", "fill the memory")
+def fallback_may_ignore_an_argument(fixed):
+    # The device has no complex arithmetic, so these run on the CPU.
+    def empty(*shape):
+        return torch.empty(shape, dtype=torch.cfloat, device="vaccel")
+
+    a, index = ones(2, 2).cfloat(), torch.tensor([1, 0], device="vaccel")
+    torch.addmm(empty(2, 2), a, a, beta=0)
+    torch.baddbmm(empty(1, 2, 2), a[None], a[None], beta=0)
+    torch.addmv(empty(2), a, a[0], beta=0)
+    torch.mm(a, a, out=empty(2, 2))
+    empty(2, 2).index_copy_(0, index, a)
+    empty(2, 2).index_fill_(0, index, 1)
+    empty(2, 2).index_put_([index], a)
+    empty(2).scatter_(0, index, a[0])
+    empty(2).put_(index, a[0])
+    empty(2).masked_fill_(index >= 0, 1)
+    empty(2).masked_scatter_(index >= 0, a[0])
+    empty(2).normal_()
+    ones(4).cummax(0)
+    torch.nn.functional.rrelu(ones(4), training=True)
+    torch.mm(a, a if fixed else empty(2, 2))  # last
+
+
 run(torch.vaccel.synchronize)
