@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -25,7 +26,7 @@ BUILD = Path(os.environ["VACCEL_BUILD"])
 COMMANDS = [str(BUILD / "bench/check_commands")]
 TORCH = [sys.executable, __file__, "serve"]
 CHECKED = {"VACCEL_CHECK": "1"}
-WORK = {"torch ResNet-18": b"r", "two-stream training step": b"t"}
+WORK = {"torch ResNet-18": b"r", "two-stream training step": b"t", "transformer step": b"x"}
 ROUNDS = 2000
 
 
@@ -47,10 +48,39 @@ class Worker:
         return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) / 1024
 
 
+def transformer_step() -> Callable[[], None]:
+    """A training step of a small language model, whose operators are many and short."""
+    import torch
+    from torch import nn
+
+    words, width = 1000, 128
+    layer = nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0.0, batch_first=True)
+    layers = nn.Embedding(words, width), nn.TransformerEncoder(layer, 2), nn.Linear(width, words)
+    model = nn.Sequential(*layers).to("vaccel")
+    optimizer = torch.optim.AdamW(model.parameters())
+    tokens = torch.randint(words, [8, 33])
+
+    def run() -> None:
+        batch = tokens.to("vaccel")
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(
+            model(batch[:, :-1]).flatten(0, 1), batch[:, 1:].flatten()
+        )
+        loss.backward()
+        optimizer.step()
+        loss.item()
+
+    return run
+
+
 def serve() -> None:
     import torch_eager
 
-    work = {b"r": torch_eager.resnet18("vaccel"), b"t": torch_eager.training_step("vaccel")}
+    work = {
+        b"r": torch_eager.resnet18("vaccel"),
+        b"t": torch_eager.training_step("vaccel"),
+        b"x": transformer_step(),
+    }
     while choice := os.read(0, 1):
         work[choice]()
         os.write(1, choice)
@@ -128,7 +158,7 @@ def frameworks() -> None:
 
 def commands() -> None:
     plain, checked = Worker(COMMANDS, {}), Worker(COMMANDS, CHECKED)
-    checker_on("1,000 tiny commands", checked, plain, b".", 0)
+    checker_on("1,000 tiny commands", checked, plain, b".", 8)
     for worker in plain, checked:
         worker.process.communicate()
     flat_memory("checker's memory", CHECKED)
