@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "device/base.h"
+#include "runtime/error.h"
 
 #define BLOCK_SIZE (64UL << 10)
 
@@ -17,19 +18,25 @@ struct arena_block {
 };
 
 struct name_slot {
-	const char *key;
+	const void *key;
 	const void *item;
 };
+
+static void *refuse(struct arena *arena, enum arena_shortage shortage)
+{
+	arena->shortage = shortage;
+	return NULL;
+}
 
 static void *add_block(struct arena *arena, size_t size)
 {
 	struct arena_block *block;
 
 	if (size > ARENA_LIMIT - arena->total)
-		return NULL;
+		return refuse(arena, ARENA_AT_LIMIT);
 	block = calloc(1, sizeof(*block) + size);
 	if (!block)
-		return NULL;
+		return refuse(arena, ARENA_NO_MEMORY);
 	block->next = arena->blocks;
 	arena->blocks = block;
 	arena->total += size;
@@ -39,7 +46,7 @@ static void *add_block(struct arena *arena, size_t size)
 void *arena_alloc(struct arena *arena, size_t count, size_t size)
 {
 	if (check_mul_overflow(count, size, &size) || size > ARENA_LIMIT)
-		return NULL;
+		return refuse(arena, ARENA_AT_LIMIT);
 	size = ALIGN(max(size, 1UL), 16);
 	if (size > BLOCK_SIZE / 8)
 		return add_block(arena, size);
@@ -85,6 +92,14 @@ void arena_free(struct arena *arena)
 	*arena = (struct arena){};
 }
 
+int arena_refusal(const struct arena *arena)
+{
+	if (arena->shortage != ARENA_AT_LIMIT)
+		return vrt_no_memory();
+	return vrt_fail(-ENOMEM, "describing the model takes more than %lu MiB, the limit",
+			ARENA_LIMIT >> 20);
+}
+
 uint64_t hash_word(uint64_t hash, uint64_t word)
 {
 	hash = (hash + 0x9e3779b97f4a7c15) * 0xd6e8feb86659fd93;
@@ -105,22 +120,26 @@ uint64_t hash_bytes(uint64_t hash, const void *data, size_t size)
 }
 
 /* The slot that has @key, or the empty one where it would go. */
-static struct name_slot *find_slot(const struct names *names, const char *key)
+static struct name_slot *find_slot(const struct names *names, const void *key)
 {
-	for (size_t at = hash_bytes(0, key, strlen(key));; at++) {
+	size_t at = names->by_address ? hash_word(0, (uintptr_t)key) :
+					hash_bytes(0, key, strlen(key));
+
+	for (;; at++) {
 		struct name_slot *slot = &names->slots[at & (names->capacity - 1)];
 
-		if (!slot->key || !strcmp(slot->key, key))
+		if (!slot->key || slot->key == key ||
+		    (!names->by_address && !strcmp(slot->key, key)))
 			return slot;
 	}
 }
 
-const void *names_get(const struct names *names, const char *key)
+const void *names_get(const struct names *names, const void *key)
 {
 	return names->count ? find_slot(names, key)->item : NULL;
 }
 
-int names_put(struct names *names, struct arena *arena, const char *key, const void *item)
+int names_put(struct names *names, struct arena *arena, const void *key, const void *item)
 {
 	struct name_slot *slot;
 

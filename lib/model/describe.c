@@ -160,8 +160,8 @@ static int read_ports(struct model *model, const Onnx__GraphProto *graph)
 	if (!info->outputs)
 		return vrt_fail(-ENOEXEC, "the model has no outputs");
 	if (info->inputs + info->outputs > MAX_PORTS)
-		return vrt_fail(-ENOSPC, "the model has more than %d inputs and outputs",
-				MAX_PORTS);
+		return vrt_fail(-ENOSPC, "the model has %u inputs and outputs; the limit is %d",
+				info->inputs + info->outputs, MAX_PORTS);
 	model->overrides = arena_alloc(arena, info->weights, sizeof(*model->overrides));
 	return model->overrides ? 0 : fail_no_memory();
 }

@@ -15,7 +15,7 @@ static void *keep(struct plan *plan, struct ir *ir, const void *data, size_t cou
 	void *copy = arena_alloc(&plan->arena, count, size);
 
 	if (!copy)
-		ir_throw(ir, fail_no_memory());
+		ir_throw(ir, arena_refusal(&plan->arena));
 	return data ? memcpy(copy, data, count * size) : copy;
 }
 

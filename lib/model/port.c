@@ -143,25 +143,45 @@ int port_take_inputs(const struct model *model, const struct vaccel_array *given
 	return err;
 }
 
+/* The first dimension of the inputs that has a symbol. */
+struct symbol_use {
+	const char *input;
+	int64_t size;
+};
+
+/* With no memory, a symbol is left unchecked. */
+static int check_symbol(struct names *uses, struct arena *arena, const char *symbol,
+			struct symbol_use use)
+{
+	const struct symbol_use *first = names_get(uses, symbol);
+	struct symbol_use *kept = first ? NULL : arena_alloc(arena, 1, sizeof(*kept));
+
+	if (kept) {
+		*kept = use;
+		names_put(uses, arena, symbol, kept);
+	}
+	if (!first || first->size == use.size)
+		return 0;
+	return vrt_fail(-EINVAL,
+			"input \"%s\": %s is %" PRId64 ", but in input \"%s\" it is %" PRId64,
+			use.input, symbol, use.size, first->input, first->size);
+}
+
 int port_check_symbols(const struct model *model, const struct vaccel_array *inputs)
 {
-	const struct vaccel_port_info *ports = model->ports[VACCEL_PORT_INPUT];
+	struct arena arena = {};
+	struct names uses = {};
+	int err = 0;
 
-	for (size_t a = 0; a < model->info.inputs * VACCEL_MAX_RANK; a++) {
-		size_t i = a / VACCEL_MAX_RANK, axis = a % VACCEL_MAX_RANK;
-		const char *symbol = ports[i].symbols[axis];
+	for (size_t i = 0; inputs && i < model->info.inputs; i++) {
+		const struct vaccel_port_info *port = &model->ports[VACCEL_PORT_INPUT][i];
 
-		for (size_t b = 0; symbol && b < a; b++) {
-			size_t j = b / VACCEL_MAX_RANK, other = b % VACCEL_MAX_RANK;
-
-			if (!strcmp(symbol, onnx_text(ports[j].symbols[other])) &&
-			    inputs[i].dims[axis] != inputs[j].dims[other])
-				return vrt_fail(-EINVAL,
-						"input \"%s\": %s is %" PRId64
-						", but in input \"%s\" it is %" PRId64,
-						ports[i].name, symbol, inputs[i].dims[axis],
-						ports[j].name, inputs[j].dims[other]);
-		}
+		for (size_t axis = 0; axis < VACCEL_MAX_RANK && !err; axis++)
+			if (port->symbols[axis])
+				err = check_symbol(&uses, &arena, port->symbols[axis],
+						   (struct symbol_use){ port->name,
+									inputs[i].dims[axis] });
 	}
-	return 0;
+	arena_free(&arena);
+	return err;
 }

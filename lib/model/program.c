@@ -51,8 +51,9 @@ static void build(struct ir *ir, void *data)
 {
 	struct program *program = data;
 	struct model *model = program->model;
-	struct lowerer lowerer = { ir, &model->onnx, model->info.opset };
-	struct scope scope = { &lowerer };
+	struct lowerer lowerer = { ir, &model->onnx, model->info.opset,
+				   .weights.by_address = true };
+	struct scope scope = { &lowerer, .values.by_address = true };
 	const struct value **results;
 
 	program->ports = ir_alloc(ir, model->info.inputs + model->info.outputs,
@@ -62,13 +63,14 @@ static void build(struct ir *ir, void *data)
 	for (unsigned int i = 0; i < model->info.outputs; i++) {
 		const struct vaccel_port_info *port = &model->ports[VACCEL_PORT_OUTPUT][i];
 
-		ir->node = arena_printf(&ir->arena, "output \"%s\"", port->name);
+		ir->node = arena_printf(&ir->arena, "output \"%.200s\"", port->name);
 		if (!results[i]->buffer)
 			ir_fail(ir, -ENOEXEC, "it is a sequence, not a tensor");
 		ir_assign(add_port(program, model->info.inputs + i, IR_OUTPUT, port->type,
 				   results[i]->shape),
 			  results[i]);
 	}
+	ir->lowered = true;
 	ir_optimize(ir);
 	program->work_bytes = ir_plan_memory(ir);
 	for_each_step(step, ir) program->step_count++;

@@ -13,6 +13,8 @@
 #define PACK_UNIT 64
 /* A piece that is not one run in the file has runs of at least this many bytes. */
 #define LEAST_RUN (16 << 10)
+/* Weights that are at most one part in this many of their buffer are staged without the rest. */
+#define SMALL_PART 8
 
 struct stage {
 	char *memory;
@@ -168,6 +170,10 @@ static void pack_weights(struct uploader *uploader, struct step *step, char *to)
 	struct vaccel_op op = *ir_describe(step);
 	struct vaccel_tensor plain = op.operands[2];
 
+	if (ir_elements(x) * vaccel_type_size(x->type) <= x->buffer->size / SMALL_PART) {
+		x = ir_copy(x);
+		plain = ir_tensor(x);
+	}
 	if (!outputs || outputs >= x->dims[axis]) {
 		plain.addr += (uintptr_t)stage_whole(uploader, x->buffer);
 		pack(uploader, &op, &plain, to);

@@ -68,25 +68,33 @@ static int join(struct binder *binder, struct slab *slab)
 	return set->count++;
 }
 
+/* The slab's entry for a constant, or the empty one where that would go. */
+static struct weight *entry_for(const struct slab *slab, uint64_t key, size_t size)
+{
+	for (size_t at = key % slab->capacity;; at = (at + 1) % slab->capacity) {
+		struct weight *weight = &slab->weights[at];
+
+		if (!weight->size || (weight->key == key && weight->size == size))
+			return weight;
+	}
+}
+
 /* The address of a constant, which is added to the new slab if no slab has it. */
 static uint64_t place(struct binder *binder, uint64_t key, size_t size, struct upload upload)
 {
 	struct slab *fresh = binder->fresh;
 
 	for (struct slab *slab = fresh; slab; slab = slab->next) {
-		for (size_t i = 0; slab->context == binder->context && i < slab->count; i++) {
-			const struct weight *weight = &slab->weights[i];
-			int number = weight->key == key && weight->size == size ?
-					     join(binder, slab) :
-					     -1;
+		const struct weight *weight = entry_for(slab, key, size);
+		int number = weight->size && slab->context == binder->context ? join(binder, slab) :
+										-1;
 
-			if (number >= 0)
-				return VACCEL_ARG(binder->first_arg + number, weight->offset);
-		}
+		if (number >= 0)
+			return VACCEL_ARG(binder->first_arg + number, weight->offset);
 	}
 	upload.offset = fresh->size;
-	binder->uploads[fresh->count] = upload;
-	fresh->weights[fresh->count++] = (struct weight){ key, upload.offset, size };
+	binder->uploads[fresh->count++] = upload;
+	*entry_for(fresh, key, size) = (struct weight){ key, upload.offset, size };
 	fresh->size += ALIGN(size, ALIGNMENT);
 	return VACCEL_ARG(binder->first_arg + join(binder, fresh), upload.offset);
 }
@@ -113,9 +121,9 @@ static bool bind_immediate(const struct step *step, const struct value *x,
 {
 	struct vaccel_tensor immediate = { .type = x->type, .flags = VACCEL_TENSOR_IMMEDIATE };
 
-	if (step->op.code > VACCEL_OP_IOTA || ir_elements(ir_unbroadcast(x)) != 1)
+	if (step->op.code > VACCEL_OP_IOTA || !ir_repeats_one(x))
 		return false;
-	ir_evaluate(x->ir, ir_copy(ir_unbroadcast(x))->buffer, &immediate.addr);
+	ir_read(ir_unbroadcast(x), x->type, &immediate.addr);
 	*operand = immediate;
 	return true;
 }
@@ -128,7 +136,8 @@ static void bind_all(struct ir *ir, void *data)
 
 	for_each_step(step, ir) for_each_operand(i, step) most += is_weight(step, i);
 	binder->uploads = ir_alloc(ir, most, sizeof(*binder->uploads));
-	binder->fresh->weights = calloc(most, sizeof(*binder->fresh->weights));
+	binder->fresh->capacity = 2 * most;
+	binder->fresh->weights = calloc(2 * most, sizeof(*binder->fresh->weights));
 	if (!binder->fresh->weights)
 		ir_throw(ir, fail_no_memory());
 	for_each_step(step, ir)

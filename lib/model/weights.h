@@ -27,8 +27,9 @@ struct weight {
  * @memory: on the device.
  * @size: of that.
  * @plans: how many use it. With none, it lasts until a new plan turns out not to need it.
- * @weights: what it holds.
- * @count: how many.
+ * @weights: what it holds, as a hash table by key. An entry of no size is empty.
+ * @capacity: of that table.
+ * @count: of weights.
  */
 struct slab {
 	struct slab *next;
@@ -37,6 +38,7 @@ struct slab {
 	size_t size;
 	unsigned int plans;
 	struct weight *weights;
+	size_t capacity;
 	size_t count;
 };
 

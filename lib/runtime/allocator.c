@@ -318,8 +318,10 @@ static int try_allocate(struct vrt_context *context, struct vrt_stream *stream, 
 {
 	struct vrt_pool *pool = NULL;
 
-	if (context->dead || (stream && stream->closed))
-		return vrt_fail(-EBADF, "the %s has been destroyed", stream ? "stream" : "context");
+	if (context->dead || (stream && stream->closed)) {
+		vrt_fail(-EBADF, "the %s has been destroyed", stream ? "stream" : "context");
+		return -EBADF;
+	}
 	if (size > context->limits.memory)
 		return -ENOMEM;
 	if (stream && !stream->pools)

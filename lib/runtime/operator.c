@@ -104,17 +104,22 @@ static void release_operator(struct vrt_object *object)
 	free(recorded);
 }
 
-static struct span *find_span(const struct vrt_operator *recorded, uint32_t arg, uint32_t mode)
+/* While a list is recorded: where each argument's read and write are among the spans, from 1. */
+struct span_index {
+	uint16_t of[VACCEL_MAX_BASES][2];
+};
+
+static struct span *find_span(const struct vrt_operator *recorded, const struct span_index *index,
+			      uint32_t arg, uint32_t mode)
 {
-	for (size_t i = 0; i < recorded->span_count; i++)
-		if (recorded->spans[i].arg == arg && recorded->spans[i].mode == mode)
-			return &recorded->spans[i];
-	return NULL;
+	unsigned int number = index->of[arg][mode == VDEV_WRITE];
+
+	return number ? &recorded->spans[number - 1] : NULL;
 }
 
-static int add_span(struct vrt_operator *recorded, const struct span *new)
+static int add_span(struct vrt_operator *recorded, struct span_index *index, const struct span *new)
 {
-	struct span *span = find_span(recorded, new->arg, new->mode);
+	struct span *span = find_span(recorded, index, new->arg, new->mode);
 
 	if (span) {
 		span->begin = min(span->begin, new->begin);
@@ -130,24 +135,26 @@ static int add_span(struct vrt_operator *recorded, const struct span *new)
 	if (!span)
 		return vrt_no_memory();
 	span[recorded->span_count++] = *new;
+	index->of[new->arg][new->mode == VDEV_WRITE] = recorded->span_count;
 	recorded->spans = span;
 	recorded->arg_count = max(recorded->arg_count, new->arg + 1);
 	return 0;
 }
 
 /* Reading what an earlier operation wrote is the list's own affair, and adds no span. */
-static int add_operand(struct vrt_operator *recorded, const struct vaccel_op *op,
-		       unsigned int index, const struct vdev_extent *extent, uint32_t mode)
+static int add_operand(struct vrt_operator *recorded, struct span_index *index,
+		       const struct vaccel_op *op, unsigned int number,
+		       const struct vdev_extent *extent, uint32_t mode)
 {
-	const struct vaccel_tensor *operand = &op->operands[index];
+	const struct vaccel_tensor *operand = &op->operands[number];
 	uint64_t base = operand->addr >> VACCEL_ADDR_BITS;
 	struct span span = {
 		.arg = base - 1,
 		.begin = (operand->addr & VACCEL_ADDR_MASK) + extent->offset,
 		.mode = mode,
-		.partial = is_partial(op, index),
+		.partial = is_partial(op, number),
 	};
-	const struct span *written = find_span(recorded, span.arg, VDEV_WRITE);
+	const struct span *written;
 
 	if (!extent->size || !(extent->access & mode))
 		return 0;
@@ -156,23 +163,25 @@ static int add_operand(struct vrt_operator *recorded, const struct vaccel_op *op
 		return vrt_fail(-EINVAL, "an address does not come from VACCEL_ARG()");
 	if (span.begin > VACCEL_ADDR_MASK || span.end > VACCEL_ADDR_MASK)
 		return vrt_fail(-EINVAL, "an operand reaches outside argument %u", span.arg);
+	written = find_span(recorded, index, span.arg, VDEV_WRITE);
 	if (mode == VDEV_READ && written && span.begin >= written->begin &&
 	    span.end <= written->end)
 		return 0;
 	if (!operand->flags)
 		span.view = *operand;
-	return add_span(recorded, &span);
+	return add_span(recorded, index, &span);
 }
 
-static int add_op(struct vrt_operator *recorded, const struct vaccel_op *op)
+static int add_op(struct vrt_operator *recorded, struct span_index *index,
+		  const struct vaccel_op *op)
 {
 	struct vdev_extent extents[VACCEL_MAX_OPERANDS];
 	int err = check_op(op, extents);
 
 	for (unsigned int i = 0; i < op->count && !err; i++)
-		err = add_operand(recorded, op, i, &extents[i], VDEV_READ);
+		err = add_operand(recorded, index, op, i, &extents[i], VDEV_READ);
 	for (unsigned int i = 0; i < op->count && !err; i++)
-		err = add_operand(recorded, op, i, &extents[i], VDEV_WRITE);
+		err = add_operand(recorded, index, op, i, &extents[i], VDEV_WRITE);
 	return err;
 }
 
@@ -203,6 +212,7 @@ int vaccel_operator_create(vaccel_context_t context_handle, const struct vaccel_
 	VRT_CALL();
 	VRT_AUTO struct vrt_context *context = NULL;
 	VRT_AUTO struct vrt_operator *recorded = NULL;
+	struct span_index index = {};
 	int err;
 
 	VRT_TRY(vrt_context_get(context_handle, &context));
@@ -216,7 +226,7 @@ int vaccel_operator_create(vaccel_context_t context_handle, const struct vaccel_
 	if (!recorded)
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++) {
-		err = add_op(recorded, &ops[i]);
+		err = add_op(recorded, &index, &ops[i]);
 		if (err)
 			return count == 1 ? err : vrt_wrap(err, "operation %zu", i);
 	}

@@ -6,6 +6,7 @@ import onnx
 import onnxruntime
 import pytest
 from onnx.helper import make_tensor_value_info
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 pytestmark = pytest.mark.slow
 
@@ -40,6 +41,13 @@ def sentences():
 def test_sentence_models(bench, reference_model, name, tolerance):
     bench.path = reference_model(name)
     bench.check(**sentences(), tolerance=tolerance)
+
+
+@pytest.mark.parametrize("keep_io_types", [True, False])
+def test_a_model_from_the_float16_converter(bench, reference_model, keep_io_types):
+    model = onnx.load(reference_model("minilm"))
+    bench.save(convert_float_to_float16(model, keep_io_types=keep_io_types))
+    bench.check(**sentences(), tolerance=2e-3)
 
 
 def test_a_quantised_model_from_each_quantiser_to_the_next(bench, reference_model):

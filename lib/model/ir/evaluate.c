@@ -2,15 +2,22 @@
 /*
  * Steps run on the calling thread by the device's own arithmetic. So a folded constant is what the
  * device would have computed, and a model can be measured with no device.
+ *
+ * A loop that depends on its own results is evaluated at every turn, and must not start from its
+ * first turn each time. So small results are kept for good. A large one is freed after its last
+ * use, unless it has had to be computed before: then it goes into a cache.
  */
 #include <stdlib.h>
 
 #include "device/compute/compute.h"
 #include "ir.h"
 
-/* Results up to this size are kept for later evaluations. */
+/* Results up to this size are kept for good. */
 #define KEEP_SIZE 4096
-/* What one evaluation may hold beside its result. */
+/* What the cache may hold of earlier evaluations' results, and with those of the present one. */
+#define CACHE_SIZE (32ULL << 20)
+#define MAX_CACHE_SIZE (1ULL << 30)
+/* What one evaluation may have in use at once, beside its result. */
 #define MAX_SIZE (4ULL << 30)
 
 struct list {
@@ -22,18 +29,41 @@ struct list {
 /**
  * struct evaluator - the state of an evaluation, kept here so that a failure loses nothing
  * @visit: counts evaluations.
- * @buffers: those that have no elements yet.
- * @steps: those that write them.
- * @borrowed: the buffers whose elements are freed afterwards.
+ * @buffers: those that the present one has reached.
+ * @steps: those that it runs.
+ * @cache: large results that are not in use, the least recently used first.
+ * @cached: their size.
+ * @in_use: the size of the other large results.
  * @scratch: for the arithmetic.
+ * @reading: the cast by which ir_read() gets its elements. It is no step of the model.
  */
 struct evaluator {
 	unsigned int visit;
 	struct list buffers;
 	struct list steps;
-	struct list borrowed;
+	TAILQ_HEAD(, buffer) cache;
+	uint64_t cached;
+	uint64_t in_use;
 	struct vdev_scratch scratch;
+	struct {
+		struct step step;
+		struct ir_writer writer;
+		struct buffer buffer;
+		struct value value;
+	} reading;
 };
+
+static struct evaluator *evaluator_of(struct ir *ir)
+{
+	if (!ir->evaluator) {
+		ir->evaluator = ir_alloc(ir, 1, sizeof(*ir->evaluator));
+		TAILQ_INIT(&ir->evaluator->cache);
+		ir->evaluator->scratch.mem = aligned_alloc(4096, VDEV_SCRATCH_SIZE);
+		if (!ir->evaluator->scratch.mem)
+			ir_throw(ir, vrt_no_memory());
+	}
+	return ir->evaluator;
+}
 
 static void append(struct ir *ir, struct list *list, void *item)
 {
@@ -58,10 +88,16 @@ static void reach(struct ir *ir, struct buffer *buffer)
 				buffer->name);
 		buffer->steers = true;
 	}
-	if (!buffer->data && buffer->visit != evaluator->visit) {
-		buffer->visit = evaluator->visit;
+	if (buffer->visit != evaluator->visit) {
 		append(ir, &evaluator->buffers, buffer);
+		buffer->visit = evaluator->visit;
+		if (buffer->on_heap) {
+			TAILQ_REMOVE(&evaluator->cache, buffer, in_cache);
+			evaluator->cached -= buffer->size;
+			evaluator->in_use += buffer->size;
+		}
 	}
+	buffer->uses++;
 }
 
 static int compare_steps(const void *a, const void *b)
@@ -80,6 +116,8 @@ static void find_steps(struct ir *ir, struct buffer *result)
 	for (size_t at = 0; at < evaluator->buffers.count; at++) {
 		const struct buffer *buffer = evaluator->buffers.items[at];
 
+		if (buffer->data)
+			continue;
 		for (struct ir_writer *writer = buffer->writers; writer; writer = writer->next) {
 			struct step *step = writer->step;
 
@@ -95,39 +133,68 @@ static void find_steps(struct ir *ir, struct buffer *result)
 		      compare_steps);
 }
 
-static void give_memory(struct ir *ir, struct buffer *result, void *data)
+static void set_data(struct ir *ir, struct buffer *buffer, void *memory)
 {
-	struct evaluator *evaluator = ir->evaluator;
-	uint64_t total = 0;
+	buffer->data = memory;
+	if (buffer->tensor)
+		ir_check(ir, onnx_tensor_read(buffer->tensor, memory));
+}
 
-	for (size_t i = 0; i < evaluator->buffers.count; i++) {
-		struct buffer *buffer = evaluator->buffers.items[i];
-		void *memory = data;
+static void give_memory(struct ir *ir, struct buffer *buffer)
+{
+	void *memory;
 
-		if (buffer != result && buffer->size <= KEEP_SIZE) {
-			memory = ir_alloc(ir, 1, buffer->size);
-		} else if (buffer != result) {
-			total += buffer->size;
-			append(ir, &evaluator->borrowed, buffer);
-			memory = total <= MAX_SIZE ? malloc(buffer->size) : NULL;
-			if (!memory)
-				ir_fail(ir, -ENOMEM, "out of memory for a constant of %zu bytes",
-					buffer->size);
-		}
-		buffer->data = memory;
-		if (buffer->tensor)
-			ir_check(ir, onnx_tensor_read(buffer->tensor, memory));
+	if (buffer->data)
+		return;
+	if (buffer->size <= KEEP_SIZE) {
+		set_data(ir, buffer, ir_alloc(ir, 1, buffer->size));
+		return;
+	}
+	ir->evaluator->in_use += buffer->size;
+	if (ir->evaluator->in_use > MAX_SIZE)
+		ir_fail(ir, -ENOMEM, "computing a constant takes more than %llu MiB, the limit",
+			MAX_SIZE >> 20);
+	memory = malloc(buffer->size);
+	if (!memory)
+		ir_throw(ir, vrt_no_memory());
+	buffer->on_heap = true;
+	set_data(ir, buffer, memory);
+}
+
+static void free_data(struct buffer *buffer)
+{
+	if (!buffer->on_heap)
+		return;
+	free((void *)buffer->data);
+	buffer->data = NULL;
+	buffer->on_heap = false;
+}
+
+static void add_to_cache(struct evaluator *evaluator, struct buffer *buffer)
+{
+	TAILQ_INSERT_TAIL(&evaluator->cache, buffer, in_cache);
+	evaluator->cached += buffer->size;
+	while ((buffer = TAILQ_FIRST(&evaluator->cache)) &&
+	       evaluator->cached >
+		       (buffer->visit == evaluator->visit ? MAX_CACHE_SIZE : CACHE_SIZE)) {
+		TAILQ_REMOVE(&evaluator->cache, buffer, in_cache);
+		evaluator->cached -= buffer->size;
+		free_data(buffer);
 	}
 }
 
-static void return_memory(struct evaluator *evaluator)
+static void end_use(struct evaluator *evaluator, struct buffer *buffer)
 {
-	while (evaluator->borrowed.count) {
-		struct buffer *buffer = evaluator->borrowed.items[--evaluator->borrowed.count];
-
-		free((void *)buffer->data);
-		buffer->data = NULL;
+	if (--buffer->uses)
+		return;
+	if (buffer->on_heap) {
+		evaluator->in_use -= buffer->size;
+		if (buffer->evaluated)
+			add_to_cache(evaluator, buffer);
+		else
+			free_data(buffer);
 	}
+	buffer->evaluated = true;
 }
 
 static void run(struct ir *ir, struct step *step)
@@ -136,6 +203,7 @@ static void run(struct ir *ir, struct step *step)
 	struct vdev_work work = { .op = *ir_describe(step), .isa = VACCEL_ISA_PORTABLE };
 	struct vdev_lane lane;
 
+	for_each_operand(i, step) give_memory(ir, step->operands[i]->buffer);
 	for_each_operand(i, step)
 		work.data[i] = (char *)step->operands[i]->buffer->data + step->operands[i]->offset;
 	memset(scratch->tag, 0, sizeof(scratch->tag));
@@ -150,43 +218,68 @@ static void run(struct ir *ir, struct step *step)
 			ir_fail(ir, more, "an index is out of range");
 		}
 	}
+	for_each_operand(i, step) end_use(ir->evaluator, step->operands[i]->buffer);
 }
 
 void ir_evaluate(struct ir *ir, struct buffer *buffer, void *data)
 {
-	if (!ir->evaluator) {
-		ir->evaluator = ir_alloc(ir, 1, sizeof(*ir->evaluator));
-		ir->evaluator->scratch.mem = aligned_alloc(4096, VDEV_SCRATCH_SIZE);
-		if (!ir->evaluator->scratch.mem)
-			ir_fail(ir, -ENOMEM, "out of memory");
-	}
+	struct evaluator *evaluator = evaluator_of(ir);
+
 	find_steps(ir, buffer);
 	if (buffer->data) {
 		memcpy(data, buffer->data, buffer->size);
-		return;
+	} else {
+		set_data(ir, buffer, data);
+		for (size_t i = 0; i < evaluator->steps.count; i++)
+			run(ir, evaluator->steps.items[i]);
+		buffer->data = NULL;
 	}
-	give_memory(ir, buffer, data);
-	for (size_t i = 0; i < ir->evaluator->steps.count; i++)
-		run(ir, ir->evaluator->steps.items[i]);
-	return_memory(ir->evaluator);
-	buffer->data = NULL;
+	end_use(evaluator, buffer);
 }
 
 void ir_evaluator_free(struct ir *ir)
 {
-	if (ir->evaluator) {
-		return_memory(ir->evaluator);
-		free(ir->evaluator->scratch.mem);
-	}
+	struct evaluator *evaluator = ir->evaluator;
+	struct buffer *buffer;
+
+	if (!evaluator)
+		return;
+	TAILQ_FOREACH(buffer, &evaluator->cache, in_cache)
+		free_data(buffer);
+	/* An evaluation that failed has left its results in use. */
+	for (size_t i = 0; i < evaluator->buffers.count; i++)
+		free_data(evaluator->buffers.items[i]);
+	free(evaluator->scratch.mem);
+}
+
+void ir_read(const struct value *x, enum vaccel_type type, void *data)
+{
+	struct ir *ir = x->ir;
+	typeof(ir->evaluator->reading) *reading = &evaluator_of(ir)->reading;
+	struct step *step = &reading->step;
+	struct value *y = &reading->value;
+
+	*y = (struct value){
+		.ir = ir, .shape = x->shape, .type = type, .buffer = &reading->buffer
+	};
+	for (unsigned int i = 0; i < y->rank; i++)
+		y->strides[i] = ir_span(y, i + 1, y->rank) ?: 1;
+	reading->buffer = (struct buffer){ .size = ir_elements(y) * vaccel_type_size(type),
+					   .writers = &reading->writer };
+	reading->writer.step = step;
+	vaccel_op_init(&step->op, VACCEL_OP_CAST, 2);
+	step->id = ir->steps;
+	step->operands[0] = y;
+	step->operands[1] = x;
+	ir_check(ir, vaccel_op_check(ir_describe(step)));
+	ir_evaluate(ir, y->buffer, data);
 }
 
 static const void *read_as(const struct value *x, enum vaccel_type type)
 {
-	const struct value *y = ir_new(x->ir, type, x->shape);
-	void *data = ir_alloc(x->ir, 1, y->buffer->size);
+	void *data = ir_alloc(x->ir, ir_elements(x), vaccel_type_size(type));
 
-	ir_assign(y, x);
-	ir_evaluate(x->ir, y->buffer, data);
+	ir_read(x, type, data);
 	return data;
 }
 
@@ -220,8 +313,11 @@ double ir_read_real(const struct value *x)
 
 bool ir_is_scalar(const struct value *x, double *value)
 {
-	if (!x->buffer->constant || ir_elements(ir_unbroadcast(x)) != 1)
+	struct value first = *x;
+
+	if (!x->buffer->constant || !ir_repeats_one(x))
 		return false;
-	*value = ir_read_real(ir_unbroadcast(x));
+	first.rank = 0;
+	ir_read(&first, VACCEL_TYPE_F64, value);
 	return true;
 }

@@ -36,8 +36,7 @@ void *ir_alloc(struct ir *ir, size_t count, size_t size)
 	void *data = arena_alloc(&ir->arena, count, size);
 
 	if (!data)
-		ir_fail(ir, -ENOMEM, "out of memory for a plan, which may take up to %lu MiB",
-			ARENA_LIMIT >> 20);
+		ir_throw(ir, arena_refusal(&ir->arena));
 	return data;
 }
 
@@ -206,7 +205,7 @@ void ir_emit(struct ir *ir, const struct vaccel_op *op, const struct value *cons
 {
 	struct step *step = ir_alloc(ir, 1, sizeof(*step));
 
-	if (ir->steps == IR_MAX_STEPS)
+	if (ir->steps == IR_MAX_STEPS && !ir->lowered)
 		ir_fail(ir, -ENOSPC, "the model needs more than %d operations", IR_MAX_STEPS);
 	step->id = ir->steps++;
 	step->node = ir->node;

@@ -16,6 +16,7 @@
 #define VRT_MODEL_IR_H
 
 #include <setjmp.h>
+#include <sys/queue.h>
 
 #include "device/base.h"
 #include "model/onnx/onnx.h"
@@ -49,6 +50,10 @@ struct ir_writer {
  * @writers: the steps that write it, the last first.
  * @readers: operands that read it, as of the last sweep.
  * @visit: the last evaluation that reached it.
+ * @uses: how often that evaluation will still use it.
+ * @evaluated: an earlier evaluation has computed it.
+ * @on_heap: @data is the evaluator's, and must be freed.
+ * @in_cache: its place among the evaluator's results that are not in use.
  * @last: the last step that uses it, when memory is planned.
  * @offset: its place in the work memory.
  */
@@ -65,6 +70,10 @@ struct buffer {
 	struct ir_writer *writers;
 	unsigned int readers;
 	unsigned int visit;
+	unsigned int uses;
+	bool evaluated;
+	bool on_heap;
+	TAILQ_ENTRY(buffer) in_cache;
 	const struct step *last;
 	size_t offset;
 };
@@ -77,7 +86,7 @@ struct buffer {
  * @strides: in elements.
  * @offset: of element 0 in the buffer, in bytes.
  * @buffer: NULL for a sequence, whose length is dims[0].
- * @items: of a sequence.
+ * @items: of a sequence; NULL if it is empty.
  */
 struct value {
 	struct ir *ir;
@@ -92,7 +101,7 @@ struct value {
 	int64_t strides[VACCEL_MAX_RANK];
 	int64_t offset;
 	struct buffer *buffer;
-	const struct value *const *items;
+	const struct item_tree *items;
 };
 
 /**
@@ -126,6 +135,7 @@ struct step {
  * @before: new steps go before this one, or at the end.
  * @node: names the node being lowered, for steps and messages.
  * @steps: how many were ever made.
+ * @lowered: all nodes have their steps. The few that passes add for each are not limited.
  * @evaluator: what evaluations share.
  */
 struct ir {
@@ -136,6 +146,7 @@ struct ir {
 	struct step *before;
 	const char *node;
 	unsigned int steps;
+	bool lowered;
 	struct evaluator *evaluator;
 };
 
@@ -221,6 +232,8 @@ const struct value *ir_swap_last(const struct value *x);
 const struct value *ir_broadcast(const struct value *x, struct shape shape);
 /* The reverse: axes along which nothing changes get one element. */
 const struct value *ir_unbroadcast(const struct value *x);
+/* Whether that would leave exactly one element. */
+bool ir_repeats_one(const struct value *x);
 const struct value *ir_slice(const struct value *x, unsigned int axis, int64_t start, int64_t count,
 			     int64_t step);
 const struct value *ir_reverse(const struct value *x, unsigned int axis);
@@ -275,6 +288,8 @@ const struct value *ir_concat(const struct value *const *parts, size_t count, un
 
 void ir_evaluate(struct ir *ir, struct buffer *buffer, void *data);
 void ir_evaluator_free(struct ir *ir);
+/* Write the elements of @x to @data, as @type and in row-major order. */
+void ir_read(const struct value *x, enum vaccel_type type, void *data);
 struct ints ir_read_ints(const struct value *x);
 const double *ir_read_reals(const struct value *x);
 /* Of a tensor with one element. */

@@ -189,6 +189,14 @@ const struct value *ir_unbroadcast(const struct value *x)
 	return y;
 }
 
+bool ir_repeats_one(const struct value *x)
+{
+	for (unsigned int i = 0; i < x->rank; i++)
+		if (!x->dims[i] || (x->dims[i] > 1 && x->strides[i]))
+			return false;
+	return true;
+}
+
 const struct value *ir_slice(const struct value *x, unsigned int axis, int64_t start, int64_t count,
 			     int64_t step)
 {

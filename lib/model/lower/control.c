@@ -69,6 +69,21 @@ static bool holds(const struct node *node, const struct value *condition)
 	return ir_read_int(condition);
 }
 
+/* A counter or a condition, with the rank that input @index of the body declares, if it does. */
+static const struct value *as_declared(const struct value *x, const Onnx__GraphProto *body,
+				       size_t index)
+{
+	const Onnx__TypeProto *type = index < body->n_input ? body->input[index]->type : NULL;
+	struct shape shape = {};
+
+	if (!type || type->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE ||
+	    !type->tensor_type->shape || !x->buffer || ir_elements(x) != 1)
+		return x;
+	for (size_t i = 0; i < type->tensor_type->shape->n_dim; i++)
+		ir_extend(x->ir, &shape, SHAPE(1), 0, 1);
+	return ir_reshape(x, shape);
+}
+
 static void lower_loop(struct node *node)
 {
 	const struct value *limit = node_optional(node, 0), *condition = node_optional(node, 1);
@@ -87,7 +102,8 @@ static void lower_loop(struct node *node)
 	for (int64_t turn = 0; turn < turns && (!condition || holds(node, state[1])); turn++) {
 		const struct value **results;
 
-		state[0] = ir_int(node->ir, turn);
+		state[0] = as_declared(ir_int(node->ir, turn), body, 0);
+		state[1] = as_declared(state[1], body, 1);
 		results = lower_subgraph(node, body, state, 2 + carried);
 		memcpy(state + 1, results, (1 + carried) * sizeof(*state));
 		for (size_t i = carried; i < node->outputs; i++)

@@ -8,12 +8,15 @@
 /* What a function's input is bound to when its caller leaves it blank. */
 static const struct value blank;
 
+static void put(struct ir *ir, struct names *names, const void *key, const void *item)
+{
+	if (names_put(names, &ir->arena, key, item))
+		ir_throw(ir, arena_refusal(&ir->arena));
+}
+
 void scope_bind(struct scope *scope, const char *name, const struct value *value)
 {
-	struct ir *ir = scope->lowerer->ir;
-
-	if (names_put(&scope->values, &ir->arena, onnx_text(name), value ?: &blank))
-		ir_fail(ir, -ENOMEM, "out of memory");
+	put(scope->lowerer->ir, &scope->values, onnx_text(name), value ?: &blank);
 }
 
 static const struct value *look_up(const struct scope *scope, const char *name)
@@ -21,17 +24,23 @@ static const struct value *look_up(const struct scope *scope, const char *name)
 	for (const struct scope *at = scope; at; at = at->outer) {
 		const struct value *value = names_get(&at->values, name);
 
+		if (!value && at->weights)
+			value = names_get(at->weights, name);
 		if (value)
 			return value == &blank ? NULL : value;
 	}
-	ir_fail(scope->lowerer->ir, -ENOEXEC, "nothing before it makes \"%s\"", name);
+	ir_fail(scope->lowerer->ir, -ENOEXEC, "nothing makes \"%s\"", name);
 }
 
 static struct scope inner_scope(const struct node *node)
 {
 	if (node->scope->depth == MAX_DEPTH)
 		node_refuse(node, "graphs and functions nest more than %d deep", MAX_DEPTH);
-	return (struct scope){ .lowerer = node->scope->lowerer, .depth = node->scope->depth + 1 };
+	return (struct scope){
+		.lowerer = node->scope->lowerer,
+		.depth = node->scope->depth + 1,
+		.values.by_address = true,
+	};
 }
 
 static void lower_nodes(struct scope *scope, Onnx__NodeProto *const *protos, size_t count);
@@ -52,7 +61,7 @@ static void call(struct node *node, const Onnx__FunctionProto *function)
 static void lower_node(struct scope *scope, const Onnx__NodeProto *proto)
 {
 	struct lowerer *lowerer = scope->lowerer;
-	const Onnx__FunctionProto *function = function_find(lowerer->onnx, proto);
+	const Onnx__FunctionProto *function = onnx_find_function(lowerer->onnx, proto);
 	const struct lowering *row = lowering_find(proto);
 	struct node node = {
 		.ir = lowerer->ir,
@@ -106,20 +115,36 @@ static void lower_nodes(struct scope *scope, Onnx__NodeProto *const *protos, siz
 	ir->node = outer;
 }
 
+/* A graph's initializers, which all the turns of a loop share. */
+static const struct names *weights_of(struct lowerer *lowerer, const Onnx__GraphProto *graph)
+{
+	const struct names *known = names_get(&lowerer->weights, graph);
+	struct ir *ir = lowerer->ir;
+	struct names *weights;
+
+	if (known)
+		return known;
+	weights = ir_alloc(ir, 1, sizeof(*weights));
+	weights->by_address = true;
+	for (size_t i = 0; i < graph->n_initializer; i++) {
+		const Onnx__TensorProto *proto = graph->initializer[i];
+		struct onnx_tensor tensor;
+
+		if (names_get(weights, onnx_text(proto->name)))
+			continue;
+		ir_check(ir, onnx_tensor_locate(lowerer->onnx, proto, &tensor));
+		put(ir, weights, onnx_text(proto->name), ir_stored(ir, &tensor));
+	}
+	put(ir, &lowerer->weights, graph, weights);
+	return weights;
+}
+
 const struct value **lower_graph(struct scope *scope, const Onnx__GraphProto *graph)
 {
 	struct ir *ir = scope->lowerer->ir;
 	const struct value **outputs = ir_alloc(ir, graph->n_output, sizeof(*outputs));
 
-	for (size_t i = 0; i < graph->n_initializer; i++) {
-		const Onnx__TensorProto *proto = graph->initializer[i];
-		struct onnx_tensor tensor;
-
-		if (names_get(&scope->values, onnx_text(proto->name)))
-			continue;
-		ir_check(ir, onnx_tensor_locate(scope->lowerer->onnx, proto, &tensor));
-		scope_bind(scope, proto->name, ir_stored(ir, &tensor));
-	}
+	scope->weights = weights_of(scope->lowerer, graph);
 	lower_nodes(scope, graph->node, graph->n_node);
 	for (size_t i = 0; i < graph->n_output; i++) {
 		const char *name = onnx_text(graph->output[i]->name);

@@ -18,12 +18,14 @@
  * @onnx: the model.
  * @opset: the version of its operators.
  * @nodes: lowered so far.
+ * @weights: for each graph that has been lowered, the &struct names of its initializers.
  */
 struct lowerer {
 	struct ir *ir;
 	struct onnx *onnx;
 	int64_t opset;
 	unsigned int nodes;
+	struct names weights;
 };
 
 /**
@@ -33,7 +35,8 @@ struct lowerer {
  * @call: the node that called the function that this is in.
  * @function: that function.
  * @depth: of nesting.
- * @values: by name.
+ * @values: by interned name.
+ * @weights: of a graph, its initializers, which @values hide.
  */
 struct scope {
 	struct lowerer *lowerer;
@@ -42,6 +45,7 @@ struct scope {
 	const Onnx__FunctionProto *function;
 	unsigned int depth;
 	struct names values;
+	const struct names *weights;
 };
 
 /**
@@ -100,7 +104,6 @@ extern const struct lowering control_lowerings[], elementwise_lowerings[], index
 extern const struct lowering *const lowering_families[LOWERING_FAMILIES];
 
 const struct lowering *lowering_find(const Onnx__NodeProto *proto);
-const Onnx__FunctionProto *function_find(const struct onnx *onnx, const Onnx__NodeProto *proto);
 /* 0, or -EOPNOTSUPP if it is plain without shapes that the node cannot be lowered. */
 int lowering_check(const struct onnx *onnx, int64_t opset, const Onnx__NodeProto *proto);
 /* Such as: node "/fc/Gemm" (Gemm). NULL with no memory. */
@@ -156,6 +159,9 @@ unsigned int node_axis_mask(const struct node *node, struct ints axes, unsigned 
 const struct value *lower_convolution(const struct node *node, const struct value *x,
 				      const struct value *weights, const struct value *bias);
 const struct value *lower_matrix_product(const struct value *a, const struct value *b);
+/* fourier.c: @x is [..., samples, 1 or 2], and the result [..., bins, 2]. Missing samples are 0. */
+const struct value *lower_fourier(const struct node *node, const struct value *x, int64_t length,
+				  bool one_sided, bool inverse);
 /* Parts of @x along @axis, with the given lengths. */
 void lower_split_parts(const struct value *x, unsigned int axis, struct ints lengths,
 		       const struct value **parts);

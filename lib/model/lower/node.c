@@ -37,19 +37,10 @@ bool node_wants(const struct node *node, size_t output)
 	return output < node->outputs && *node->proto->output[output];
 }
 
-static const Onnx__AttributeProto *find(Onnx__AttributeProto *const *attributes, size_t count,
-					const char *name)
-{
-	for (size_t i = 0; i < count; i++)
-		if (!strcmp(onnx_text(attributes[i]->name), name))
-			return attributes[i];
-	return NULL;
-}
-
 const Onnx__AttributeProto *node_attribute(const struct node *node, const char *name)
 {
-	const Onnx__AttributeProto *found = find(node->proto->attribute, node->proto->n_attribute,
-						 name);
+	const Onnx__AttributeProto *found = onnx_find_attribute(node->proto->attribute,
+								node->proto->n_attribute, name);
 	const Onnx__FunctionProto *function = node->scope->function;
 
 	if (!found || !*onnx_text(found->ref_attr_name))
@@ -58,7 +49,8 @@ const Onnx__AttributeProto *node_attribute(const struct node *node, const char *
 		return NULL;
 	name = found->ref_attr_name;
 	return node_attribute(node->scope->call, name) ?:
-		       find(function->attribute_proto, function->n_attribute_proto, name);
+		       onnx_find_attribute(function->attribute_proto, function->n_attribute_proto,
+					   name);
 }
 
 #define typed(node, name, kind) typed_as(node, name, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##kind)

@@ -2,17 +2,17 @@
 /* Sequences inside a model. They are lists of values, and leave no trace in a plan. */
 #include <inttypes.h>
 
+#include "item_tree.h"
 #include "lower.h"
 
-/* Make the node's output a sequence of @count items, for the caller to fill. */
-static const struct value **new_sequence(struct node *node, size_t count)
+static void give_sequence(struct node *node, const struct item_tree *items)
 {
-	const struct value **items = ir_alloc(node->ir, count, sizeof(*items));
 	struct value *sequence = ir_alloc(node->ir, 1, sizeof(*sequence));
 
-	*sequence = (struct value){ .ir = node->ir, .shape = SHAPE(count), .items = items };
+	*sequence = (struct value){ .ir = node->ir,
+				    .shape = SHAPE(items_count(items)),
+				    .items = items };
 	node->out[0] = sequence;
-	return items;
 }
 
 static const struct value *sequence_input(const struct node *node)
@@ -36,38 +36,31 @@ static int64_t position(const struct node *node, size_t index, int64_t last)
 
 static void lower_construct(struct node *node)
 {
-	const struct value **items = new_sequence(node, node->inputs);
-
 	for (size_t i = 0; i < node->inputs; i++)
-		items[i] = node_input(node, i);
+		node_input(node, i);
+	give_sequence(node, items_from(node->in, node->inputs));
 }
 
 static void lower_insert(struct node *node)
 {
 	const struct value *old = sequence_input(node);
-	const struct value **items = new_sequence(node, old->dims[0] + 1);
 	int64_t at = position(node, 2, old->dims[0]);
 
-	for (int64_t i = 0; i < old->dims[0]; i++)
-		items[i + (i >= at)] = old->items[i];
-	items[at] = node_input(node, 1);
+	give_sequence(node, items_insert(old->items, at, node_input(node, 1)));
 }
 
 static void lower_erase(struct node *node)
 {
 	const struct value *old = sequence_input(node);
-	int64_t at = position(node, 1, old->dims[0] - 1);
-	const struct value **items = new_sequence(node, old->dims[0] - 1);
 
-	for (int64_t i = 0; i < old->dims[0] - 1; i++)
-		items[i] = old->items[i + (i >= at)];
+	give_sequence(node, items_erase(old->items, position(node, 1, old->dims[0] - 1)));
 }
 
 static void lower_at(struct node *node)
 {
 	const struct value *sequence = sequence_input(node);
 
-	node->out[0] = sequence->items[position(node, 1, sequence->dims[0] - 1)];
+	node->out[0] = items_at(sequence->items, position(node, 1, sequence->dims[0] - 1));
 }
 
 static void lower_length(struct node *node)
@@ -82,18 +75,20 @@ static void lower_split_to_sequence(struct node *node)
 	int64_t size = x->dims[axis], each;
 
 	if (split && split->rank) {
-		lower_split_parts(x, axis, ir_read_ints(split),
-				  new_sequence(node, ir_elements(split)));
+		items = ir_alloc(node->ir, ir_elements(split), sizeof(*items));
+		lower_split_parts(x, axis, ir_read_ints(split), items);
+		give_sequence(node, items_from(items, ir_elements(split)));
 		return;
 	}
 	each = split ? min(ir_read_int(split), size + 1) : 1;
 	if (each < 1)
 		node_invalid(node, "cannot split into parts of %" PRId64, each);
-	items = new_sequence(node, DIV_ROUND_UP(size, each));
+	items = ir_alloc(node->ir, DIV_ROUND_UP(size, each), sizeof(*items));
 	for (int64_t at = 0; at < size; at += each)
-		*items++ = split || node_int(node, "keepdims", 1) ?
-				   ir_slice(x, axis, at, min(each, size - at), 1) :
-				   ir_pick(x, axis, at);
+		items[at / each] = split || node_int(node, "keepdims", 1) ?
+					   ir_slice(x, axis, at, min(each, size - at), 1) :
+					   ir_pick(x, axis, at);
+	give_sequence(node, items_from(items, DIV_ROUND_UP(size, each)));
 }
 
 const struct value *lower_stack(const struct value *const *parts, size_t count, int64_t axis)
@@ -108,11 +103,13 @@ const struct value *lower_stack(const struct value *const *parts, size_t count, 
 
 static void lower_concat_from_sequence(struct node *node)
 {
-	const struct value *const *items = sequence_input(node)->items;
-	size_t count = node->in[0]->dims[0];
+	size_t count = sequence_input(node)->dims[0];
+	const struct value **items = ir_alloc(node->ir, count, sizeof(*items));
 
 	if (!count)
 		node_invalid(node, "the sequence is empty");
+	for (size_t i = 0; i < count; i++)
+		items[i] = items_at(node->in[0]->items, i);
 	if (node_int(node, "new_axis", 0))
 		node->out[0] = lower_stack(items, count, node_int(node, "axis", 0));
 	else

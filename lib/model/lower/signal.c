@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Windows and Fourier transforms. A transform is a product with a table of its basis. */
-#include <inttypes.h>
+/* Windows and Fourier transforms. */
 #include <math.h>
 
 #include "lower.h"
-
-#define MAX_LENGTH 8192
 
 enum {
 	HANN,
@@ -43,36 +40,6 @@ static void lower_window(struct node *node)
 			node_type(node, "output_datatype", VACCEL_TYPE_F32));
 }
 
-/* @x is [..., samples, 1 or 2], and the result [..., bins, 2]. Missing samples are zero. */
-static const struct value *transform(const struct node *node, const struct value *x, int64_t length,
-				     bool one_sided, bool inverse)
-{
-	int64_t samples = min(x->dims[x->rank - 2], length), parts = x->dims[x->rank - 1];
-	const struct value *angle, *cosine, *sine, *basis[2], *table;
-	struct shape shape = x->shape, flat = x->shape;
-	struct ir *ir = node->ir;
-
-	if (length < 1 || length > MAX_LENGTH)
-		node_refuse(node, "a length of %" PRId64 " is not supported; the limit is %d",
-			    length, MAX_LENGTH);
-	shape.dims[x->rank - 2] = one_sided ? length / 2 + 1 : length;
-	shape.dims[x->rank - 1] = 2;
-	angle = ir_mul(ir_along(real_iota(ir, samples), 0, 2),
-		       real_iota(ir, shape.dims[x->rank - 2]));
-	angle = ir_binary(VACCEL_BINARY_MOD, angle, ir_real(angle, length));
-	angle = ir_affine(angle, (inverse ? 2 : -2) * M_PI / length, 0);
-	cosine = ir_cast(ir_unary(VACCEL_UNARY_COS, angle), ir_wide(x->type));
-	sine = ir_cast(ir_unary(VACCEL_UNARY_SIN, angle), ir_wide(x->type));
-	basis[0] = lower_stack(OPERANDS(cosine, sine), 2, 2);
-	basis[1] = lower_stack(OPERANDS(ir_unary(VACCEL_UNARY_NEG, sine), cosine), 2, 2);
-	table = lower_stack(basis, parts == 2 ? 2 : 1, 1);
-
-	flat.dims[--flat.rank - 1] = samples * parts;
-	x = ir_matmul(ir_reshape(ir_slice(x, x->rank - 2, 0, samples, 1), flat),
-		      ir_reshape(table, SHAPE(samples * parts, 2 * cosine->dims[1])));
-	return ir_reshape(inverse ? ir_div(x, ir_real(x, length)) : x, shape);
-}
-
 static void check_dft(const struct node *node)
 {
 	if (node_int(node, "onesided", 0) && node_int(node, "inverse", 0))
@@ -87,8 +54,8 @@ static void lower_dft(struct node *node)
 	unsigned int axis = named ? ir_axis(node->ir, ir_read_int(named), x->rank) :
 				    node_axis(node, node->opset < 20 ? 1 : -2, x->rank);
 
-	x = transform(node, ir_move_axis(x, axis, x->rank - 2),
-		      length ? ir_read_int(length) : x->dims[axis], one_sided, inverse);
+	x = lower_fourier(node, ir_move_axis(x, axis, x->rank - 2),
+			  length ? ir_read_int(length) : x->dims[axis], one_sided, inverse);
 	node->out[0] = ir_move_axis(x, x->rank - 2, axis);
 }
 
@@ -107,7 +74,7 @@ static void lower_stft(struct node *node)
 	frames->dims[2] = length;
 	ir_count(node->ir, frames->shape);
 	x = window ? ir_mul(frames, ir_along(window, 2, 4)) : frames;
-	node->out[0] = transform(node, x, length, node_int(node, "onesided", 1), false);
+	node->out[0] = lower_fourier(node, x, length, node_int(node, "onesided", 1), false);
 }
 
 const struct lowering signal_lowerings[] = {

@@ -21,24 +21,6 @@ const struct lowering *lowering_find(const Onnx__NodeProto *proto)
 	return NULL;
 }
 
-static bool same_text(const char *a, const char *b)
-{
-	return !strcmp(onnx_text(a), onnx_text(b));
-}
-
-const Onnx__FunctionProto *function_find(const struct onnx *onnx, const Onnx__NodeProto *proto)
-{
-	for (size_t i = 0; i < onnx->proto->n_functions; i++) {
-		const Onnx__FunctionProto *function = onnx->proto->functions[i];
-
-		if (same_text(function->name, proto->op_type) &&
-		    same_text(function->domain, proto->domain) &&
-		    same_text(function->overload, proto->overload))
-			return function;
-	}
-	return NULL;
-}
-
 static bool has_word(const char *words, const char *word)
 {
 	while (*words) {
@@ -80,7 +62,7 @@ int lowering_check(const struct onnx *onnx, int64_t opset, const Onnx__NodeProto
 {
 	const struct lowering *row = lowering_find(proto);
 
-	if (function_find(onnx, proto))
+	if (onnx_find_function(onnx, proto))
 		return 0;
 	if (!row)
 		return vrt_fail(-EOPNOTSUPP, "the operator is not supported");

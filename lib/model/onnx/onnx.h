@@ -34,7 +34,8 @@ struct onnx_file {
 /**
  * struct onnx - a parsed file; once loaded, it is only read
  * @arena: holds all the rest.
- * @proto: the messages. The raw_data of each tensor is a &struct onnx_range.
+ * @proto: the messages. The raw_data of each tensor is a &struct onnx_range. Nodes are in an order
+ *	in which they can run, and values with equal names have the same pointer to it.
  * @path: as given, or NULL for a model from memory.
  * @file: the model's own, and the head of the list of all.
  * @external: the others, by location.
@@ -75,6 +76,15 @@ void onnx_close(struct onnx *onnx);
 
 ProtobufCAllocator onnx_allocator(struct arena *arena);
 int onnx_parse(struct onnx *onnx, const uint8_t *data, size_t size);
+
+/* order.c: sort every graph, and intern its names. -ENOEXEC for a cycle, or -ENOMEM. */
+int onnx_sort_nodes(Onnx__ModelProto *model);
+
+/* lookup.c: the first makes a model ready for the others, which give NULL if there is none. */
+void onnx_index(Onnx__ModelProto *model);
+const Onnx__FunctionProto *onnx_find_function(const struct onnx *onnx, const Onnx__NodeProto *call);
+const Onnx__AttributeProto *onnx_find_attribute(Onnx__AttributeProto *const *attributes,
+						size_t count, const char *name);
 
 /* The file at @location beside the model, which is opened the first time. */
 int onnx_external_file(struct onnx *onnx, const char *location, const struct onnx_file **file);

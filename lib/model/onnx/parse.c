@@ -162,6 +162,7 @@ int onnx_parse(struct onnx *onnx, const uint8_t *data, size_t size)
 	ProtobufCAllocator allocator = onnx_allocator(&onnx->arena);
 	struct skim skim = { data, data, NULL, 0 };
 	int err = skim_message(&skim, data + size, &onnx__model_proto__descriptor, 0);
+	Onnx__ModelProto *proto;
 
 	if (err)
 		return err;
@@ -171,10 +172,13 @@ int onnx_parse(struct onnx *onnx, const uint8_t *data, size_t size)
 	if (!skim.out)
 		return vrt_no_memory();
 	err = skim_message(&skim, data + size, &onnx__model_proto__descriptor, 0);
-	if (!err)
-		onnx->proto = onnx__model_proto__unpack(&allocator, skim.used, skim.out);
+	proto = err ? NULL : onnx__model_proto__unpack(&allocator, skim.used, skim.out);
 	free(skim.out);
-	if (!onnx->proto || !onnx->proto->graph)
+	if (onnx->arena.shortage)
+		return arena_refusal(&onnx->arena);
+	if (!proto || !proto->graph)
 		return vrt_fail(-ENOEXEC, "not an ONNX model, or a damaged one: it has no graph");
-	return 0;
+	onnx->proto = proto;
+	onnx_index(proto);
+	return onnx_sort_nodes(proto);
 }

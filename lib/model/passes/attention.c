@@ -97,9 +97,13 @@ static const struct value *strip_nan_guard(const struct value *x)
 /* Float16 models round the probabilities before they use them, which fusing need not copy. */
 static const struct value *strip_casts(const struct value *x)
 {
-	for (const struct step *cast; (cast = producer(x, VACCEL_OP_CAST)); x = cast->operands[1])
-		if (!ir_is_float(x->type) || !shape_equal(x->shape, cast->operands[1]->shape))
+	for (unsigned int i = 0; i < MAX_RUN && ir_is_float(x->type); i++) {
+		const struct step *cast = producer(x, VACCEL_OP_CAST);
+
+		if (!cast || !shape_equal(x->shape, cast->operands[1]->shape))
 			break;
+		x = cast->operands[1];
+	}
 	return x;
 }
 

@@ -56,7 +56,7 @@ const struct value *match_offset(const struct value *x, double *offset)
 
 const struct value *strip_scale(const struct value *x, double *scale)
 {
-	while (x && ir_is_float(x->type)) {
+	for (unsigned int i = 0; i < MAX_RUN && x && ir_is_float(x->type); i++) {
 		const struct step *quotient = match_binary(x, VACCEL_BINARY_DIV);
 		const struct value *rest;
 		double number = 1;

@@ -12,6 +12,8 @@
 #include "model/ir/ir.h"
 
 #define MAX_FACTORS 4
+/* How far a pattern looks back along a run of like steps. With no bound, a long run is quadratic. */
+#define MAX_RUN 6
 
 /* A value as a number times some others. */
 struct product {
