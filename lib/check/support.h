@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the tools under lib/check/ share. All of them run under the runtime's lock. */
+/* What the tools under lib/check/ share, with each other and with the command. */
 #ifndef VCK_SUPPORT_H
 #define VCK_SUPPORT_H
 
@@ -14,7 +14,7 @@ void *vck_zalloc(size_t size);
 void *vck_resize(void *array, size_t count, size_t size);
 char *vck_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* The one lasting copy of a text, so that equal texts have equal addresses. */
+/* The one lasting copy of a text, so that equal texts have equal addresses. Takes no lock. */
 const char *vck_intern(const char *text);
 
 /* Mix bytes into a hash. */

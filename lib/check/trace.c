@@ -276,10 +276,16 @@ static void on_enter(const char *call __always_unused)
 	calls.depth++;
 }
 
-/* A framework reads and sets its thread's device and stream around every operator. */
+/* A framework reads and sets its thread's device and stream around every operator, as guards do. */
 static bool is_get_or_set(const char *call)
 {
-	return strstr(call, "_get_") || strstr(call, "vaccel_set_") || strstr(call, "_set_current");
+	static const char *const parts[] = { "_get_",  "vaccel_set_", "_set_current",
+					     "guard_", "_from_id",    "_count" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++)
+		if (strstr(call, parts[i]))
+			return true;
+	return false;
 }
 
 /* Writing after each wait leaves little to lose if the program crashes. */

@@ -25,7 +25,10 @@ def test_a_cause_is_reported_once_and_fails_the_run(check, script):
     done = check(*script(RACE))
     assert done.returncode == 1
     assert done.stderr.count("vaccel check: race:") == 1
-    assert done.stderr.endswith("vaccel check: 1 error, 0 warnings\n")
+    assert done.stderr.splitlines()[-2:] == [
+        "vaccel check: saw 1 process, 2 streams and 100 commands",
+        "vaccel check: 1 error, 0 warnings",
+    ]
     (finding,) = done.report.pop("findings")
     assert finding["text"] in done.stderr
     assert [(a["action"], a["bytes"], a["line"]) for a in finding["accesses"]] == [
@@ -33,17 +36,21 @@ def test_a_cause_is_reported_once_and_fails_the_run(check, script):
     ] * 2
     assert finding["memory"]["line"] == 2
     counts = {"version": 1, "program_status": 0, "processes": 1, "errors": 1, "warnings": 0}
-    assert done.report == counts
+    gaps = {"unchecked": [], "incomplete": None, "unused_suppressions": []}
+    assert done.report == {**counts, "streams": 2, "commands": 100, **gaps}
 
 
 def test_a_cause_that_several_processes_hit_counts_once(check, script):
     done = check("sh", "-c", 'cd /; "$@" & "$@"; wait', "sh", *script(RACE))
     assert (done.returncode, done.report["processes"], done.report["errors"]) == (1, 2, 1)
+    assert (done.report["streams"], done.report["commands"]) == (4, 200)
 
 
-def test_findings_survive_a_crash(check, script):
-    done = check(*script(RACE + "import os; os.kill(os.getpid(), 9)"))
-    assert (done.returncode, done.report["program_status"], done.report["errors"]) == (1, 137, 1)
+@pytest.mark.parametrize(("end", "status"), [("os.kill(os.getpid(), 9)", 137), ("os._exit(3)", 3)])
+def test_findings_and_counts_survive_a_sudden_end(check, script, end, status):
+    done = check(*script(f"{RACE}import os\nfor _ in range(909): fill(b)\n{end}"))
+    assert (done.returncode, done.report["program_status"], done.report["errors"]) == (1, status, 1)
+    assert [done.report[key] for key in ("processes", "streams", "commands")] == [1, 2, 1009]
 
 
 def test_a_signal_reaches_the_program_and_the_report_is_written(build, script, tmp_path):
@@ -70,7 +77,29 @@ def test_memory_left_at_exit_is_a_warning(check, script):
 def test_a_program_that_uses_no_device_is_named(check):
     done = check("echo", "--json", "-h")
     assert (done.returncode, done.stdout) == (0, "--json -h\n")
-    assert done.stderr == "vaccel check: echo never used a vaccel device\n"
+    assert done.stderr.splitlines() == [
+        "vaccel check: saw 0 processes, 0 streams and 0 commands",
+        "vaccel check: warning: there was no device work to check: echo never used a vaccel device",
+    ]
+
+
+def test_a_device_with_no_work_is_no_pass(check, script):
+    done = check("--cuda", *script("rt.Stream().wait_stream(rt.Stream()); rt.empty(4)"))
+    assert (done.returncode, done.report["processes"], done.report["commands"]) == (0, 1, 0)
+    assert "no device work" in done.stderr
+    assert "CUDA mode needs vaccelrt in the program's Python" in done.stderr
+    assert "0 errors" not in done.stderr
+
+
+def test_stacks_are_asked_of_the_library(check):
+    assert check("--stacks", "printenv", "VACCEL_CHECK_STACKS").stdout == "1\n"
+
+
+def test_a_log_of_the_programs_own_hides_nothing(check, script, tmp_path):
+    done = check("env", f"VACCEL_CHECK_LOG={tmp_path}/own", *script(RACE))
+    assert (done.returncode, done.report["errors"]) == (1, 1)
+    opened, finding = map(json.loads, (tmp_path / "own").read_text().splitlines())
+    assert (list(opened), finding) == (["pid"], done.report["findings"][0])
 
 
 def test_faulthandler_still_shows_a_real_crash(check, script):
@@ -99,6 +128,9 @@ def test_awkward_file_names_stay_text(check, script):
         ("check --json old.json -- ./absent", 127, "cannot run ./absent"),
         ("check --json absent/out.json touch ran", 2, "cannot write absent/out.json"),
         ("check --json . touch ran", 2, "Is a directory"),
+        ("check --json new --sarif ./new touch ran", 2, "another output goes to the same file"),
+        ("check --sarif old.json touch ran old.json", 2, "would replace a file on the program's"),
+        ("check --wait soon touch ran", 2, "'soon' is not a whole number"),
         ("check --shuffle -1 touch ran", 2, "'-1' is not a whole number"),
         ("check --suppress absent touch ran", 2, "cannot read absent"),
         ("check --suppress old.json touch ran", 2, "old.json:1: a suppression is KIND:PATTERN"),
@@ -128,6 +160,9 @@ def test_a_bad_command_line_runs_nothing_and_loses_nothing(
         ("race:script.py:5", 0),
         ("\ufeff# known\r\n\r\n RACE : fill \r\n", 0),
         ("*:*/scr?pt.py\n", 0),
+        ("race:script.py:5  # known: see #12\r\n", 0),
+        ("\ufeffrace:.//./script.py\t#known", 0),
+        ("race:other.py # script.py\nrace:script.py#1\n", 1),
         ("race:script.py:6\nhost-race:script.py\nrace:cript.py\n", 1),
     ],
 )
@@ -135,6 +170,23 @@ def test_suppressions(check, script, tmp_path, text, errors):
     (tmp_path / "known").write_text(text)
     done = check("--suppress", "known", *script("import os; os.chdir('/');" + RACE), cwd=tmp_path)
     assert done.returncode == done.report["errors"] == errors
+    assert len(done.report["unused_suppressions"]) == errors * text.count("\n")
+
+
+def test_a_hash_may_be_part_of_a_suppressed_name(check, script, tmp_path):
+    (tmp_path / "known").write_text("race:try #2.py\nrace:try #2.py # known\n")
+    done = check("--suppress", tmp_path / "known", *script(RACE, "try #2.py"))
+    assert (done.returncode, done.report["unused_suppressions"]) == (0, [])
+
+
+def test_a_suppression_that_no_process_matched_is_named(check, script, tmp_path):
+    known = tmp_path / "known"
+    known.write_text("\ufeff# a: b\r\nrace:one.py\r\n\r\nrace:gone.py\r\nrace:two.py\r\n*:fill\r\n")
+    programs = *script(RACE, "one.py"), *script(RACE, "two.py")
+    done = check("--suppress", known, "sh", "-c", '"$1" "$2"; "$3" "$4"', "sh", *programs)
+    assert done.returncode == 0
+    assert done.report["unused_suppressions"] == [{"line": 4, "text": "race:gone.py"}]
+    assert f"{known}:4: this suppression matched nothing: race:gone.py\n" in done.stderr
 
 
 @pytest.mark.parametrize(

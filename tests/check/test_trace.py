@@ -13,8 +13,8 @@ FIELDS = {
     "M": {"pid", "tid", "name", "args"},
     "s": {"pid", "tid", "cat", "name", "ts", "id"},
     "f": {"pid", "tid", "cat", "name", "ts", "id"},
-    **dict.fromkeys("BEi", {"pid", "tid", "cat", "name", "ts"}),
-    **dict.fromkeys("be", {"pid", "tid", "cat", "name", "ts", "id2"}),
+    **{phase: {"pid", "tid", "cat", "name", "ts"} for phase in "BEi"},
+    **{phase: {"pid", "tid", "cat", "name", "ts", "id2"} for phase in "be"},
 }
 LABEL = 'a "b" \\ \n é %s'
 PIPELINE = f"""\
@@ -83,8 +83,8 @@ class Timeline:
 
 @pytest.fixture
 def trace(vaccel, tmp_path):
-    def run(*command, status=0):
-        done = vaccel("trace", "-o", "out.json", "--", *command, cwd=tmp_path)
+    def run(*command, status=0, options=()):
+        done = vaccel("trace", "-o", "out.json", *options, "--", *command, cwd=tmp_path)
         assert done.returncode == status, done.stderr
         return Timeline(tmp_path / "out.json")
 
@@ -129,6 +129,26 @@ def test_cancelled_work_is_not_drawn(trace, script):
     timeline = trace(*script(source))
     assert timeline.on("engine")
     assert "matmul" not in timeline.on("")
+
+
+def test_get_and_set_calls_are_drawn_only_if_asked_for(trace, script):
+    usual = set(trace(*script(PIPELINE)).on("host"))
+    every = set(trace(*script(PIPELINE), options=["--all-calls"]).on("host"))
+    assert {"vaccel_stream_get_current", "guard_streams"} <= every
+    assert {"vaccel_launch", "vaccel_stream_wait_stream"} <= usual <= every
+    assert not any({"get", "set", "guard"} & set(call.split("_")) for call in usual)
+
+
+def test_a_child_with_an_empty_environment_is_traced(trace, script, build):
+    timeline = trace("env", "-i", f"PYTHONPATH={build}/python", *script(PIPELINE))
+    assert timeline.on("stream").count("matmul") == 20
+
+
+def test_half_an_event_from_a_killed_process_is_left_out(trace, script):
+    command = (
+        """printf '{"ph":"X","pi' | tee -a "$VACCEL_TRACE"; "$@"; printf { >>"$VACCEL_TRACE" """
+    )
+    assert len(trace("sh", "-c", command, "sh", *script(PIPELINE)).arrows) == 20
 
 
 def test_a_program_with_no_device_gives_an_empty_timeline(trace):

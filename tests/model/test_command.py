@@ -6,6 +6,7 @@ import re
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
@@ -183,6 +184,52 @@ def test_a_failed_write_leaves_old_outputs_alone(bench, rand):
     assert 's.npy: cannot write output "s": Is a directory' in result.stderr
     assert sorted(os.listdir(bench.out)) == ["s.npy", "y.npy"]
     assert (bench.out / "y.npy").read_text() == "old"
+
+
+NEGATE = "(float[2] x) => (float[2] y) { y = Neg(x) }"
+
+
+@pytest.mark.parametrize("link", [None, os.link, os.symlink])
+def test_an_input_is_never_replaced(bench, vaccel, link):
+    bench.write(NEGATE)
+    given = bench.file("x" if link else "y", np.ones(2, np.float32))
+    if link:
+        link(given, bench.folder / "y.npy")
+    result = vaccel("run", bench.path, given, cwd=bench.folder)
+    assert result.returncode == 1
+    assert f"would replace an input, {given}" in result.stderr
+    assert np.load(given).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("victim", ["model", "initializer", "constant"])
+def test_a_models_files_are_never_replaced(bench, vaccel, victim):
+    weight, path = np.ones(2, np.float32), bench.folder / "y.npy"
+    model = bench.write("(float[2] x) => (float[2] y) { y = Add(x, w) }", w=weight)
+    if victim == "constant":
+        constant = helper.make_node("Constant", [], ["w"], value=model.graph.initializer.pop())
+        model.graph.node.insert(0, constant)
+    if victim == "model":
+        path.symlink_to(bench.path)
+    else:
+        options = {"location": path.name, "size_threshold": 0, "convert_attribute": True}
+        onnx.save(model, bench.path, save_as_external_data=True, **options)
+    before = path.read_bytes()
+    result = vaccel("run", bench.path, bench.file("x", weight), cwd=bench.folder)
+    assert result.returncode == 1
+    assert "would replace the model" in result.stderr
+    assert path.read_bytes() == before
+
+
+def test_outputs_follow_links_but_not_to_each_other(bench, rand):
+    bench.write(PAIRS)
+    bench.out.mkdir()
+    (bench.out / "y.npy").symlink_to("../kept.npy")
+    x = rand(2, 3)
+    bench.run(x=x)
+    assert (np.load(bench.folder / "kept.npy") == -x).all()
+    (bench.out / "s.npy").unlink()
+    (bench.out / "s.npy").symlink_to("y.npy")
+    assert "another output" in bench.vaccel(*bench.command([], {"x": x})).stderr
 
 
 def test_inspect_shows_ports_and_memory(bench, vaccel, rand):

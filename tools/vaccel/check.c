@@ -2,32 +2,24 @@
 /* vaccel check: run a program under the checker, and gather what its processes found. */
 #include <err.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
-#include <string.h>
 #include <vaccel/check.h>
 
+#include "check_report.h"
 #include "command.h"
-#include "launch.h"
-
-#define REPORT_VERSION 1
 
 enum key {
 	JSON = 0x200,
+	SARIF,
 	SUPPRESS,
-	SHUFFLE
+	SHUFFLE,
+	STACKS
 };
 
-/**
- * struct tally - what the log holds
- * @findings: by their cause, in the order of the log.
- * @errors: how many of them are errors.
- * @processes: how many opened a device.
- */
-struct tally {
-	json_t *findings;
-	size_t errors;
-	size_t processes;
+/* Where each form of the report goes, or NULL. */
+struct report_paths {
+	const char *json;
+	const char *sarif;
 };
 
 /* The program may change its directory, and must not run for long before a typo is found. */
@@ -46,12 +38,18 @@ static void set_suppressions(const char *argument)
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
 	static bool has_suppressions;
-	const char **json_path = state->input;
+	struct report_paths *paths = state->input;
 	char seed[32];
 
 	switch (key) {
 	case JSON:
-		*json_path = argument;
+		paths->json = argument;
+		return 0;
+	case SARIF:
+		paths->sarif = argument;
+		return 0;
+	case STACKS:
+		launch_set("VACCEL_CHECK_STACKS", "1");
 		return 0;
 	case SUPPRESS:
 		if (has_suppressions)
@@ -68,69 +66,84 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 	}
 }
 
-static bool is_error(const json_t *finding)
+static bool write_json(FILE *file, const void *json)
 {
-	return !strcmp(json_string_value(json_object_get(finding, "severity")) ?: "", "error");
+	return !json_dumpf(json, file, JSON_INDENT(2)) && fputc('\n', file) != EOF;
 }
 
-static struct tally read_log(FILE *log)
+/* Returns how many of the two @outputs are wanted. Their content may be NULL until the run is over. */
+static size_t list_outputs(struct output *outputs, const struct report_paths *paths,
+			   const json_t *report, const json_t *sarif)
 {
-	struct tally tally = { .findings = json_object() };
-	char *line = NULL;
-	size_t size = 0;
-
-	while (getline(&line, &size, log) > 0) {
-		json_t *entry = json_loads(line, 0, NULL);
-		const char *cause = json_string_value(json_object_get(entry, "cause"));
-
-		if (!entry) {
-			warnx("a finding was cut short in the log");
-			tally.errors++;
-		} else if (!cause) {
-			tally.processes++;
-		} else if (!json_object_get(tally.findings, cause)) {
-			json_object_set(tally.findings, cause, entry);
-			tally.errors += is_error(entry);
-		}
-		json_decref(entry);
-	}
-	free(line);
-	return tally;
-}
-
-static void write_json(const char *path, const struct tally *tally, size_t warnings, int status)
-{
-	json_t *findings = json_array(), *finding, *report;
-	FILE *file = output_open(path);
-	const char *cause;
-
-	json_object_foreach(tally->findings, cause, finding)
-		json_array_append(findings, finding);
-	report = json_pack("{si si sI sI sI so}", "version", REPORT_VERSION, "program_status",
-			   status, "processes", (json_int_t)tally->processes, "errors",
-			   (json_int_t)tally->errors, "warnings", (json_int_t)warnings, "findings",
-			   findings);
-	json_dumpf(report, file, JSON_INDENT(2));
-	fputc('\n', file);
-	output_close(file, path);
-	json_decref(report);
-}
-
-static size_t count_warnings(const struct tally *tally)
-{
-	const char *cause;
 	size_t count = 0;
-	json_t *finding;
 
-	json_object_foreach(tally->findings, cause, finding)
-		count += !is_error(finding);
+	if (paths->json)
+		outputs[count++] = (struct output){ paths->json, write_json, report, NULL };
+	if (paths->sarif)
+		outputs[count++] = (struct output){ paths->sarif, write_json, sarif, NULL };
 	return count;
+}
+
+/* The arguments for "%lld word%s". */
+#define COUNTED(report, key, ending) \
+	number_at(report, key), number_at(report, key) == 1 ? "" : (ending)
+
+static void print_summary(const struct launch *launch, const json_t *report,
+			  const char *suppressions)
+{
+	bool has_work = number_at(report, "commands");
+	const json_t *unused;
+	size_t i;
+
+	json_array_foreach(json_object_get(report, "unused_suppressions"), i, unused)
+		warnx("%s:%lld: this suppression matched nothing: %s", suppressions,
+		      number_at(unused, "line"), text_at(unused, "text"));
+	launch_warn_missed(launch, "unchecked");
+	warnx("saw %lld process%s, %lld stream%s and %lld command%s",
+	      COUNTED(report, "processes", "es"), COUNTED(report, "streams", "s"),
+	      COUNTED(report, "commands", "s"));
+	if (*text_at(report, "incomplete")) {
+		warnx("findings may be missing, since %s", text_at(report, "incomplete"));
+	} else if (!has_work) {
+		warnx("warning: there was no device work to check: %s %s", launch->program[0],
+		      number_at(report, "processes") ? "queued no command" :
+						       "never used a vaccel device");
+		launch_hint_unused();
+	}
+	if (has_work || json_array_size(json_object_get(report, "findings")))
+		warnx("%lld error%s, %lld warning%s", COUNTED(report, "errors", "s"),
+		      COUNTED(report, "warnings", "s"));
+}
+
+static int check_program(struct launch *launch, const struct report_paths *paths)
+{
+	const char *suppressions = getenv("VACCEL_CHECK_SUPPRESS");
+	struct output outputs[2];
+	json_t *report, *sarif;
+	bool has_failed;
+
+	if (suppressions)
+		output_protect(suppressions, "the suppression file");
+	launch_check_outputs(launch, outputs, list_outputs(outputs, paths, NULL, NULL));
+	launch_set("VACCEL_CHECK", "1");
+	launch_run(launch, (const char *[]){ "VACCEL_CHECK_RUN_LOG", "VACCEL_CHECK_LOG", NULL });
+	report = report_gather(launch, suppressions);
+	sarif = paths->sarif ? report_as_sarif(report) : NULL;
+	has_failed = !launch_write_outputs(outputs, list_outputs(outputs, paths, report, sarif)) ||
+		     number_at(report, "errors") || *text_at(report, "incomplete");
+	print_summary(launch, report, suppressions);
+	json_decref(sarif);
+	json_decref(report);
+	launch_close(launch);
+	return has_failed ? EXIT_FAILURE : launch->status;
 }
 
 static int check_main(int argc, char **argv)
 {
 	static const struct argp_option options[] = {
 		{ "json", JSON, "FILE", 0, "write the findings to FILE", 0 },
+		{ "sarif", SARIF, "FILE", 0, "the same in SARIF, for GitHub code scanning", 0 },
+		{ "stacks", STACKS, NULL, 0, "print the whole stack of each access", 0 },
 		{ "suppress", SUPPRESS, "FILE", 0,
 		  "leave out known findings: lines of KIND:PATTERN", 0 },
 		{ "shuffle", SHUFFLE, "SEED", 0, "run a legal but hostile schedule", 0 },
@@ -138,6 +151,7 @@ static int check_main(int argc, char **argv)
 	};
 	static const struct argp_child children[] = {
 		{ .argp = &cuda_option },
+		{ .argp = &wait_option },
 		{ &fault_options, 0, "Faults:", 0 },
 		{},
 	};
@@ -149,29 +163,11 @@ static int check_main(int argc, char **argv)
 		.doc = "Run a program, and report its races whatever timing the run has."
 		       "\vThe exit status is 1 if an error is found, and otherwise the program's.",
 	};
-	const char *json_path = NULL;
+	struct report_paths paths = { 0 };
 	struct launch launch;
-	struct tally tally;
-	size_t warnings;
 
-	launch_parse(&launch, &argp, argc, argv, (void *)&json_path);
-	if (json_path)
-		output_try(json_path);
-	launch_set("VACCEL_CHECK", "1");
-	launch_run(&launch, "VACCEL_CHECK_LOG");
-	tally = read_log(launch.log);
-	fclose(launch.log);
-
-	warnings = count_warnings(&tally);
-	if (tally.processes)
-		warnx("%zu error%s, %zu warning%s", tally.errors, tally.errors == 1 ? "" : "s",
-		      warnings, warnings == 1 ? "" : "s");
-	else
-		launch_warn_unused(&launch);
-	if (json_path)
-		write_json(json_path, &tally, warnings, launch.status);
-	json_decref(tally.findings);
-	return tally.errors ? EXIT_FAILURE : launch.status;
+	launch_parse(&launch, &argp, argc, argv, &paths);
+	return check_program(&launch, &paths);
 }
 
 COMMAND(check, check_main, "run a program and report its races");

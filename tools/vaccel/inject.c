@@ -70,6 +70,7 @@ static int inject_main(int argc, char **argv)
 	static const struct argp_child children[] = {
 		{ .argp = &fault_options },
 		{ .argp = &cuda_option },
+		{ .argp = &wait_option },
 		{},
 	};
 	static const struct argp argp = {
@@ -84,10 +85,13 @@ static int inject_main(int argc, char **argv)
 	launch_parse(&launch, &argp, argc, argv, NULL);
 	if (!getenv("VACCEL_INJECT"))
 		errx(EXIT_USAGE, "no fault is named; see '%s --help'", argv[0]);
-	launch_run(&launch, "VACCEL_INJECT_LOG");
-	if (fgetc(launch.log) == EOF)
+	launch_run(&launch, (const char *[]){ "VACCEL_INJECT_LOG", NULL });
+	if (launch.log_failure)
+		warnx("%s", launch.log_failure);
+	else if (fgetc(launch.log) == EOF)
 		warnx("no fault was planned: %s never made that context", launch.program[0]);
-	fclose(launch.log);
+	launch_warn_missed(&launch, "unwatched");
+	launch_close(&launch);
 	return launch.status;
 }
 

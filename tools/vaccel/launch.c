@@ -4,21 +4,17 @@
 #include <ctype.h>
 #include <err.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "check/support.h"
 #include "command.h"
 
 /* As a shell has them. */
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
-#define EXIT_SIGNALLED 128
 
 void launch_parse(struct launch *launch, const struct argp *argp, int argc, char **argv,
 		  void *input)
@@ -29,7 +25,7 @@ void launch_parse(struct launch *launch, const struct argp *argp, int argc, char
 	argp_parse(argp, argc, argv, ARGP_IN_ORDER, &first, input);
 	if (first >= argc)
 		errx(EXIT_USAGE, "no program is named; see '%s --help'", argv[0]);
-	launch->program = argv + first;
+	*launch = (struct launch){ .program = argv + first };
 }
 
 uint64_t launch_number(const struct argp_state *state, const char *text, uint64_t least)
@@ -51,107 +47,87 @@ void launch_set(const char *variable, const char *value)
 		err(EXIT_FAILURE, "cannot set %s", variable);
 }
 
-/* The path is absolute, since the program may change its directory. */
-static char *create_log(FILE **log)
-{
-	char *directory = realpath(getenv("TMPDIR") ?: P_tmpdir, NULL), *path;
-
-	if (asprintf(&path, "%s/vaccel-XXXXXX", directory ?: P_tmpdir) < 0)
-		err(EXIT_FAILURE, "cannot start");
-	free(directory);
-	*log = fdopen(mkostemp(path, O_CLOEXEC), "r");
-	if (!*log)
-		err(EXIT_FAILURE, "cannot create %s", path);
-	return path;
-}
-
-/*
- * A signal that would end this process ends the program instead, so that what it has
- * logged is still collected. One from the terminal has reached the program already.
- */
-static int wait_for(pid_t child, const sigset_t *signals)
-{
-	siginfo_t info;
-	int status;
-
-	while (waitpid(child, &status, WNOHANG) != child)
-		if (sigwaitinfo(signals, &info) > 0 && info.si_signo != SIGCHLD &&
-		    info.si_code != SI_KERNEL)
-			kill(child, info.si_signo);
-	return status;
-}
-
 void launch_cannot_run(const char *name, int error)
 {
 	errx(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run %s: %s", name,
 	     strerror(error));
 }
 
-void launch_run(struct launch *launch, const char *log_variable)
+void launch_warn_missed(const struct launch *launch, const char *how)
 {
-	static const int awaited[] = { SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM };
-	const char *name = launch->program[0];
-	char *path = create_log(&launch->log);
-	posix_spawnattr_t attributes;
-	sigset_t signals, before;
-	int error, status = 0;
-	pid_t child;
+	const char *name, *reason;
+	json_t *process;
+	size_t i;
+	int pid;
 
-	launch_set(log_variable, path);
-	signal(SIGCHLD, SIG_DFL);
-	sigemptyset(&signals);
-	for (size_t i = 0; i < sizeof(awaited) / sizeof(awaited[0]); i++)
-		sigaddset(&signals, awaited[i]);
-	sigprocmask(SIG_BLOCK, &signals, &before);
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setsigmask(&attributes, &before);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-	error = posix_spawnp(&child, name, NULL, &attributes, launch->program, environ);
-	posix_spawnattr_destroy(&attributes);
-	if (!error)
-		status = wait_for(child, &signals);
-	unlink(path);
-	free(path);
-
-	if (error)
-		launch_cannot_run(name, error);
-	if (WIFSIGNALED(status))
-		warnx("%s was ended by a signal: %s", name, strsignal(WTERMSIG(status)));
-	launch->status = WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) :
-					       WEXITSTATUS(status);
+	json_array_foreach(launch->missed, i, process)
+		if (!json_unpack(process, "{si ss ss}", "pid", &pid, "name", &name, "reason",
+				 &reason))
+			warnx("warning: process %d (%s) went %s: %s", pid, name, how, reason);
 }
 
-void launch_warn_unused(const struct launch *launch)
+void launch_hint_unused(void)
 {
-	warnx("%s never used a vaccel device", launch->program[0]);
+	if (!strcmp(getenv("VACCEL_AS_CUDA") ?: "", "1"))
+		warnx("CUDA mode needs vaccelrt in the program's Python; it may not be installed there");
 }
 
-void output_try(const char *path)
+/* The file that posix_spawnp() will run. */
+static void protect_program(const char *name)
 {
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	char *folders = vck_format("%s", strchr(name, '/') ? "" :
+					 getenv("PATH")	   ?:
+							     "/bin:/usr/bin");
+	char *rest = folders;
+	bool found = false;
 
-	if (fd >= 0) {
-		close(fd);
-		unlink(path);
-	} else if (errno != EEXIST || access(path, W_OK)) {
-		err(EXIT_USAGE, "cannot write %s", path);
+	while (rest && !found) {
+		const char *folder = strsep(&rest, ":");
+		char *path = vck_format("%s%s%s", folder, *folder ? "/" : "", name);
+
+		found = !access(path, X_OK);
+		if (found)
+			output_protect(path, "the program");
+		free(path);
 	}
-	fd = open(path, O_DIRECTORY | O_CLOEXEC);
-	if (fd >= 0)
-		errx(EXIT_USAGE, "cannot write %s: %s", path, strerror(EISDIR));
+	free(folders);
 }
 
-FILE *output_open(const char *path)
+/* An argument may name a script or data alone, in --OPTION=FILE, or in pytest's FILE::TEST. */
+static void protect_argument(const char *argument)
 {
-	FILE *file = fopen(path, "we");
+	static const char role[] = "a file on the program's command line";
+	const char *equals = strchr(argument, '='), *colons = strstr(argument, "::");
 
-	if (!file)
-		err(EXIT_FAILURE, "cannot write %s", path);
-	return file;
+	output_protect(argument, role);
+	if (equals)
+		output_protect(equals + 1, role);
+	if (colons) {
+		char *file = vck_format("%.*s", (int)(colons - argument), argument);
+
+		output_protect(file, role);
+		free(file);
+	}
 }
 
-void output_close(FILE *file, const char *path)
+void launch_check_outputs(const struct launch *launch, struct output *outputs, size_t count)
 {
-	if (ferror(file) || fclose(file))
-		err(EXIT_FAILURE, "cannot write %s", path);
+	const struct output *failed;
+
+	protect_program(launch->program[0]);
+	for (char **argument = launch->program + 1; *argument; argument++)
+		protect_argument(*argument);
+	output_protect("/dev/stdin", "the program's input");
+	failed = outputs_check(outputs, count);
+	if (failed)
+		errx(EXIT_USAGE, "cannot write %s: %s", failed->path, failed->refusal);
+}
+
+bool launch_write_outputs(struct output *outputs, size_t count)
+{
+	const struct output *failed = outputs_write(outputs, count);
+
+	if (failed)
+		warnx("cannot write %s: %s", failed->path, failed->refusal);
+	return !failed;
 }

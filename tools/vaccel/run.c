@@ -4,6 +4,7 @@
 
 #include <argp.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -235,11 +236,14 @@ static void run_all(struct run *run, const struct vaccel_array *first)
 {
 	struct vaccel_device_info device = { .size = sizeof(device) };
 	struct progress progress = { .total = run->batches * run->repeat };
+	/* A reader of the progress or the profile may go away, which must not cost the outputs. */
+	sighandler_t on_closed_pipe = signal(SIGPIPE, SIG_IGN);
 	int64_t ns;
 
 	must(vaccel_set_device(run->device));
 	must(vaccel_device_get_info(run->device, &device));
 	make_set(run, first, device.engines, &progress);
+	run_check_outputs(run);
 	progress.latencies = must_allocate(progress.total, sizeof(*progress.latencies));
 	progress.start = now();
 	progress.next_report = progress.start + SECOND;
@@ -252,6 +256,7 @@ static void run_all(struct run *run, const struct vaccel_array *first)
 	if (run->profile)
 		run_profile(run, first);
 	run_write_outputs(run);
+	signal(SIGPIPE, on_closed_pipe);
 	if (run->batches > 1)
 		print_batches(run);
 	print_line("ran on %s (%s back end, %s, %u engine%s)", device.name, device.backend,

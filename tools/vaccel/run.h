@@ -64,6 +64,8 @@ struct vaccel_array run_batch_of(const struct input *input, int64_t batch);
 
 /* run_outputs.c */
 void run_check_folder(const struct run *run);
+/* Refuse an output that would replace an input. The model must have a plan by now. */
+void run_check_outputs(const struct run *run);
 /* Batches come in order. */
 void run_keep_output(struct run *run, size_t index, int64_t batch,
 		     const struct vaccel_array *array);

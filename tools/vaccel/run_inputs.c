@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "npy.h"
+#include "output.h"
 #include "run.h"
 
 static struct vaccel_array read_file(const char *path, const struct vaccel_port_info *port)
@@ -16,6 +17,7 @@ static struct vaccel_array read_file(const char *path, const struct vaccel_port_
 	if (!file || !npy_read(file, &array, why))
 		die("%s: input \"%s\": %s", path, port->name, file ? why : strerror(errno));
 	fclose(file);
+	output_protect(path, "an input");
 	if (port->type == VACCEL_TYPE_BF16 && array.type == VACCEL_TYPE_U16)
 		array.type = VACCEL_TYPE_BF16;
 	return array;

@@ -2,13 +2,13 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "npy.h"
+#include "output.h"
 #include "run.h"
 
 #define MAX_STEM (NAME_MAX - sizeof(".npy") + 1)
@@ -18,7 +18,6 @@ struct output_file {
 	const char *name;
 	char stem[MAX_STEM + 1];
 	char path[PATH_MAX];
-	char draft[PATH_MAX];
 };
 
 void run_check_folder(const struct run *run)
@@ -165,56 +164,70 @@ static bool make_folder(const char *folder)
 	return !mkdir(path, 0777);
 }
 
-static bool write_draft(const struct run *run, size_t index, struct output_file *file)
+static bool write_array(FILE *file, const void *array)
 {
-	struct stat status;
-	bool written;
-	FILE *out;
-
-	if (!lstat(file->path, &status) && S_ISDIR(status.st_mode)) {
-		errno = EISDIR;
-		return false;
-	}
-	snprintf(file->draft, sizeof(file->draft), "%s/.vaccel-%d-%zu", run->folder, getpid(),
-		 index);
-	out = fopen(file->draft, "wbx");
-	if (!out)
-		return false;
-	written = npy_write(out, &run->outputs[index]);
-	return !fclose(out) && written;
+	return npy_write(file, array);
 }
 
-static void give_up(const struct run *run, const struct output_file *files, size_t failed,
-		    bool new_folder)
+/* Both are to be freed. */
+static struct output *list_outputs(const struct run *run, struct output_file **files)
 {
-	int cause = errno;
+	struct output *outputs = must_allocate(run->info.outputs, sizeof(*outputs));
 
+	*files = must_allocate(run->info.outputs, sizeof(**files));
+	choose_names(run, *files);
 	for (size_t i = 0; i < run->info.outputs; i++)
-		if (*files[i].draft)
-			unlink(files[i].draft);
-	if (new_folder)
-		rmdir(run->folder);
-	die("%s: cannot write output \"%s\": %s", files[failed].path, files[failed].name,
-	    strerror(cause));
+		outputs[i] = (struct output){ (*files)[i].path, write_array, &run->outputs[i],
+					      NULL };
+	return outputs;
+}
+
+static void give_up(const struct output *failed, const struct output_file *file)
+{
+	die("%s: cannot write output \"%s\": %s", failed->path, file->name, failed->refusal);
+}
+
+static void protect_model(const struct run *run)
+{
+	const char **paths;
+	size_t count;
+
+	output_protect(run->path, "the model");
+	must(vaccel_model_get_external_files(run->model, NULL, 0, &count));
+	paths = must_allocate(count, sizeof(*paths));
+	must(vaccel_model_get_external_files(run->model, paths, count, &count));
+	for (size_t i = 0; i < count; i++)
+		output_protect(paths[i], "the model's external data");
+	free((void *)paths);
+}
+
+void run_check_outputs(const struct run *run)
+{
+	struct output_file *files;
+	struct output *outputs = list_outputs(run, &files), *failed = NULL;
+
+	protect_model(run);
+	/* A folder that is still to be made holds nothing to lose. */
+	if (!access(run->folder, F_OK))
+		failed = outputs_check(outputs, run->info.outputs);
+	if (failed)
+		give_up(failed, &files[failed - outputs]);
+	free(outputs);
+	free(files);
 }
 
 void run_write_outputs(const struct run *run)
 {
-	struct output_file *files = must_allocate(run->info.outputs, sizeof(*files));
-	sigset_t all, old;
-	bool new_folder;
+	struct output_file *files;
+	struct output *outputs = list_outputs(run, &files), *failed;
+	bool new_folder = make_folder(run->folder);
 
-	choose_names(run, files);
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &old);
-	new_folder = make_folder(run->folder);
-	for (size_t i = 0; i < run->info.outputs; i++)
-		if (!write_draft(run, i, &files[i]))
-			give_up(run, files, i, new_folder);
-	for (size_t i = 0; i < run->info.outputs; i++)
-		if (rename(files[i].draft, files[i].path))
-			give_up(run, files, i, new_folder);
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	failed = outputs_write(outputs, run->info.outputs);
+	if (failed && new_folder)
+		rmdir(run->folder);
+	if (failed)
+		give_up(failed, &files[failed - outputs]);
+	free(outputs);
 
 	for (size_t i = 0; i < run->info.outputs; i++)
 		print_line("%s: %s -> %s%s%s", files[i].name, array_text(&run->outputs[i]),
