@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: MIT
-"""A pytest plug-in that fails the test that raced.
+"""A pytest plug-in that fails the test that raced, and that can turn CUDA mode on.
 
-It is on with `pytest --vaccel-check`, and under `vaccel check -- pytest`. Otherwise it does
-nothing. It never loads the runtime itself, so tests may still set its variables and fork.
+It checks with `pytest --vaccel-check`, and under `vaccel check -- pytest`. With neither that nor
+`--vaccel-cuda` it does nothing. It never loads the runtime or PyTorch itself, so tests may still
+set their variables and fork.
 """
 
 import os
+import sys
 
 import pytest
 
@@ -13,11 +15,27 @@ import pytest
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("vaccel")
     group.addoption("--vaccel-check", action="store_true", help="fail each test that races")
+    group.addoption("--vaccel-cuda", action="store_true", help="make vaccel PyTorch's CUDA device")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """The runtime reads its settings when it is loaded, which a conftest.py may do."""
+def _start_cuda_mode() -> None:
+    """`import torch` finds vaccelrt through an entry point, and vaccelrt reads the variable."""
+    if (autoload := os.environ.get("TORCH_DEVICE_BACKEND_AUTOLOAD", "1")) != "1":
+        message = f"TORCH_DEVICE_BACKEND_AUTOLOAD={autoload} keeps vaccel out of PyTorch"
+        raise pytest.UsageError(message)
+    os.environ["VACCEL_AS_CUDA"] = "1"
+    if "torch" in sys.modules:
+        from . import as_cuda
+
+        try:
+            as_cuda.enable()
+        except RuntimeError as error:
+            raise pytest.UsageError(
+                f"--vaccel-cuda: {error}; use `vaccel cuda -- pytest`"
+            ) from None
+
+
+def _start_checker(early_config: pytest.Config) -> None:
     is_on = os.environ.get("VACCEL_CHECK", "") not in ("", "0")
     if not is_on and not early_config.known_args_namespace.vaccel_check:
         return
@@ -30,3 +48,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     checker = Checker()
     early_config.pluginmanager.register(checker)
     early_config.add_cleanup(checker.close)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """The runtime and PyTorch read their settings when they are loaded, as a conftest.py may do."""
+    # The checker comes first, since CUDA mode may load the runtime.
+    _start_checker(early_config)
+    if early_config.known_args_namespace.vaccel_cuda:
+        _start_cuda_mode()
