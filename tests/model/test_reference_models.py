@@ -43,10 +43,10 @@ def test_sentence_models(bench, reference_model, name, tolerance):
     bench.check(**sentences(), tolerance=tolerance)
 
 
-@pytest.mark.parametrize("keep_io_types", [True, False])
-def test_a_model_from_the_float16_converter(bench, reference_model, keep_io_types):
-    model = onnx.load(reference_model("minilm"))
-    bench.save(convert_float_to_float16(model, keep_io_types=keep_io_types))
+def test_mixed_precision_from_the_float16_converter(bench, reference_model):
+    """The casts around the operators that stay float32 are written out of order."""
+    model, kept = onnx.load(reference_model("minilm")), ["Softmax", "Sqrt", "Pow", "ReduceMean"]
+    bench.save(convert_float_to_float16(model, keep_io_types=True, op_block_list=kept))
     bench.check(**sentences(), tolerance=2e-3)
 
 
