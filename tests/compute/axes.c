@@ -480,6 +480,7 @@ static struct tally pool_window(const struct vaccel_op *op, const s64 *at)
 			padded &= in[2 + i] < size + window->pad_end[i];
 			place = place * size + in[2 + i];
 		}
+		tally.last = inside && isnan(rig_get(x, in));
 		if (inside)
 			tally_add(&tally, rig_get(x, in), place);
 		else if (padded && op->pool.fn == R(MEAN) && (op->flags & VACCEL_POOL_F_COUNT_PAD))

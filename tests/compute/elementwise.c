@@ -14,7 +14,7 @@
 
 static number gated(number x, number gate)
 {
-	return gate == 0 ? 0 : x * gate;
+	return gate == 0 && !isinf(x) ? 0 : x * gate;
 }
 
 static number clip(number x, number low, number high)

@@ -11,12 +11,14 @@
  * @domain: of the values: F64, I64 or U64.
  * @type: the one that they came from. Its range gives the maximum and minimum of nothing.
  * @last: of equal values, the last is the maximum or the minimum.
+ * @last_nan: the same, but only among NaNs.
  */
 struct vdev_fold {
 	u8 fn;
 	u8 domain;
 	u8 type;
 	bool last;
+	bool last_nan;
 };
 
 /**

@@ -85,7 +85,7 @@ static __always_inline void take_integer(struct vdev_fold fold, struct vdev_cell
 static __always_inline void take(struct vdev_fold fold, struct vdev_cell *cell, u64 x, s64 place)
 {
 	if (seeks_extreme(fold.fn)) {
-		if (cell->place < 0 ||
+		if (cell->place < 0 || (fold.last_nan && __builtin_isnan(vdev_real(x))) ||
 		    (fold.last ? !beats(fold, cell->value, x) : beats(fold, x, cell->value)))
 			*cell = (struct vdev_cell){ .value = x, .place = place };
 	} else if (fold.domain == VACCEL_TYPE_F64) {

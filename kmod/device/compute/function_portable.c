@@ -15,12 +15,6 @@ static double sigmoid(double x)
 	return (x < 0 ? e : 1) / (1 + e);
 }
 
-/* As vec_gate(). */
-static double gate(double x, double factor)
-{
-	return (x < -__DBL_MAX__ ? -1 : x) * factor;
-}
-
 static __always_inline double real_unary(u32 fn, double x, double alpha, double beta)
 {
 	switch (fn) {
@@ -31,19 +25,19 @@ static __always_inline double real_unary(u32 fn, double x, double alpha, double 
 	case VACCEL_UNARY_LEAKY_RELU:
 		return x < 0 ? alpha * x : x;
 	case VACCEL_UNARY_GELU:
-		return gate(x, vdev_normal_cdf(x));
+		return x * vdev_normal_cdf(x);
 	case VACCEL_UNARY_GELU_TANH:
-		return gate(x, sigmoid(1.59576912160573071176 * x * (1 + 0.044715 * x * x)));
+		return x * sigmoid(1.59576912160573071176 * x * (1 + 0.044715 * x * x));
 	case VACCEL_UNARY_SIGMOID:
 		return sigmoid(x);
 	case VACCEL_UNARY_SILU:
-		return gate(x, sigmoid(x));
+		return x * sigmoid(x);
 	case VACCEL_UNARY_TANH:
 		return vdev_tanh(x);
 	case VACCEL_UNARY_HARD_SIGMOID:
 		return clip(alpha * x + beta, 0, 1);
 	case VACCEL_UNARY_HARD_SWISH:
-		return gate(x, clip(alpha * x + beta, 0, 1));
+		return x * clip(alpha * x + beta, 0, 1);
 	case VACCEL_UNARY_ELU:
 		return beta * (x < 0 ? alpha * vdev_expm1(x) : x);
 	case VACCEL_UNARY_SOFTPLUS:

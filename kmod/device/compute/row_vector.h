@@ -134,7 +134,7 @@ static noinline bool unary_vectors(const struct vaccel_function *function, float
 		UNARY(SILU, vec_silu(x));
 		UNARY(TANH, vec_tanh(x));
 		UNARY(HARD_SIGMOID, vec_clip(vec_fma(alpha, x, beta), 0.0f, 1.0f));
-		UNARY(HARD_SWISH, vec_gate(x, vec_clip(vec_fma(alpha, x, beta), 0.0f, 1.0f)));
+		UNARY(HARD_SWISH, (x * vec_clip(vec_fma(alpha, x, beta), 0.0f, 1.0f)));
 		UNARY(ELU, vec_select(x < 0.0f, alpha * vec_expm1_negative(x), x) * beta);
 		UNARY(SOFTPLUS, vec_softplus(x));
 		UNARY(AFFINE, vec_fma(alpha, x, beta));

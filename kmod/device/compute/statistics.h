@@ -30,6 +30,11 @@ static __always_inline double row_sum(const void *row, u32 domain, size_t count,
 		}
 		total += vec_sum_lanes(even + odd);
 	}
+	/* What overflowed in float32 may fit in float64. */
+	if (__builtin_isinf(total)) {
+		total = 0;
+		i = 0;
+	}
 	for (; i < count; i++) {
 		double term = vdev_get(row, domain, i) - centre;
 

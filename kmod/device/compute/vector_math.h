@@ -95,22 +95,16 @@ static __always_inline vec_f32 vec_sigmoid(vec_f32 x)
 	return vec_select(x < 0.0f, e, vec_splat(1.0f)) / (e + 1.0f);
 }
 
-/* x * gate, for a gate that is 0 at -infinity, where the product should be 0 too. */
-static __always_inline vec_f32 vec_gate(vec_f32 x, vec_f32 gate)
-{
-	return vec_max(vec_splat(-__FLT_MAX__), x) * gate;
-}
-
 static __always_inline vec_f32 vec_silu(vec_f32 x)
 {
-	return vec_gate(x, vec_sigmoid(x));
+	return x * vec_sigmoid(x);
 }
 
 static __always_inline vec_f32 vec_gelu_tanh(vec_f32 x)
 {
 	vec_f32 factor = vec_horner(vec_splat(0.0713548163f), x * x, 1.59576912f);
 
-	return vec_gate(x, vec_sigmoid(x * factor));
+	return x * vec_sigmoid(x * factor);
 }
 
 /* What rounding took from @square, which is x * x. */
@@ -147,7 +141,7 @@ static __always_inline vec_f32 vec_gelu(vec_f32 x)
 {
 	vec_f32 tail = vec_normal_tail(vec_abs(x));
 
-	return vec_gate(x, vec_select(x < 0.0f, tail, 1.0f - tail));
+	return x * vec_select(x < 0.0f, tail, 1.0f - tail);
 }
 
 static __always_inline vec_f32 vec_erf(vec_f32 x)

@@ -105,7 +105,8 @@ static void norm_write(void *y, const void *x, const void *scale, const void *bi
 {
 	size_t i = 0;
 
-	if (domain == VACCEL_TYPE_F32) {
+	/* With a huge spread, x - mean could overflow float32, and @rstd be flushed to zero. */
+	if (domain == VACCEL_TYPE_F32 && !(rstd < 0x1p-100)) {
 		mean = (float)mean;
 		for_each_vector(i, count) {
 			vec_f32 value = (vec_load((const float *)x + i) - (float)mean) *

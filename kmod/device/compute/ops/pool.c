@@ -189,6 +189,7 @@ static void plan_pool(struct vdev_work *work, unsigned int engines)
 	plan_geometry(plan, op);
 	taps = plan->axes[0].kernel * plan->axes[1].kernel * last->kernel;
 	plan->fold = vdev_fold_for(op, op->pool.fn);
+	plan->fold.last_nan = vdev_is_float(plan->fold.type);
 	plan->method = choose_method(plan, op, taps);
 	covered = plan->method == POOL_ROWS ? (u64)last->out : plan->channels;
 	if (plan->method == POOL_CELLS) {
@@ -387,7 +388,7 @@ static void pool_combine(const struct pool_plan *plan, float *y, const float *co
 		pool_combine_as(false, y, rows, row_count, count, scale);
 }
 
-/* The first place in a window of the plane at @x that holds @maximum; -1 if there is none. */
+/* In a window of the plane at @x: the first place of @maximum, or the last of a NaN, or -1. */
 static s64 pool_find(const struct pool_plan *plan, const struct pool_reach *reach, const void *x,
 		     float maximum)
 {
@@ -405,7 +406,8 @@ static s64 pool_find(const struct pool_plan *plan, const struct pool_reach *reac
 			for (s64 k = reach[2].count; k--;) {
 				s64 width = reach[2].first + k * axes[2].dilation;
 				float value = *(const float *)(row + width * strides[2]);
-				s64 match = (value >= maximum) | (__builtin_isnan(value) != 0);
+				s64 match = (value >= maximum) |
+					    ((__builtin_isnan(value) != 0) & (found < 0));
 
 				/* A mask, since a branch here would be mispredicted. */
 				found += (before + width - found) & -match;
