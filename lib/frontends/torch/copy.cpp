@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: MIT
 /*
- * Copies. Between memories, a copy is one run of bytes: each side is first brought
- * to a dense layout of the same type. It waits when CUDA's would, and no more, so
- * that a program has here the ordering that it has on a card.
+ * Copies. Between memories, a copy is one run of bytes: each side is first brought to a dense
+ * layout of the same type. Which side does that decides when the copy reads, writes and waits,
+ * so the choices here are those of PyTorch's copy for CUDA:
+ *
+ * - The host converts for a blocking copy, and the device for a non-blocking one.
+ * - Each side reorders its own tensor, through a row-major temporary. On the host that is
+ *   pageable memory, so it is filled or emptied before the call returns. On the device it is
+ *   emptied after a blocking upload's wait, so that step is only queued.
+ * - Between devices, a copy is ordered both ways with the current streams of both.
  */
 #include <ATen/ExpandUtils.h>
 #include <ATen/MemoryOverlap.h>
+#include <c10/util/strides.h>
 
 #include "fallback.h"
 #include "kernel.h"
@@ -19,40 +26,87 @@ bool same_encoding(const Tensor &a, const Tensor &b)
 	return a.dtype() == b.dtype() && a.is_conj() == b.is_conj() && a.is_neg() == b.is_neg();
 }
 
+/* Whether the two differ at most by a pending conjugate or negation that the device can apply. */
+bool same_but_for_signs(const Tensor &a, const Tensor &b)
+{
+	const ScalarType part = toRealValueType(a.scalar_type());
+
+	return same_encoding(a, b) || (a.dtype() == b.dtype() && isFloatingType(part) &&
+				       element_type(part) && a.dim() < VACCEL_MAX_RANK);
+}
+
 bool device_converts(const Tensor &to, const Tensor &from)
 {
-	return same_encoding(to, from) || (element_type(to.scalar_type()) && !to.is_neg() &&
-					   element_type(from.scalar_type()) && !from.is_neg());
+	return same_but_for_signs(to, from) || (element_type(to.scalar_type()) && !to.is_neg() &&
+						element_type(from.scalar_type()) && !from.is_neg());
+}
+
+/* Whether the two have no gaps, and their elements in the same order. */
+bool same_layout(const Tensor &a, const Tensor &b)
+{
+	return a.sizes() == b.sizes() &&
+	       ((a.is_contiguous() && b.is_contiguous()) ||
+		(a.strides() == b.strides() && a.is_non_overlapping_and_dense()));
 }
 
 /* Whether one copy of bytes would do. */
 bool same_bytes(const Tensor &a, const Tensor &b)
 {
-	if (!same_encoding(a, b) || a.sizes() != b.sizes())
-		return false;
-	return (a.is_contiguous() && b.is_contiguous()) ||
-	       (a.strides() == b.strides() && a.is_non_overlapping_and_dense());
+	return same_encoding(a, b) && same_layout(a, b);
+}
+
+Tensor staging(IntArrayRef sizes, IntArrayRef strides, const Tensor &encoding, Device device)
+{
+	Tensor made = at::empty_strided(sizes, strides, encoding.options().device(device));
+
+	made._set_conj(encoding.is_conj());
+	made._set_neg(encoding.is_neg());
+	return made;
 }
 
 /* An uninitialised tensor on @device that has the same bytes as a dense form of @model. */
 Tensor staging_like(const Tensor &model, Device device)
 {
-	Tensor staging = at::empty_strided(model.sizes(), dense_strides(model),
-					   model.options().device(device));
-
-	staging._set_conj(model.is_conj());
-	staging._set_neg(model.is_neg());
-	return staging;
+	return staging(model.sizes(), dense_strides(model), model, device);
 }
 
-/* A complex tensor as it is in memory, with no conjugate pending. */
-Tensor as_pairs(const Tensor &tensor)
+/* @tensor broadcast to @sizes, row-major and encoded like @encoding: a copy, if need be. */
+Tensor row_major(const Tensor &tensor, IntArrayRef sizes, const Tensor &encoding)
+{
+	const Tensor whole = tensor.expand(sizes);
+
+	if (whole.is_contiguous() && same_encoding(whole, encoding))
+		return whole;
+	return staging(sizes, contiguous_strides(sizes), encoding, tensor.device()).copy_(tensor);
+}
+
+/* The real numbers that are in memory, with no conjugate or negation pending. */
+Tensor as_stored(const Tensor &tensor)
 {
 	Tensor stored = tensor.alias();
 
 	stored._set_conj(false);
 	stored._set_neg(false);
-	return at::view_as_real(stored);
+	return stored.is_complex() ? at::view_as_real(stored) : stored;
+}
+
+/* By the sign bit, since arithmetic would flush denormals. */
+void negate(const Tensor &reals)
+{
+	const size_t size = reals.itemsize();
+	const Tensor bits = reals.view(size == 2 ? kShort : size == 4 ? kInt : kLong);
+
+	binary(bits, VACCEL_BINARY_BIT_XOR, bits,
+	       { INT64_MIN >> (64 - 8 * size), bits.scalar_type() });
+}
+
+/* @to holds the bits of @from. Make it hold the values. */
+void correct_signs(const Tensor &to, const Tensor &from)
+{
+	if (to.is_conj() != from.is_conj())
+		negate(as_stored(to).select(-1, 1));
+	if (to.is_neg() != from.is_neg())
+		negate(as_stored(to));
 }
 
 void copy_strided(const Tensor &to, const Tensor &from)
@@ -90,36 +144,56 @@ void copy_within_device(const Tensor &to, const Tensor &from)
 {
 	at::assert_no_partial_overlap(to, from);
 	if (!device_converts(to, from))
-		copy_through_cpu(to, from);
-	else if (to.is_alias_of(from) &&
-		 at::get_overlap_status(to, from) == at::MemOverlapStatus::TooHard)
-		copy_within_device(to, from.clone());
-	else if (to.is_complex())
-		copy_strided(as_pairs(to), as_pairs(from));
+		return copy_through_cpu(to, from);
+	if (to.is_alias_of(from) &&
+	    at::get_overlap_status(to, from) == at::MemOverlapStatus::TooHard)
+		return copy_within_device(to, from.clone());
+	if (to.is_complex())
+		copy_strided(as_stored(to), as_stored(from));
 	else
 		copy_strided(to, from);
+	correct_signs(to, from);
 }
 
-/* @host is the side that is on the CPU. Pinned memory must outlast the copy. */
+bool is_pinned_tensor(const Tensor &host)
+{
+	return is_pinned(host.const_data_ptr());
+}
+
+/* @host is the side that is on the CPU. */
 void transfer(const Tensor &to, const Tensor &from, const Tensor &host, bool non_blocking)
 {
 	const VaccelStream stream = getCurrentVaccelStream();
 
 	check(vaccel_copy_async(stream, to.mutable_data_ptr(), from.const_data_ptr(), to.nbytes()));
-	if (!non_blocking)
-		stream.synchronize();
-	else if (is_pinned(host.const_data_ptr()))
+
+	const int status = non_blocking ? 0 : vaccel_stream_synchronize(stream, VACCEL_FOREVER);
+
+	/* Pinned memory must outlast a copy that is still queued. */
+	if ((non_blocking || status == -EINTR) && is_pinned_tensor(host))
 		check(vaccel_record_stream(host.const_data_ptr(), stream));
+	check(status);
+}
+
+/*
+ * What the device cannot convert goes through the fallback if the host's side is pinned: that
+ * memory must be used in the stream's order.
+ */
+bool converts_on_device(const Tensor &to, const Tensor &from, bool non_blocking)
+{
+	return non_blocking &&
+	       (device_converts(to, from) || is_pinned_tensor(to.is_cpu() ? to : from));
 }
 
 void upload(const Tensor &to, const Tensor &from, bool non_blocking)
 {
-	if (same_bytes(to, from))
-		return transfer(to, from, from, non_blocking);
+	if (same_layout(to, from) && same_but_for_signs(to, from)) {
+		transfer(to, from, from, non_blocking);
+		return correct_signs(to, from);
+	}
 
-	/* If the device can arrange the bytes, it is the device that reads @from. */
-	const bool direct = from.is_non_overlapping_and_dense() && device_converts(to, from);
-	const Tensor source = direct ? from : staging_like(to, kCPU).copy_(from);
+	const Tensor source = row_major(from, to.sizes(),
+					converts_on_device(to, from, non_blocking) ? from : to);
 	const Tensor target = same_bytes(to, source) ? to : staging_like(source, to.device());
 
 	transfer(target, source, source, non_blocking);
@@ -132,12 +206,10 @@ void download(const Tensor &to, const Tensor &from, bool non_blocking)
 	if (same_bytes(to, from))
 		return transfer(to, from, to, non_blocking);
 
-	/* If the device can arrange the bytes, the copy stays asynchronous. */
-	const bool direct = to.is_non_overlapping_and_dense() && device_converts(to, from);
-	const Tensor source = staging_like(direct ? to : from, from.device());
+	const Tensor source = row_major(from, to.sizes(),
+					converts_on_device(to, from, non_blocking) ? to : from);
 
-	copy_within_device(source, from);
-	if (direct)
+	if (same_bytes(to, source))
 		return transfer(to, source, to, non_blocking);
 
 	const Tensor target = staging_like(source, kCPU);
@@ -146,7 +218,7 @@ void download(const Tensor &to, const Tensor &from, bool non_blocking)
 	to.copy_(target);
 }
 
-/* On the source's stream, after the work on both devices' streams, and before what follows. */
+/* Like a card's copy on the source's stream, where one device can reach the other's memory. */
 void copy_between_devices(const Tensor &to, const Tensor &from)
 {
 	const VaccelStream sender = getCurrentVaccelStream(from.device().index());
@@ -155,16 +227,18 @@ void copy_between_devices(const Tensor &to, const Tensor &from)
 								  staging_like(to, to.device());
 	Tensor source = from;
 
+	check(vaccel_stream_wait_stream(sender, receiver));
 	if (!same_bytes(target, from)) {
 		source = staging_like(to, from.device());
 		copy_tensor(source, from);
 	}
-	check(vaccel_stream_wait_stream(sender, receiver));
 	check(vaccel_copy_async(sender, target.mutable_data_ptr(), source.const_data_ptr(),
 				target.nbytes()));
 	check(vaccel_stream_wait_stream(receiver, sender));
-	if (!target.is_same(to))
+	if (!target.is_same(to)) {
 		copy_within_device(to, target);
+		check(vaccel_stream_wait_stream(sender, receiver));
+	}
 }
 
 void copy_kernel(Call &, const Tensor &to, const Tensor &from, bool non_blocking)

@@ -152,7 +152,7 @@ struct Selection {
 		for (Tensor &index : indices) {
 			require(at::are_expandable(shape, index.sizes()));
 			shape = at::infer_size_dimvector(shape, index.sizes());
-			index = index.to(device, index.scalar_type(), !index.is_pinned());
+			index = index.to(device);
 		}
 		if (indices.size() == 1)
 			return indices[0];
@@ -213,7 +213,7 @@ void index_put(Call &call, const Tensor &x, const List<std::optional<Tensor>> &i
 
 	require(at::is_expandable_to(values.sizes(), selection.sizes));
 
-	const Tensor source = values.to(x.device(), call.type, !values.is_pinned());
+	const Tensor source = values.to(x.device());
 
 	scatter(selection.merged, source.expand(selection.sizes).reshape(selection.flat_sizes),
 		selection.axis, selection.index, Index::wraps, accumulate);
