@@ -41,8 +41,8 @@ void trim_all()
 
 	for (DeviceIndex device = 0; device < device_count(); device++) {
 		/* A stream that has failed uses no memory, and is for its own waits to report. */
-		if (in_use(device))
-			vaccel_device_synchronize(device, VACCEL_FOREVER);
+		if (in_use(device) && vaccel_device_synchronize(device, VACCEL_FOREVER) == -EINTR)
+			throw_error(-EINTR);
 		check(vaccel_memory_trim(device));
 	}
 }

@@ -27,6 +27,9 @@ const at::Generator &default_generator(DeviceIndex device);
 at::Generator new_generator(DeviceIndex device);
 const at::Generator &cpu_generator_of(const at::Generator &generator);
 
+/* interrupt.cpp: if this thread is in a backward pass, let Ctrl-C end its waits. */
+void watch_backward_pass();
+
 /* tensor.cpp: uninitialised, on the current device. With no @strides, row-major. */
 Tensor allocate(IntArrayRef sizes, ScalarType type, IntArrayRef strides = {});
 

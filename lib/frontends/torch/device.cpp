@@ -54,6 +54,13 @@ struct RegisteredGuardImpl final : impl::VaccelGuardImpl {
 	{
 		return initialized ? device_count() : 0;
 	}
+
+	/* Autograd calls this before each node. */
+	Stream exchangeStream(Stream stream) const override
+	{
+		watch_backward_pass();
+		return VaccelGuardImpl::exchangeStream(stream);
+	}
 };
 
 struct Hooks final : at::PrivateUse1HooksInterface {

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import torch
 
 from .._compile import PREFIX
-from . import _build
+from . import _build, _interrupt
 
 _lock = threading.RLock()
 _initialized = False
@@ -39,7 +39,7 @@ def count_devices() -> int:
 def load() -> None:
     """Give PyTorch our allocators, hooks and kernels, compiling them if need be."""
     _runtime()
-    ctypes.CDLL(str(_build.back_end().build()))
+    _interrupt.install(ctypes.CDLL(str(_build.back_end().build())))
     torch.ops.vaccel.allow_fallback(os.environ.get("VACCEL_TORCH_FALLBACK") != "0")
 
 

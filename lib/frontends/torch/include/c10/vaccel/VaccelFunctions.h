@@ -5,6 +5,9 @@
  */
 #pragma once
 
+#include <exception>
+#include <utility>
+
 #include <ATen/DeviceAccelerator.h>
 #include <c10/core/Device.h>
 #include <c10/util/Exception.h>
@@ -17,7 +20,10 @@ constexpr DeviceType kVaccel = DeviceType::PrivateUse1;
 
 namespace detail {
 inline DeviceType device_type = at::getAccelerator() == kCUDA ? kCUDA : kVaccel;
-}
+
+/* What a Python signal handler raised during a wait, until the wait has returned. */
+C10_EXPORT inline thread_local std::exception_ptr interruption;
+} // namespace detail
 
 /* The device type of vaccel's tensors and streams in this process: kVaccel, or kCUDA. */
 inline DeviceType device_type() noexcept
@@ -27,6 +33,8 @@ inline DeviceType device_type() noexcept
 
 [[noreturn]] C10_NOINLINE inline void throw_error(int status)
 {
+	if (status == -EINTR && detail::interruption)
+		std::rethrow_exception(std::exchange(detail::interruption, nullptr));
 	TORCH_CHECK_WITH(OutOfMemoryError, status != -ENOMEM,
 			 "vaccel out of memory: ", vaccel_last_error());
 	TORCH_CHECK(status != -ECHILD,
