@@ -13,41 +13,6 @@
 namespace c10::vaccel {
 namespace {
 
-bool one_of(std::string_view name, std::initializer_list<std::string_view> names)
-{
-	return std::ranges::find(names, name) != names.end();
-}
-
-bool declared_written(const Argument &argument)
-{
-	return argument.alias_info() && argument.alias_info()->isWrite();
-}
-
-/* The schemas of batch norm do not admit that training changes the statistics. */
-bool is_written(const FunctionSchema &schema, ArrayRef<IValue> arguments, size_t index)
-{
-	const Argument &argument = schema.arguments()[index];
-
-	if (declared_written(argument))
-		return true;
-	if (!one_of(argument.name(), { "running_mean", "running_var" }))
-		return false;
-	if (const std::optional<int> training = schema.argumentIndexWithName("training"))
-		return arguments[*training].toBool();
-	return schema.name() == "aten::batch_norm_update_stats";
-}
-
-bool is_read(const FunctionSchema &schema, size_t index)
-{
-	if (schema.arguments()[index].is_out())
-		return false;
-	return index ||
-	       !one_of(schema.name(),
-		       { "aten::bernoulli_", "aten::cauchy_", "aten::exponential_", "aten::fill_",
-			 "aten::geometric_", "aten::log_normal_", "aten::normal_", "aten::random_",
-			 "aten::uniform_", "aten::zero_" });
-}
-
 bool is_generator(const Argument &argument)
 {
 	const auto *optional = argument.type()->castRaw<OptionalType>();
@@ -71,28 +36,87 @@ Tensor with_view_bits(Tensor tensor, const Tensor &model)
 	return tensor;
 }
 
-Tensor upload_result(const Tensor &cpu, const Usage &usage)
+ScalarType widened(ScalarType type)
 {
-	TORCH_CHECK_NOT_IMPLEMENTED(
-		cpu.layout() == kStrided && !cpu.is_quantized() && !cpu.is_nested(), usage.name,
-		": vaccel has no sparse, quantized or nested tensors");
+	return type == kHalf || type == kBFloat16 ? kFloat :
+	       type == kComplexHalf		  ? kComplexFloat :
+						    type;
+}
 
-	Tensor result = with_view_bits(allocate(cpu.sizes(), cpu.scalar_type(), dense_strides(cpu)),
-				       cpu);
+bool is_dtype(const Argument &argument, const IValue &value)
+{
+	return value.isInt() && argument.name().ends_with("dtype");
+}
+
+/* The real 16-bit type of a call's results: that of its dtype argument, or else of a tensor. */
+std::optional<ScalarType> narrow_type(const FunctionSchema &schema, ArrayRef<IValue> arguments)
+{
+	const auto if_narrow = [](ScalarType type) {
+		return widened(type) == type ? std::nullopt : std::optional(toRealValueType(type));
+	};
+	std::optional<ScalarType> found;
+
+	for (size_t i = 0; i < arguments.size(); i++) {
+		if (is_dtype(schema.arguments()[i], arguments[i]))
+			return if_narrow(arguments[i].toScalarType());
+		for_each_tensor(arguments[i], [&](const Tensor &tensor) {
+			found = found ? found : if_narrow(tensor.scalar_type());
+		});
+	}
+	return found;
+}
+
+/* Nothing tells which types a kernel takes, other than its complaint. */
+bool lacks_16_bit_kernel(const std::exception &error)
+{
+	const std::string_view text = error.what();
+	const auto says = [&](const char *phrase) { return text.find(phrase) != text.npos; };
+
+	return (says("Half") || says("BFloat16")) &&
+	       (says("not implemented for") || says("doesn't support") || says("Unsupported"));
+}
+
+/* If the call was widened, @narrow is the type in which it is to give its floats. */
+Tensor upload_result(const Tensor &cpu, const OperatorName &name, std::optional<ScalarType> narrow)
+{
+	if (cpu.is_quantized() || cpu.is_nested() || cpu.layout() != kStrided)
+		refuse_tensors(name, cpu.is_quantized() ? "quantized" :
+				     cpu.is_nested()	? "nested" :
+				     cpu.is_mkldnn()	? "MKL-DNN" :
+							  "sparse");
+
+	ScalarType type = cpu.scalar_type();
+
+	if (narrow && type == kFloat)
+		type = *narrow;
+	else if (narrow == kHalf && type == kComplexFloat)
+		type = kComplexHalf;
+
+	Tensor result = with_view_bits(allocate(cpu.sizes(), type, dense_strides(cpu)), cpu);
 
 	copy_tensor(result, cpu);
 	return result;
 }
 
-IValue argument_for_cpu(const FunctionSchema &schema, size_t index, const IValue &value,
-			Mirrors &mirrors)
+Stack arguments_for_cpu(const FunctionSchema &schema, ArrayRef<IValue> arguments, Mirrors &mirrors,
+			bool widen)
 {
-	if (is_generator(schema.arguments()[index]))
-		return cpu_generator_of(value.isNone() ? default_generator(-1) :
-							 value.toGenerator());
-	if (value.isDevice())
-		return Device(kCPU);
-	return mirrors.to_cpu(value, is_read(schema, index));
+	Stack cpu;
+
+	for (size_t i = 0; i < arguments.size(); i++) {
+		const IValue &value = arguments[i];
+
+		if (is_generator(schema.arguments()[i]))
+			cpu.emplace_back(cpu_generator_of(value.isNone() ? default_generator(-1) :
+									   value.toGenerator()));
+		else if (value.isDevice())
+			cpu.emplace_back(Device(kCPU));
+		else if (widen && is_dtype(schema.arguments()[i], value))
+			cpu.emplace_back(widened(value.toScalarType()));
+		else
+			cpu.push_back(mirrors.to_cpu(value, is_read(schema, arguments, i)));
+	}
+	return cpu;
 }
 
 /* The CPU has no kernel under the name by which convolution reaches us. */
@@ -104,7 +128,29 @@ OperatorHandle cpu_operator(const OperatorHandle &op)
 							 op.operator_name().overload_name.c_str());
 }
 
+void refuse_key(const OperatorHandle &op, DispatchKeySet keys, Stack *)
+{
+	refuse_tensors(op.operator_name(), keys.has(DispatchKey::NestedTensor) ? "nested" :
+					   keys.has(DispatchKey::Quantized)    ? "quantized" :
+										 "sparse");
+}
+
+[[maybe_unused]] const bool other_tensors_refused = [] {
+	for (const DispatchKey key :
+	     { DispatchKey::SparsePrivateUse1, DispatchKey::SparseCsrPrivateUse1,
+	       DispatchKey::QuantizedPrivateUse1, DispatchKey::NestedTensorPrivateUse1 })
+		(new torch::Library(torch::Library::IMPL, "_", key, __FILE__, __LINE__))
+			->fallback(torch::CppFunction::makeFromBoxedFunction<refuse_key>());
+	return true;
+}();
+
 } // namespace
+
+void refuse_tensors(const OperatorName &name, const char *kind)
+{
+	C10_THROW_ERROR(NotImplementedError, str("vaccel does not support ", kind,
+						 " tensors, so it cannot run ", name, "."));
+}
 
 IValue map_tensors(const IValue &value, const std::function<Tensor(const Tensor &)> &replace)
 {
@@ -157,31 +203,29 @@ std::optional<size_t> argument_returned(const FunctionSchema &schema, size_t ind
 	return std::nullopt;
 }
 
-const Tensor *Mirrors::find(const Tensor &tensor) const
-{
-	for (const auto &[original, mirror] : pairs_)
-		if (original.is_same(tensor))
-			return &mirror;
-	return nullptr;
-}
-
 Tensor Mirrors::to_cpu(const Tensor &tensor, bool read)
 {
+	const ScalarType type = widened_ ? widened(tensor.scalar_type()) : tensor.scalar_type();
+
 	if (tensor.is_cpu())
-		return tensor;
-	if (const Tensor *known = find(tensor))
-		return *known;
+		return tensor.to(type);
 
-	const InternalWaits internal(true);
-	Tensor mirror = with_view_bits(at::detail::empty_strided_cpu(tensor.sizes(),
-								     dense_strides(tensor),
-								     tensor.scalar_type()),
-				       tensor);
+	auto pair = std::ranges::find_if(pairs_, [&](const Pair &known) {
+		return known.original.is_same(tensor);
+	});
 
-	if (read)
-		copy_tensor(mirror, tensor, false);
-	pairs_.emplace_back(tensor, mirror);
-	return mirror;
+	if (pair == pairs_.end()) {
+		const Tensor mirror = at::detail::empty_strided_cpu(tensor.sizes(),
+								    dense_strides(tensor), type);
+
+		pair = pairs_.insert(pair, { tensor, with_view_bits(mirror, tensor), false });
+	}
+	if (read && !std::exchange(pair->downloaded, true)) {
+		const InternalWaits internal(true);
+
+		copy_tensor(pair->mirror, tensor, false);
+	}
+	return pair->mirror;
 }
 
 IValue Mirrors::to_cpu(const IValue &value, bool read)
@@ -192,14 +236,14 @@ IValue Mirrors::to_cpu(const IValue &value, bool read)
 void Mirrors::write_back(const IValue &value) const
 {
 	for_each_tensor(value, [&](const Tensor &tensor) {
-		const Tensor *mirror = find(tensor);
-
-		if (!mirror)
-			return;
-		if (tensor.sizes() != mirror->sizes())
-			tensor.resize_(mirror->sizes())
-				.as_strided_(mirror->sizes(), dense_strides(*mirror));
-		copy_tensor(tensor, *mirror);
+		for (const auto &[original, mirror, downloaded] : pairs_) {
+			if (!original.is_same(tensor))
+				continue;
+			if (tensor.sizes() != mirror.sizes())
+				tensor.resize_(mirror.sizes())
+					.as_strided_(mirror.sizes(), dense_strides(mirror));
+			copy_tensor(tensor, mirror);
+		}
 	});
 }
 
@@ -210,13 +254,28 @@ void run_on_cpu(const OperatorHandle &op, Stack *stack)
 	const VaccelGuard guard(common_device(schema, arguments));
 	Usage &usage = Usage::of(schema.operator_name());
 	const Running running(usage);
+	const OperatorHandle target = cpu_operator(op);
+	std::optional<ScalarType> narrow;
 	Mirrors mirrors;
-	Stack cpu;
 
+	TORCH_CHECK_NOT_IMPLEMENTED(target.hasComputedKernelForDispatchKey(DispatchKey::CPU),
+				    "vaccel cannot run ", usage.name,
+				    ", which has no kernel for vaccel or for the CPU.");
 	usage.fall_back();
-	for (size_t i = 0; i < arguments.size(); i++)
-		cpu.push_back(argument_for_cpu(schema, i, arguments[i], mirrors));
-	cpu_operator(op).redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &cpu);
+
+	Stack cpu = arguments_for_cpu(schema, arguments, mirrors, false);
+
+	try {
+		target.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &cpu);
+	} catch (const std::exception &error) {
+		if (!lacks_16_bit_kernel(error))
+			throw;
+		/* Start afresh, since the kernel may have changed its arguments. */
+		narrow = narrow_type(schema, arguments);
+		mirrors = Mirrors(true);
+		cpu = arguments_for_cpu(schema, arguments, mirrors, true);
+		target.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &cpu);
+	}
 	for (size_t i = 0; i < arguments.size(); i++)
 		if (is_written(schema, arguments, i))
 			mirrors.write_back(arguments[i]);
@@ -225,7 +284,7 @@ void run_on_cpu(const OperatorHandle &op, Stack *stack)
 			stack->push_back(arguments[*given]);
 		else
 			stack->push_back(map_tensors(cpu[i], [&](const Tensor &result) {
-				return upload_result(result, usage);
+				return upload_result(result, schema.operator_name(), narrow);
 			}));
 	}
 }
@@ -233,6 +292,14 @@ void run_on_cpu(const OperatorHandle &op, Stack *stack)
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library)
 {
 	library.fallback(torch::CppFunction::makeFromBoxedFunction<run_on_cpu>());
+}
+
+/* PyTorch makes such a tensor without asking us, and these have kernels that only mislead. */
+TORCH_LIBRARY_IMPL(aten, SparseCsrPrivateUse1, library)
+{
+	for (const char *name :
+	     { "ccol_indices", "col_indices", "crow_indices", "row_indices", "values" })
+		library.impl(name, torch::CppFunction::makeFromBoxedFunction<refuse_key>());
 }
 
 /* These have a generic kernel, which hides the fallback and then fails on our tensors. */
