@@ -209,6 +209,12 @@ template <typename Meta> void meta(Call &call)
 
 #define META(name) meta<at::meta::structured_##name>
 
+/* A boxed kernel that gives our tensors to @key's kernel, which must only call other operators. */
+template <DispatchKey key> void borrow_kernel(const OperatorHandle &op, Stack *stack)
+{
+	op.redispatchBoxed(DispatchKeySet(key), stack);
+}
+
 /* Whether the defined ones among @tensors all have the type @type. */
 bool all_of_type(ScalarType type, std::initializer_list<Tensor> tensors);
 

@@ -37,6 +37,60 @@ def test_distilgpt2():
     torch.testing.assert_close(run("vaccel"), expected, check_device=False, rtol=1e-4, atol=1e-3)
 
 
+def encoder(hooked=False, **options):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options)
+    if hooked:
+        layer.linear1.register_forward_hook(lambda *_: None)
+    return nn.TransformerEncoder(layer, 2, nn.LayerNorm(8))
+
+
+PADDING = {
+    "at the end": [[0, 0, 0, 1], [0, 1, 1, 1], [0, 0, 1, 1]],
+    "of a whole sequence": [[0, 0, 0, 0], [1, 1, 1, 1], [0, 0, 1, 1]],
+    "in the middle": [[0, 1, 0, 0], [1, 0, 0, 1], [0, 0, 0, 0]],
+}
+MASKED = {
+    "encoder": (encoder, lambda net, x, mask: net(x, src_key_padding_mask=mask)),
+    "hooked": (
+        lambda: encoder(hooked=True, activation="gelu"),
+        lambda net, x, mask: net(x, src_key_padding_mask=mask),
+    ),
+    "norm first": (
+        lambda: encoder(norm_first=True),
+        lambda net, x, mask: net(x, src_key_padding_mask=mask),
+    ),
+    "two masks": (encoder, lambda net, x, mask: net(x, mask.new_ones(4, 4).triu(1), mask)),
+    "attention": (
+        lambda: nn.MultiheadAttention(8, 2, batch_first=True),
+        lambda net, x, mask: (net(x, x, x, mask), net(x, x, x, average_attn_weights=False)),
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*nested")
+@pytest.mark.parametrize("padding", PADDING)
+@pytest.mark.parametrize("name", MASKED)
+def test_the_fast_paths_of_transformers_give_the_whole_result_of_the_cpu(name, padding):
+    make, call = MASKED[name]
+    net, x, mask = make().eval(), torch.randn(3, 4, 8), torch.tensor(PADDING[padding]).bool()
+    with torch.no_grad():
+        for parameter in net.parameters():
+            parameter.normal_(std=0.5)
+        expected = call(net, x, mask)
+        with torch.vaccel.allow_fallback(False):
+            got = call(net.vaccel(), x.vaccel(), mask.vaccel())
+    torch.testing.assert_close(got, expected, check_device=False, equal_nan=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*nested")
+def test_an_encoder_with_padding_runs_under_autocast():
+    net, x, mask = encoder().eval(), torch.randn(3, 4, 8), torch.tensor(PADDING["at the end"]) > 0
+    expected = net(x, src_key_padding_mask=mask)[~mask]
+    with torch.no_grad(), torch.autocast("vaccel"):
+        got = net.vaccel()(x.vaccel(), src_key_padding_mask=mask.vaccel())
+    torch.testing.assert_close(got.float().cpu()[~mask], expected, rtol=0.02, atol=0.02)
+
+
 def test_training_with_a_prefetcher_reaches_the_loss_of_the_cpu(root):
     train = runpy.run_path(root / "Documentation/examples/torch_prefetch.py")["train"]
     expected = train("cpu")

@@ -5,6 +5,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+
+@pytest.fixture(autouse=True)
+def no_fallback():
+    with torch.vaccel.allow_fallback(False):
+        yield
+
+
 FAMILIES = {
     "fill": lambda x: x.clone().fill_(2) + torch.arange(6, device=x.device) * x,
     "views": lambda x: x.permute(3, 0, 2, 1)[1:, :, ::2].diagonal().flip(1).reshape(-1),
@@ -15,6 +22,9 @@ FAMILIES = {
     "scan": lambda x: x.cumsum(2) + x.sort(1)[0] + x.topk(1)[0],
     "products": lambda x: F.linear(x @ x.mT, x[0, 0], x[0, 0, 0]) @ x[1, 1, 1],
     "attention": lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True),
+    "grouped attention": lambda x: F.scaled_dot_product_attention(
+        x, x[:, :2], x[:, 2:], x[0, :, :1] > -1, scale=0.3, enable_gqa=True
+    ),
     "max pool": lambda x: F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
     "average pool": lambda x: F.avg_pool2d(x, 3, 2, 1),
     "softmax": lambda x: x.softmax(1) * x.log_softmax(-1),
@@ -28,6 +38,11 @@ FAMILIES = {
 FORWARD_ONLY = {
     "convolution": lambda x: F.conv2d(x, x[:, :2, :3, :3], x[:, 0, 0, 0], 2, 1, groups=2),
     "transposed": lambda x: F.conv_transpose1d(x[0], x[1, 0].unsqueeze(1), stride=2),
+    "fused attention": lambda x: [
+        F.scaled_dot_product_attention(y.transpose(1, 2), z, z, enable_gqa=True, **options)
+        for y, z in [(x.detach(), x.detach()[:, :3])]
+        for options in ({"is_causal": True}, {"attn_mask": y[0, :, 0]})
+    ],
     "adaptive pool": lambda x: F.adaptive_avg_pool2d(x, 2),
     "group norm": lambda x: F.group_norm(x, 2, x[0, :, 0, 0]),
 }
@@ -43,7 +58,7 @@ def test_a_family_runs_on_the_device_without_waiting(name):
     ours = x.vaccel()
     # A Python list of indices becomes a tensor by a blocking copy, as it does on CUDA.
     stream = torch.vaccel.Stream() if name == "index" else torch.vaccel.current_stream()
-    with torch.vaccel.allow_fallback(False), stream.hold():
+    with stream.hold():
         got = evaluate(ours)
     torch.testing.assert_close(got, evaluate(x), check_device=False)
 
@@ -51,19 +66,22 @@ def test_a_family_runs_on_the_device_without_waiting(name):
 def test_counts_tell_which_way_operators_went():
     x = torch.ones(3, device="vaccel")
     torch.vaccel.operator_counts(reset=True)
-    torch.digamma(x + x + x)
+    with torch.vaccel.allow_fallback(True):
+        torch.digamma(x + x + x)
     assert torch.vaccel.operator_counts() == ({"aten::add.Tensor": 2}, {"aten::digamma.out": 1})
 
 
 def test_the_switch_makes_a_fallback_an_error():
     x = torch.ones(3, device="vaccel")
-    with torch.vaccel.allow_fallback(False), pytest.raises(NotImplementedError, match="digamma"):
+    with torch.vaccel.allow_fallback(True):
+        assert x.digamma().is_vaccel
+    with pytest.raises(NotImplementedError, match="digamma"):
         x.digamma()
-    assert x.digamma().is_vaccel
 
 
 def test_the_fallback_writes_only_its_own_elements():
     x = torch.full([6], 3.0, device="vaccel")
+    torch.vaccel.allow_fallback(True)
     x[::2].lgamma_()
     assert x.tolist() == pytest.approx([0.693147, 3] * 3)
     out = torch.empty(0, device="vaccel")
@@ -75,22 +93,18 @@ def test_the_fallback_writes_only_its_own_elements():
     "case",
     [
         lambda t: t([200], torch.uint8) + t([100], torch.uint8),
-        lambda t: torch.add(t([100], torch.int8), t([100], torch.int8), out=t([0], torch.int32)),
         lambda t: t([True]) + t([True]),
         lambda t: t([3]) / 2,
         lambda t: t([-7]) // 2 + t([-7]) % 2,
         lambda t: t([1.0], torch.float16) * t(1e-3, torch.float64),
         lambda t: t([16777217]) == t([16777216.0]),
         lambda t: t([2**62 + 1]) + 1,
-        lambda t: t([5], torch.uint8) > -1,
         lambda t: t([-1.0, 300.0]).to(torch.uint8),
         lambda t: t([1.0, float("nan"), 2.0]).max(0),
         lambda t: t([1.0, float("nan"), 2.0]).sort(),
         lambda t: t([float("nan"), -1.0]).relu(),
         lambda t: t([[]]).sum(1) + t([[]]).prod(1),
         lambda t: t([[]]) @ t([[]]).t(),
-        lambda t: torch.mode(t([1, 2, 2]), out=(t(0), t(0))),
-        lambda t: torch.autograd.grad((x := t(2.0).requires_grad_()).sgn(), x),
         lambda t: t([1.0]).expand(3).fill_(2),
         lambda t: t([[1.0, 2.0], [3.0, 4.0]]).cumsum_(0),
         lambda t: t([1.0, 2.0]).index_put_([t([0, 0])], t(1.0), accumulate=True),
@@ -101,6 +115,21 @@ def test_corners_match_the_cpu(case):
         return case(lambda values, dtype=None: torch.tensor(values, dtype=dtype, device=device))
 
     torch.testing.assert_close(on("vaccel"), on("cpu"), check_device=False, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda t: torch.add(t([100], torch.int8), t([100], torch.int8), out=t([0], torch.int32)),
+        lambda t: t([5], torch.uint8) > -1,
+        lambda t: torch.autograd.grad((x := t(2.0).requires_grad_()).sgn(), x),
+        lambda t: torch.mode(t([1, 2, 2]), out=(t(0), t(0))),
+    ],
+)
+def test_corners_that_fall_back_match_the_cpu(case):
+    with torch.vaccel.allow_fallback(True):
+        test_corners_match_the_cpu(case)
+    assert torch.vaccel.operator_counts().cpu
 
 
 @pytest.mark.parametrize(
@@ -121,9 +150,17 @@ def test_corners_match_the_cpu(case):
 def test_mistakes_get_the_errors_of_the_cpu(mistake):
     with pytest.raises(Exception) as expected:
         mistake(torch.ones(3))
-    with pytest.raises(expected.type) as got:
+    with torch.vaccel.allow_fallback(True), pytest.raises(expected.type) as got:
         mistake(torch.ones(3, device="vaccel"))
     assert str(got.value) == str(expected.value)
+
+
+def test_attention_has_a_second_derivative():
+    torch.vaccel.allow_fallback(True)  # For random numbers.
+    x = torch.randn(1, 2, 3, 2, dtype=torch.float64, device="vaccel", requires_grad=True)
+    assert torch.autograd.gradgradcheck(
+        lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True), x, fast_mode=True
+    )
 
 
 def test_autocast_uses_the_lists_of_cuda():
