@@ -46,7 +46,8 @@ void leaky_relu(Call &call, const Tensor &x, const Scalar &slope)
 void prelu(Call &call, const Tensor &x, const Tensor &slope)
 {
 	require(all_of_type(call.type, { x, slope }));
-	binary(call.result(), VACCEL_BINARY_PRELU, x, slope);
+	/* Not the device's PRELU, which leaves a zero as it is, whatever the slope. */
+	select(call.result(), x > 0, x, x * slope);
 }
 
 void hardtanh(Call &call, const Tensor &x, const Scalar &low, const Scalar &high)
@@ -119,7 +120,7 @@ void sigmoid_backward(Call &call, const Tensor &grad, const Tensor &output)
 {
 	const Tensor y = widen(output);
 
-	chain(call, grad, y - y * y);
+	chain(call, y.neg().add_(1).mul_(grad), y);
 }
 
 void tanh_backward(Call &call, const Tensor &grad, const Tensor &y)

@@ -95,6 +95,15 @@ void absolute(Call &call, const Input &x)
 	map(call, x);
 }
 
+/* PyTorch's sign of NaN is 0, and the device's is NaN. */
+void sign(Call &call, const Tensor &x)
+{
+	if (x.is_floating_point())
+		binary(call.result(), VACCEL_BINARY_SUB, x > 0, x < 0);
+	else
+		map(call, x);
+}
+
 void test(Call &call, const Input &x)
 {
 	unary(call.result(), call.function, x.as(call.type));
@@ -126,7 +135,27 @@ void combine(Call &call, const Input &a, const Input &b)
 	binary(wrapping_result(call), call.function, a.as(call.type), b.as(call.type));
 }
 
-/* The same, with a number not first rounded to a 16-bit float. */
+/* Of 0 and -0, PyTorch's maximum and minimum are the first, and the device's the second. */
+void extreme(Call &call, const Input &a, const Input &b)
+{
+	combine(call, b, a);
+}
+
+/* In PyTorch a remainder of zero has the sign of the dividend. */
+void modulo(Call &call, const Input &a, const Input &b)
+{
+	if (!isFloatingType(call.type))
+		return combine(call, a, b);
+
+	const Tensor rest = allocate(call.result().sizes(), call.type);
+	const Tensor zero = allocate(rest.sizes(), call.type);
+
+	binary(rest, VACCEL_BINARY_MOD, a.as(call.type), b.as(call.type));
+	binary(zero, VACCEL_BINARY_MUL, a.as(call.type), { 0, call.type });
+	select(call.result(), rest == 0, zero, rest);
+}
+
+/* As combine(), with a number not first rounded to a 16-bit float. */
 void scale(Call &call, const Input &a, const Input &b)
 {
 	binary(wrapping_result(call), call.function, a.precisely_as(call.type),
@@ -198,22 +227,28 @@ void clamp(Call &call, const Input &x, const std::optional<Input> &low,
 	const Tensor &y = wrapping_result(call);
 
 	if (!low || !high)
-		return binary(y, low ? VACCEL_BINARY_MAX : VACCEL_BINARY_MIN, x.as(call.type),
-			      (low ? low : high)->as(call.type));
+		return binary(y, low ? VACCEL_BINARY_MAX : VACCEL_BINARY_MIN,
+			      (low ? low : high)->as(call.type), x.as(call.type));
 
 	const Tensor raised = allocate(y.sizes(), call.type, dense_strides(y));
 
-	binary(raised, VACCEL_BINARY_MAX, x.as(call.type), low->as(call.type));
-	binary(y, VACCEL_BINARY_MIN, raised, high->as(call.type));
+	binary(raised, VACCEL_BINARY_MAX, low->as(call.type), x.as(call.type));
+	binary(y, VACCEL_BINARY_MIN, high->as(call.type), raised);
 }
 
+/* x + (value a) b, or the same with a quotient. The order decides what overflows. */
 void add_product(Call &call, const Input &x, const Input &a, const Input &b, const Scalar &value)
 {
 	const Tensor &y = call.result();
 	const Tensor term = allocate(y.sizes(), at::toOpMathType(call.type), dense_strides(y));
 
-	binary(term, call.function, a.as(call.type), b.as(call.type));
-	binary(y, VACCEL_BINARY_ADD_SCALED, x.as(call.type), term, value.toDouble());
+	if (value.toDouble() == 1) {
+		binary(term, call.function, a.as(call.type), b.as(call.type));
+	} else {
+		binary(term, VACCEL_BINARY_MUL, a.as(call.type), { value, term.scalar_type() });
+		binary(term, call.function, term, b.as(call.type));
+	}
+	binary(y, VACCEL_BINARY_ADD, x.as(call.type), term);
 }
 
 /* From the nearer end, so that a weight of 1 gives @end exactly. */
@@ -254,8 +289,8 @@ void masked_fill(Call &call, const Tensor &x, const Tensor &mask, const Input &v
 const Kernels arithmetic_kernels = {
 	{ "abs", NUMBERS, promote_arguments, run<absolute>, VACCEL_UNARY_ABS },
 	{ "neg", NUMBERS, META(neg), run<map>, VACCEL_UNARY_NEG },
-	{ "sign", NUMBERS, META(sign), run<map>, VACCEL_UNARY_SIGN },
-	{ "sgn", NUMBERS, META(sgn), run<map>, VACCEL_UNARY_SIGN },
+	{ "sign", NUMBERS, META(sign), run<sign>, VACCEL_UNARY_SIGN },
+	{ "sgn", NUMBERS, META(sgn), run<sign>, VACCEL_UNARY_SIGN },
 	{ "floor", NUMBERS, META(floor), run<round_floats>, VACCEL_UNARY_FLOOR },
 	{ "ceil", NUMBERS, META(ceil), run<round_floats>, VACCEL_UNARY_CEIL },
 	{ "round", NUMBERS, META(round), run<round_floats>, VACCEL_UNARY_ROUND },
@@ -291,10 +326,10 @@ const Kernels arithmetic_kernels = {
 	{ "div.Tensor", FLOATS, META(div_Tensor), run<scale>, VACCEL_BINARY_DIV },
 	{ "div.Tensor_mode", NUMBERS, META(div_Tensor_mode), run<divide> },
 	{ "floor_divide", NUMBERS, promote_arguments, run<scale>, VACCEL_BINARY_FLOOR_DIV },
-	{ "remainder.Tensor", NUMBERS, META(remainder_Tensor), run<combine>, VACCEL_BINARY_MOD },
+	{ "remainder.Tensor", NUMBERS, META(remainder_Tensor), run<modulo>, VACCEL_BINARY_MOD },
 	{ "fmod.Tensor", NUMBERS, META(fmod_Tensor), run<combine>, VACCEL_BINARY_FMOD },
-	{ "maximum", ALL, META(maximum), run<combine>, VACCEL_BINARY_MAX },
-	{ "minimum", ALL, META(minimum), run<combine>, VACCEL_BINARY_MIN },
+	{ "maximum", ALL, META(maximum), run<extreme>, VACCEL_BINARY_MAX },
+	{ "minimum", ALL, META(minimum), run<extreme>, VACCEL_BINARY_MIN },
 	{ "pow.Tensor_Tensor", NUMBERS, META(pow_Tensor_Tensor), run<combine>, VACCEL_BINARY_POW },
 	{ "pow.Tensor_Scalar", NUMBERS, META(pow_Tensor_Scalar), run<power_of_number> },
 	{ "pow.Scalar", ALL, META(pow_Scalar), run<number_to_power>, VACCEL_BINARY_POW },
@@ -304,10 +339,10 @@ const Kernels arithmetic_kernels = {
 
 	{ "clamp", NUMBERS, META(clamp), run<clamp> },
 	{ "clamp.Tensor", NUMBERS, META(clamp_Tensor), run<clamp> },
-	{ "clamp_min", NUMBERS, META(clamp_min), run<combine>, VACCEL_BINARY_MAX },
-	{ "clamp_max", NUMBERS, META(clamp_max), run<combine>, VACCEL_BINARY_MIN },
-	{ "clamp_min.Tensor", ALL, META(clamp_min_Tensor), run<combine>, VACCEL_BINARY_MAX },
-	{ "clamp_max.Tensor", ALL, META(clamp_max_Tensor), run<combine>, VACCEL_BINARY_MIN },
+	{ "clamp_min", NUMBERS, META(clamp_min), run<extreme>, VACCEL_BINARY_MAX },
+	{ "clamp_max", NUMBERS, META(clamp_max), run<extreme>, VACCEL_BINARY_MIN },
+	{ "clamp_min.Tensor", ALL, META(clamp_min_Tensor), run<extreme>, VACCEL_BINARY_MAX },
+	{ "clamp_max.Tensor", ALL, META(clamp_max_Tensor), run<extreme>, VACCEL_BINARY_MIN },
 	{ "where.self", ALL, nullptr, run<where> },
 	{ "masked_fill_.Scalar", ALL, nullptr, run<masked_fill> },
 	{ "masked_fill_.Tensor", ALL, nullptr, run<masked_fill> },

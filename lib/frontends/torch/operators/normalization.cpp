@@ -128,6 +128,19 @@ struct Channels {
 	DimVector shape;
 };
 
+/* For each channel, in float64, which the square of any float32 fits. */
+Tensor mean_square(const Tensor &x, const Channels &channels)
+{
+	const Tensor sums = allocate({ x.size(1) }, kDouble);
+	Operation op(VACCEL_OP_REDUCE);
+
+	op.reduce.fn = VACCEL_REDUCE_SUM_SQUARES;
+	for (const int64_t axis : channels.others)
+		op.reduce.axes |= 1U << axis;
+	op.launch({ channels.along(sums), x });
+	return sums.div_(x.numel() / x.size(1));
+}
+
 void update_running(const Tensor &running, const Tensor &value, double momentum, double scale = 1)
 {
 	if (running.defined())
@@ -148,10 +161,12 @@ void batch_norm(Call &call, const Tensor &x, const Tensor &weight, const Tensor 
 	Tensor mean = widen(running_mean), variance = widen(running_var);
 
 	require(mean.defined() == variance.defined() && (training || mean.defined()));
-	if (training)
-		std::tie(variance, mean) = at::var_mean(widen(x), channels.others, Scalar(0));
+	if (training) {
+		mean = widen(x).mean(channels.others);
+		variance = mean_square(widen(x) - channels.along(mean), channels);
+	}
 
-	const Tensor rstd = (variance + epsilon).rsqrt_();
+	const Tensor rstd = (variance + epsilon).rsqrt_().to(mean.scalar_type());
 	const Tensor scale = weight.defined() ? rstd * weight : rstd;
 	const Tensor shift = bias.defined() ? at::addcmul(widen(bias), mean, scale, -1) :
 					      (mean * scale).neg_();

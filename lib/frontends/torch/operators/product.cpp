@@ -21,6 +21,8 @@ void multiply(const Tensor &y, const Tensor &a, const Tensor &b, const Tensor &b
 
 	require(all_of_type(y.scalar_type(), { a, b, bias }));
 	require(!bias.defined() || at::is_expandable_to(bias.sizes(), y.sizes()));
+	/* Whether a NaN in @a or @b then counts depends on which kernel the CPU picks. */
+	require(alpha.toDouble() != 0);
 	op.matmul.activation.fn = activation;
 	op.matmul.alpha = vaccel_real(alpha.toDouble());
 	op.matmul.beta = vaccel_real(beta.toDouble());

@@ -112,8 +112,8 @@ void both_extremes(Call &call, const Tensor &x, IntArrayRef dim)
 	reduce(call.result(1), VACCEL_REDUCE_MAX, x, dim);
 }
 
-/* Squares, and the sums of 16-bit floats, need more range than the result has. */
-Tensor sum_of(int function, const Tensor &x, IntArrayRef dims, bool keepdim)
+/* As @type, since sums and squares need more range than @x has. */
+Tensor sum_of(int function, const Tensor &x, IntArrayRef dims, bool keepdim, ScalarType type)
 {
 	const uint32_t axes = axes_of(x, dims);
 	DimVector sizes;
@@ -122,7 +122,7 @@ Tensor sum_of(int function, const Tensor &x, IntArrayRef dims, bool keepdim)
 		if (const bool reduced = axes >> axis & 1; keepdim || !reduced)
 			sizes.push_back(reduced ? 1 : x.size(axis));
 
-	Tensor y = allocate(sizes, at::toOpMathType(x.scalar_type()));
+	Tensor y = allocate(sizes, type);
 
 	reduce(y, function, x, dims);
 	return y;
@@ -136,7 +136,8 @@ void vector_norm(Call &call, const Tensor &input, const Scalar &order, IntArrayR
 
 	if (p == 2)
 		unary(call.result(), VACCEL_UNARY_SQRT,
-		      sum_of(VACCEL_REDUCE_SUM_SQUARES, x, dims, keepdim));
+		      sum_of(VACCEL_REDUCE_SUM_SQUARES, x, dims, keepdim,
+			     at::toOpMathType(x.scalar_type())));
 	else if (p == 1)
 		reduce(call.result(), VACCEL_REDUCE_SUM_ABS, x, dims);
 	else if (std::isinf(p) && x.numel())
@@ -155,14 +156,15 @@ void spread(Call &call, const Tensor &x, IntArrayRef dims, const std::optional<S
 {
 	require(x.numel());
 
-	const Tensor mean = sum_of(VACCEL_REDUCE_MEAN, x, dims, true);
+	const ScalarType wide = call.type == kHalf ? kFloat : kDouble;
+	const Tensor mean = sum_of(VACCEL_REDUCE_MEAN, x, dims, true, wide);
 	const int64_t count = x.numel() / mean.numel();
 	const double freedom = double(count) - correction.value_or(1).toDouble();
 
 	require(freedom > 0);
 
 	const Tensor variance =
-		sum_of(VACCEL_REDUCE_SUM_SQUARES, widen(x) - mean, dims, keepdim).div_(freedom);
+		sum_of(VACCEL_REDUCE_SUM_SQUARES, x - mean, dims, keepdim, wide).div_(freedom);
 
 	call.set_result(0,
 			(call.function & SPREAD_ROOT ? variance.sqrt_() : variance).to(call.type));
