@@ -27,6 +27,20 @@ struct vck_actor *vck_home_of(const struct vrt_block *block)
 	return pool && pool->stream ? vck_actor_of(pool->stream->timeline) : NULL;
 }
 
+/*
+ * Whether a leftover makes another needless. The next owner of device memory must write first,
+ * and that races with a read as it does with a write.
+ */
+static bool hides(const struct vck_access *newer, const struct vck_access *older,
+		  const struct vrt_segment *segment)
+{
+	if (newer->actor != older->actor || newer->point < older->point)
+		return false;
+	if (segment->flags & VACCEL_MEMORY_HOST)
+		return vck_stands_in_for(newer, older);
+	return vck_shape_covers(&newer->shape, &older->shape);
+}
+
 /* Move an access from its allocation to the segment. */
 static void keep_leftover(const struct vrt_block *block, struct vck_access *access,
 			  struct vck_site *freed_at)
@@ -48,36 +62,47 @@ static void keep_leftover(const struct vrt_block *block, struct vck_access *acce
 			       !vck_before(access->actor, access->point, vck_home_of(block));
 	vck_history_make_room(leftovers);
 	vck_history_find(leftovers, access->shape.begin, access->shape.end, &near);
-	for (size_t i = 0; i < near.count; i++) {
-		struct vck_access *old = near.accesses[i];
-
-		if (old->actor == access->actor && old->point <= access->point &&
-		    vck_stands_in_for(access, old))
-			vck_access_drop(old);
-	}
+	for (size_t i = 0; i < near.count; i++)
+		if (hides(access, near.accesses[i], segment))
+			vck_access_drop(near.accesses[i]);
 	vck_history_add(leftovers, access);
 }
 
 /* A stream's memory passes to its context only when the stream's work is over. */
-static bool is_settled(const struct vck_access *leftover, const struct vrt_block *block)
+static bool is_settled(const struct vck_access *leftover, bool has_home)
 {
 	return vck_before_host(leftover->actor, leftover->point) ||
-	       (!leftover->lacks_record && !vck_home_of(block));
+	       (!leftover->lacks_record && !has_home);
 }
 
-static void inherit_leftovers(struct vck_allocation *allocation, struct vck_history *leftovers)
+static void inherit_leftovers(struct vck_allocation *allocation, bool has_home)
 {
+	const struct vck_history *leftovers = allocation->block->segment->checked;
 	const struct vck_memory *memory = &allocation->memory;
 	static struct vck_found near;
 
 	vck_history_find(leftovers, memory->addr, memory->addr + memory->size, &near);
 	vck_sort_oldest_first(&near);
 	for (size_t i = 0; i < near.count; i++) {
-		if (is_settled(near.accesses[i], allocation->block))
+		if (is_settled(near.accesses[i], has_home))
 			vck_access_drop(near.accesses[i]);
 		else
 			vck_access_add(allocation, near.accesses[i]);
 	}
+}
+
+/*
+ * Most memory begins with a write of all of it on its own stream. If that stream comes after all
+ * the leftovers, the write stands in for them.
+ */
+void vck_inherit(struct vck_allocation *allocation, const struct vck_access *first)
+{
+	const struct vck_history *leftovers = allocation->block->segment->checked;
+
+	allocation->may_inherit = false;
+	if (leftovers->lacking_record || first->actor != vck_home_of(allocation->block) ||
+	    !(first->mode & VDEV_WRITE) || first->shape.run != allocation->memory.size)
+		inherit_leftovers(allocation, true);
 }
 
 static const char *kind_of(const struct vrt_segment *segment)
@@ -106,8 +131,11 @@ void vck_allocated(struct vrt_block *block)
 	TAILQ_INIT(&allocation->history.accesses);
 	LIST_INSERT_HEAD(&vck_allocations, allocation, node);
 	block->checked = allocation;
-	if (segment->checked)
-		inherit_leftovers(allocation, segment->checked);
+	/* The host may touch pinned memory before any command does. */
+	if (segment->checked && vck_home_of(block) && !(segment->flags & VACCEL_MEMORY_HOST))
+		allocation->may_inherit = true;
+	else if (segment->checked)
+		inherit_leftovers(allocation, vck_home_of(block));
 }
 
 void vck_cached(const void *address)
@@ -157,24 +185,22 @@ static bool outlives(const struct vck_access *access, const struct vrt_block *bl
 static void free_in_stream_order(struct vck_allocation *allocation, struct vck_site *site)
 {
 	const struct vrt_block *block = allocation->block;
-	const struct vck_actor *noted = NULL;
-	uint64_t noted_point = 0;
+	const struct vck_access *kept = NULL;
 	struct vck_access *access;
+	bool is_last;
 
 	while ((access = TAILQ_LAST(&allocation->history.accesses, vck_accesses))) {
-		if (!outlives(access, block)) {
+		if (!outlives(access, block) || (kept && hides(kept, access, block->segment))) {
 			vck_access_drop(access);
 			continue;
 		}
+		/* A wait for a stream's last command is a wait for its earlier ones. */
+		is_last = !kept || kept->actor != access->actor || kept->point == access->point;
 		vck_unwatch(access);
 		keep_leftover(block, access, site);
-		/* A wait for a stream's last command is a wait for its earlier ones. */
-		if (access->lacks_record &&
-		    (access->actor != noted || access->point == noted_point)) {
+		kept = access;
+		if (is_last && access->lacks_record)
 			vck_note_unordered_free(vck_home_of(block), access, &allocation->memory);
-			noted = access->actor;
-			noted_point = access->point;
-		}
 	}
 }
 

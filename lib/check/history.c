@@ -85,6 +85,7 @@ void vck_history_add(struct vck_history *history, struct vck_access *access)
 	access->serial = vck_next_serial();
 	TAILQ_INSERT_TAIL(&history->accesses, access, node);
 	history->count++;
+	history->lacking_record += access->lacks_record;
 	while (*link && priority(*link) > priority(access)) {
 		(*link)->reach = max((*link)->reach, access->shape.end);
 		link = &(*link)->children[side_of(access, *link)];
@@ -100,6 +101,7 @@ void vck_history_remove(struct vck_access *access)
 	TAILQ_REMOVE(&history->accesses, access, node);
 	history->root = without(history->root, access);
 	history->count--;
+	history->lacking_record -= access->lacks_record;
 }
 
 void vck_access_drop(struct vck_access *access)

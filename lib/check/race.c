@@ -136,6 +136,8 @@ static void check_access(struct vck_access *new, const struct vrt_access *access
 		return;
 	memory = piece ? &piece->memory : &allocation->memory;
 	written = piece ? &piece->written : &allocation->written;
+	if (allocation->may_inherit)
+		vck_inherit(allocation, new);
 	vck_history_make_room(&allocation->history);
 	vck_history_find(&allocation->history, new->shape.begin, new->shape.end, &near);
 	check_order(&near, new, memory);

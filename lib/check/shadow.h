@@ -20,11 +20,13 @@ enum vck_guard {
  * @accesses: oldest first.
  * @root: of a search tree of the same, by address.
  * @count: how many.
+ * @lacking_record: how many of them have that flag.
  */
 struct vck_history {
 	struct vck_accesses accesses;
 	struct vck_access *root;
 	size_t count;
+	size_t lacking_record;
 };
 
 /**
@@ -34,6 +36,7 @@ struct vck_history {
  * @serial: from vck_next_serial(), when it came there.
  * @children: in the search tree.
  * @reach: the highest end of any access in its subtree.
+ * @shape: its bytes.
  * @in_actor: among its stream's, unless it is unguarded.
  * @in_dormant: among all that are dormant.
  * @in_protected: among all that protect pages, oldest first.
@@ -47,7 +50,6 @@ struct vck_history {
  * @unordered_free: that free, while it may still earn a warning.
  * @inherited: it is a copy of one that the segment keeps.
  * @lacks_record: it was freed, and the stream that allocates there did not come after it.
- * @shape: its bytes.
  * @guard: how it is kept from the host.
  * @gave_up_pages: it protects none, since too many accesses do.
  * @clock: while it is dormant, what it comes after.
@@ -60,6 +62,7 @@ struct vck_access {
 	uint64_t serial;
 	struct vck_access *children[2];
 	uint64_t reach;
+	struct vck_shape shape;
 	TAILQ_ENTRY(vck_access) in_actor;
 	LIST_ENTRY(vck_access) in_dormant;
 	TAILQ_ENTRY(vck_access) in_protected;
@@ -73,7 +76,6 @@ struct vck_access {
 	struct vck_unordered_free *unordered_free;
 	bool inherited;
 	bool lacks_record;
-	struct vck_shape shape;
 	enum vck_guard guard;
 	bool gave_up_pages;
 	struct vck_clock *clock;
@@ -104,6 +106,7 @@ struct vck_piece {
  * @pages: for the host's memory, who guards each page; made at first use.
  * @pieces: a search tree.
  * @may_leak: the program, and no framework or stream, must free it.
+ * @may_inherit: it has had no access, and has not taken its segment's leftovers.
  * @is_cache: of a model, which frees it when it is closed unless the context has ended.
  */
 struct vck_allocation {
@@ -116,6 +119,7 @@ struct vck_allocation {
 	struct vck_page *pages;
 	void *pieces;
 	bool may_leak;
+	bool may_inherit;
 	bool is_cache;
 };
 
@@ -129,6 +133,9 @@ void vck_cached(const void *address);
 void vck_freed(struct vrt_block *block);
 void vck_segment_released(struct vrt_segment *segment);
 void vck_report_leaks(void);
+
+/* Before an access is checked: take over the work that still uses the memory's last owners. */
+void vck_inherit(struct vck_allocation *allocation, const struct vck_access *first);
 
 /* The stream that all the block's later owners allocate on, if there is one. */
 struct vck_actor *vck_home_of(const struct vrt_block *block);

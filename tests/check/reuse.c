@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Memory that is freed under another stream's work, when the allocator does not reuse it. */
+/* Memory that is freed under another stream's work, whether or not the allocator reuses it. */
 #include "corpus.h"
 
 #define SIZE 1024
@@ -129,6 +129,22 @@ TEST(older_memory_cannot_be_the_freed_block)
 	fill(home, older);
 	fill(home, device_memory(SIZE));
 	expect(NULL);
+}
+
+RACE(a_partial_write_does_not_hide_the_last_owner, "reused-in-use", "wait for")
+{
+	char *x;
+
+	home = new_stream();
+	side = new_stream();
+	x = allocate(SIZE);
+	FIRST, OK(vaccel_fill_async(home, x, 1, 1, SIZE));
+	OK(vaccel_free(x));
+	CHECK(allocate(SIZE) == x);
+	if (fixed)
+		OK(vaccel_stream_wait_stream(side, home));
+	OK(vaccel_fill_async(home, x, 2, 1, 8));
+	LAST, OK(vaccel_fill_async(side, x + 8, 3, 1, 8));
 }
 
 TEST_HARNESS_MAIN
