@@ -49,6 +49,17 @@ struct vaccel_device_info {
 
 /* Counting does not open a device: a child forked afterwards can still use them. */
 int vaccel_device_count(int *count);
+
+/**
+ * vaccel_select_devices() - hide and renumber the devices, for the whole process
+ * @devices: the machine's numbers for what become devices 0, 1 and so on. The list ends early
+ *	at a number that names no device, as CUDA_VISIBLE_DEVICES does.
+ * @count: how many there are. With 0, all are hidden.
+ *
+ * Return: 0, -EBUSY once a device has been opened, or -EINVAL if one is named twice.
+ */
+int vaccel_select_devices(const int *devices, size_t count);
+
 int vaccel_device_get_info(int device, struct vaccel_device_info *info);
 
 /* Wait for all that this process has queued on the device. */

@@ -138,6 +138,45 @@ int vaccel_memory_get_stats(int device, struct vaccel_memory_stats *stats);
 int vaccel_memory_reset_peaks(int device);
 int vaccel_memory_reset_totals(int device);
 
+enum vaccel_block_state {
+	VACCEL_BLOCK_FREE,
+	VACCEL_BLOCK_ALLOCATED,
+	/* Freed, but a recorded stream may still use it. */
+	VACCEL_BLOCK_AWAITING_FREE,
+};
+
+/**
+ * struct vaccel_block_info - one part of a buffer that was taken from the device
+ * @size: of this structure.
+ * @state: an &enum vaccel_block_state.
+ * @segment: the first byte of that buffer.
+ * @base: the block's own first byte.
+ * @bytes: its size.
+ * @requested_bytes: the size that was asked for, or 0 if it is free.
+ * @stream: the only stream that can be given the buffer's memory, or 0.
+ */
+struct vaccel_block_info {
+	uint32_t size;
+	uint32_t state;
+	void *segment;
+	void *base;
+	uint64_t bytes;
+	uint64_t requested_bytes;
+	vaccel_stream_t stream;
+};
+
+typedef void (*vaccel_block_fn)(const struct vaccel_block_info *block, void *data);
+
+/**
+ * vaccel_memory_walk() - visit each block of this process's device memory, cached ones included
+ * @device: the device.
+ * @visit: gets each buffer's blocks in order of address. It must not call the runtime.
+ * @data: for @visit.
+ *
+ * Return: 0, -ENODEV if there is no such device, or -EINVAL if @visit is NULL.
+ */
+int vaccel_memory_walk(int device, vaccel_block_fn visit, void *data);
+
 /* Give the device back the cached memory that no queued work can use. */
 int vaccel_memory_trim(int device);
 

@@ -300,7 +300,7 @@ static size_t block_size(size_t size, unsigned int flags)
 static int out_of_memory(struct vrt_context *context, size_t size)
 {
 	struct vaccel_usage usage = { .flags = VACCEL_USAGE_DEVICE };
-	const char *device = vrt_backend->describe(context->device);
+	const char *device = vrt_device_name(context->device);
 	uint64_t total = context->limits.memory, available;
 
 	vrt_backend->request(context->link, VACCEL_IOCTL_USAGE, &usage);
@@ -347,7 +347,7 @@ int vrt_allocate(struct vrt_context *context, struct vrt_stream *stream, size_t 
 		stats->failures++;
 		return vrt_fail(-ENOMEM,
 				"out of memory on %s: %zu bytes wanted (an injected fault)",
-				vrt_backend->describe(context->device), size);
+				vrt_device_name(context->device), size);
 	}
 	err = try_allocate(context, stream, size, flags, block);
 	if (err == -ENOMEM && size <= context->limits.memory) {

@@ -37,7 +37,7 @@ static int connect_context(struct vrt_context *context)
 
 	if (LIST_EMPTY(&vrt_contexts))
 		vrt_space_limit_malloc();
-	err = vrt_backend->open(context->device, &link);
+	err = vrt_backend->open(vrt_device_numbers[context->device], &link);
 	if (err)
 		return vrt_refused(context, err, "open a context");
 	vrt_mark_opened();

@@ -22,12 +22,14 @@ enum state {
 __thread struct vrt_thread vrt_thread;
 const struct vrt_backend *vrt_backend;
 int vrt_device_count;
+unsigned int vrt_device_numbers[VACCEL_MAX_DEVICES];
 
 const struct vrt_observer *vrt_observers[VRT_MAX_OBSERVERS + 1];
 
 static struct vrt_mutex lock;
 static enum state state;
 static bool opened;
+static int devices_present;
 static int start_error;
 static char start_why[VRT_BACKEND_WHY_SIZE];
 
@@ -81,7 +83,9 @@ static int probe(const struct vrt_backend *backend)
 	int err = backend->probe(&count, start_why);
 
 	vrt_backend = backend;
-	vrt_device_count = count < VACCEL_MAX_DEVICES ? (int)count : VACCEL_MAX_DEVICES;
+	devices_present = count < VACCEL_MAX_DEVICES ? (int)count : VACCEL_MAX_DEVICES;
+	for (vrt_device_count = 0; vrt_device_count < devices_present; vrt_device_count++)
+		vrt_device_numbers[vrt_device_count] = vrt_device_count;
 	return err;
 }
 
@@ -135,6 +139,33 @@ void vrt_leave(const char *const *call)
 {
 	vrt_unlock();
 	VRT_NOTIFY(leave, *call);
+}
+
+const char *vrt_device_name(int device)
+{
+	return vrt_backend->describe(vrt_device_numbers[device]);
+}
+
+int vaccel_select_devices(const int *devices, size_t count)
+{
+	unsigned int named = 0;
+	size_t valid;
+
+	VRT_CALL();
+	if (count)
+		VRT_NEED(devices);
+	if (opened)
+		return vrt_fail(-EBUSY, "devices must be selected before any is opened");
+	for (valid = 0; valid < count; valid++) {
+		if (devices[valid] < 0 || devices[valid] >= devices_present)
+			break;
+		if (named & 1U << devices[valid])
+			return vrt_fail(-EINVAL, "device %d is selected twice", devices[valid]);
+		named |= 1U << devices[valid];
+	}
+	for (vrt_device_count = 0; (size_t)vrt_device_count < valid; vrt_device_count++)
+		vrt_device_numbers[vrt_device_count] = devices[vrt_device_count];
+	return 0;
 }
 
 int vaccel_shutdown(void)

@@ -42,9 +42,14 @@ struct vrt_thread {
 
 extern __thread struct vrt_thread vrt_thread;
 
-/* Both are set by the first call, and never change. */
+/* Set by the first call. The devices cannot change once one has been opened. */
 extern const struct vrt_backend *vrt_backend;
 extern int vrt_device_count;
+/* The back end's number for each of the process's devices. */
+extern unsigned int vrt_device_numbers[VACCEL_MAX_DEVICES];
+
+/* "/dev/vaccel0" or "embedded device 0". */
+const char *vrt_device_name(int device);
 
 void vrt_lock(void);
 void vrt_unlock(void);

@@ -22,7 +22,7 @@ int vaccel_device_get_info(int device, struct vaccel_device_info *info)
 	const struct vaccel_device_info ours = {
 		.engines = context->limits.engines,
 		.backend = vrt_backend->name,
-		.name = vrt_backend->describe(device),
+		.name = vrt_device_name(device),
 		.isa_name = vdev_isa_name(context->limits.isa),
 		.isa = context->limits.isa,
 		.max_priority = (int)context->limits.priorities - 1,

@@ -17,7 +17,7 @@ int vrt_refused(const struct vrt_context *context, int err, const char *action)
 		cause = "the context is at the device's limit";
 	else if (err == -EOPNOTSUPP && vrt_backend == &vrt_embedded_backend)
 		cause = "that takes the kernel module";
-	return vrt_fail(err, "cannot %s on %s: %s", action, vrt_backend->describe(context->device),
+	return vrt_fail(err, "cannot %s on %s: %s", action, vrt_device_name(context->device),
 			cause);
 }
 

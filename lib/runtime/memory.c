@@ -206,6 +206,49 @@ int vaccel_memory_get_stats(int device, struct vaccel_memory_stats *stats)
 	return vrt_struct_out(stats, &ours, sizeof(ours));
 }
 
+static void walk_segment(const struct vrt_segment *segment, vaccel_block_fn visit, void *data)
+{
+	static const enum vaccel_block_state states[] = {
+		[VRT_BLOCK_FREE] = VACCEL_BLOCK_FREE,
+		[VRT_BLOCK_LIVE] = VACCEL_BLOCK_ALLOCATED,
+		[VRT_BLOCK_DEFERRED] = VACCEL_BLOCK_AWAITING_FREE,
+	};
+	const struct vrt_stream *stream = segment->pool ? segment->pool->stream : NULL;
+	const struct vrt_block *block;
+
+	TAILQ_FOREACH(block, &segment->blocks, in_segment) {
+		const struct vaccel_block_info info = {
+			.size = sizeof(info),
+			.state = states[block->state],
+			.segment = (void *)segment->addr,
+			.base = (void *)block->addr,
+			.bytes = block->size,
+			.requested_bytes = block->state == VRT_BLOCK_FREE ? 0 : block->requested,
+			.stream = stream ? stream->object.handle : 0,
+		};
+
+		visit(&info, data);
+	}
+}
+
+int vaccel_memory_walk(int device, vaccel_block_fn visit, void *data)
+{
+	const struct vrt_context *context;
+	const struct vrt_segment *segment;
+
+	VRT_CALL();
+	VRT_NEED(visit);
+	VRT_TRY(vrt_check_device(device));
+	/* As a side effect, this frees the blocks whose streams have finished with them. */
+	vrt_memory_stats(device, VRT_DEVICE_MEMORY);
+	LIST_FOREACH(context, &vrt_contexts, node)
+		LIST_FOREACH(segment, &context->segments, node)
+			if (context->device == device && segment->origin == VRT_ALLOCATED &&
+			    !(segment->flags & VACCEL_MEMORY_HOST))
+				walk_segment(segment, visit, data);
+	return 0;
+}
+
 static void reset_stats(struct vaccel_memory_stats *stats, bool peaks)
 {
 	struct vaccel_counter *counters[] = {
