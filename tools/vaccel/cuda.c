@@ -40,6 +40,8 @@ static void turn_on_cuda_mode(void)
 
 static error_t parse(int key, char *argument, struct argp_state *state)
 {
+	(void)argument;
+	(void)state;
 	if (key != CUDA_KEY)
 		return ARGP_ERR_UNKNOWN;
 	turn_on_cuda_mode();

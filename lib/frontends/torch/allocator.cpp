@@ -2,7 +2,6 @@
 /* PyTorch's allocators for device and pinned memory. The cache is the runtime's. */
 #include <cstring>
 
-#include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
 #include "backend.h"
@@ -14,6 +13,13 @@ namespace {
 void release(void *address)
 {
 	vaccel_free(address);
+}
+
+void release_device_memory(void *address)
+{
+	if (address)
+		note_free(address);
+	release(address);
 }
 
 vaccel_memory_stats memory_stats(DeviceIndex device, unsigned int flags)
@@ -47,20 +53,43 @@ void trim_all()
 	}
 }
 
+/* The bytes of each device that the process may allocate, if it has set itself a limit. */
+std::optional<size_t> memory_limits[VACCEL_MAX_DEVICES];
+
+void set_memory_limit(int64_t device, std::optional<int64_t> bytes)
+{
+	TORCH_CHECK(device >= 0 && device < device_count(), "There is no device ", device);
+	memory_limits[device] = bytes;
+}
+
+void check_limit(DeviceIndex device, size_t bytes)
+{
+	const size_t limit = *memory_limits[device];
+	const size_t allocated = memory_stats(device, 0).allocated_bytes.current;
+
+	TORCH_CHECK_WITH(OutOfMemoryError, bytes <= limit - std::min(allocated, limit),
+			 out_of_memory(), "Tried to allocate ", bytes, " bytes with ", allocated,
+			 " allocated, but set_per_process_memory_fraction() allows ", limit);
+}
+
 struct DeviceMemory final : DeviceAllocator {
 	DataPtr allocate(size_t bytes) override
 	{
 		const DeviceIndex device = current_device();
 		void *address;
 
+		if (C10_UNLIKELY(memory_limits[device]))
+			check_limit(device, bytes);
 		check(vaccel_malloc_on(VACCEL_CURRENT, bytes, 0, &address));
 		start_using(device);
-		return { address, address, release, Device(kVaccel, device) };
+		if (address)
+			note_allocation(address, bytes, device);
+		return { address, address, release_device_memory, Device(device_type(), device) };
 	}
 
 	DeleterFnPtr raw_deleter() const override
 	{
-		return release;
+		return release_device_memory;
 	}
 
 	void copy_data(void *to, const void *from, size_t bytes) const override
@@ -125,6 +154,8 @@ struct DeviceMemory final : DeviceAllocator {
 struct PinnedMemory final : at::HostAllocator {
 	DataPtr allocate(size_t bytes) override
 	{
+		/* The framework owns the memory, so the checker expects no free before exit. */
+		const InternalWaits internal(true);
 		void *address;
 
 		check(vaccel_malloc(VACCEL_CURRENT, bytes, VACCEL_MEMORY_HOST, &address));
@@ -193,7 +224,7 @@ Allocator *device_allocator()
 	return device_memory;
 }
 
-Allocator *pinned_allocator()
+at::HostAllocator *pinned_allocator()
 {
 	return pinned_memory;
 }
@@ -217,6 +248,11 @@ void resize_storage(const Storage &storage, size_t bytes)
 		device_memory->copy_data(data.get(), storage.data(), kept);
 	storage.set_data_ptr_noswap(std::move(data));
 	storage.set_nbytes(bytes);
+}
+
+TORCH_LIBRARY_FRAGMENT(vaccel, library)
+{
+	library.def("set_memory_limit", set_memory_limit);
 }
 
 } // namespace c10::vaccel

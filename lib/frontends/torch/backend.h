@@ -2,6 +2,7 @@
 /* What the files of the back end need from each other. */
 #pragma once
 
+#include <ATen/core/CachingHostAllocator.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/vaccel/VaccelGuard.h>
@@ -12,15 +13,31 @@ namespace c10::vaccel {
 using at::Tensor;
 using torch::jit::Stack;
 
-/* device.cpp: called before any tensor exists on @device. */
+/* The dispatch key of our tensors. In CUDA mode it leads on to PrivateUse1's kernels. */
+inline DispatchKey tensor_key()
+{
+	return device_type() == kCUDA ? DispatchKey::CUDA : DispatchKey::PrivateUse1;
+}
+
+/* device.cpp */
+void initialize();
+bool is_initialized();
+/* Called before any tensor exists on @device. */
 void start_using(DeviceIndex device);
 bool in_use(DeviceIndex device);
 
 /* allocator.cpp */
 Allocator *device_allocator();
-Allocator *pinned_allocator();
+at::HostAllocator *pinned_allocator();
 bool is_pinned(const void *address);
 void resize_storage(const Storage &storage, size_t bytes);
+
+/* memory_history.cpp: tell whoever watches device memory. */
+void note_allocation(void *address, size_t bytes, DeviceIndex device);
+void note_free(void *address);
+
+/* forward_sites.cpp: under the checker, give each gradient the line of its forward operator. */
+void track_forward_sites();
 
 /* generator.cpp */
 const at::Generator &default_generator(DeviceIndex device);
@@ -32,6 +49,9 @@ void watch_backward_pass();
 
 /* tensor.cpp: uninitialised, on the current device. With no @strides, row-major. */
 Tensor allocate(IntArrayRef sizes, ScalarType type, IntArrayRef strides = {});
+
+/* Register the kernels that make and view tensors, which are called too often to be forwarded. */
+void register_layout_kernels(torch::Library &library);
 
 /* copy.cpp: Tensor.copy_() where either side is ours. */
 void copy_tensor(const Tensor &to, const Tensor &from, bool non_blocking = true);
@@ -58,5 +78,14 @@ private:
 };
 
 using InternalWaits = Scoped<bool, vaccel_set_internal_waits>;
+
+/* For a scope in which we replace PyTorch's kernels on purpose. */
+class NoWarnings final : WarningHandler {
+	void process(const Warning &) override
+	{
+	}
+
+	const WarningUtils::WarningHandlerGuard guard_{ this };
+};
 
 } // namespace c10::vaccel

@@ -5,6 +5,13 @@
 PYTHON_FILES += lib/frontends/torch:vaccelrt/share/vaccel/torch \
 	lib/frontends/torch/include/c10:vaccelrt/include/c10
 
+# CUDA mode loads these in place of NVIDIA's driver. Only the soname tells them apart.
+no_driver = $(call plain_program,lib/vaccel/no-$1.so,lib/frontends/torch/cuda/no_driver.c,-shared \
+	-Xlinker -soname=lib$1.so.1)
+no_cuda := $(call no_driver,cuda)
+no_nvml := $(call no_driver,nvidia-ml)
+PYTHON_FILES += $(no_cuda):vaccelrt/lib/no-cuda.so $(no_nvml):vaccelrt/lib/no-nvidia-ml.so
+
 # Installing the package gives PyTorch the entry point of pyproject.toml. This gives it the same one
 # where $(BUILD)/python is merely on the path.
 torch_entry_point := $(BUILD)/python/vaccelrt_torch.egg-info/entry_points.txt

@@ -13,7 +13,7 @@
 #include <ATen/detail/PrivateUse1HooksInterface.h>
 #include <torch/csrc/autograd/engine.h>
 
-#include "backend.h"
+#include "hooks.h"
 
 namespace c10::vaccel {
 namespace {
@@ -39,108 +39,10 @@ struct AutogradThreads : torch::autograd::Engine {
 	}
 };
 
-void initialize()
-{
-	static std::once_flag once;
-
-	std::call_once(once, [] {
-		initialized = true;
-		AutogradThreads::grow(device_count());
-	});
-}
-
-struct RegisteredGuardImpl final : impl::VaccelGuardImpl {
-	DeviceIndex deviceCount() const noexcept override
-	{
-		return initialized ? device_count() : 0;
-	}
-
-	/* Autograd calls this before each node. */
-	Stream exchangeStream(Stream stream) const override
-	{
-		watch_backward_pass();
-		return VaccelGuardImpl::exchangeStream(stream);
-	}
-};
-
-struct Hooks final : at::PrivateUse1HooksInterface {
-	bool isBuilt() const override
-	{
-		return true;
-	}
-
-	bool isAvailable() const override
-	{
-		return device_count() > 0;
-	}
-
-	void init() const override
-	{
-		initialize();
-	}
-
-	bool hasPrimaryContext(DeviceIndex device) const override
-	{
-		return in_use(device);
-	}
-
-	DeviceIndex deviceCount() const override
-	{
-		return device_count();
-	}
-
-	DeviceIndex getCurrentDevice() const override
-	{
-		return current_device();
-	}
-
-	void setCurrentDevice(DeviceIndex device) const override
-	{
-		set_device(device);
-	}
-
-	DeviceIndex exchangeDevice(DeviceIndex device) const override
-	{
-		return impl::VaccelGuardImpl().exchangeDevice({ kVaccel, device }).index();
-	}
-
-	DeviceIndex maybeExchangeDevice(DeviceIndex device) const override
-	{
-		return exchangeDevice(device);
-	}
-
-	Device getDeviceFromPtr(void *address) const override
-	{
-		vaccel_pointer_info info = {};
-
-		info.size = sizeof(info);
-		check(vaccel_pointer_get_info(address, &info));
-		return { kVaccel, DeviceIndex(info.device) };
-	}
-
-	bool isPinnedPtr(const void *address) const override
-	{
-		return is_pinned(address);
-	}
-
-	Allocator *getPinnedMemoryAllocator() const override
-	{
-		return pinned_allocator();
-	}
-
+struct Hooks final : CommonHooks<at::PrivateUse1HooksInterface> {
 	void resizePrivateUse1Bytes(const Storage &storage, size_t bytes) const override
 	{
 		resize_storage(storage, bytes);
-	}
-
-	const at::Generator &getDefaultGenerator(DeviceIndex device) const override
-	{
-		return default_generator(device);
-	}
-
-	at::Generator getNewGenerator(DeviceIndex device) const override
-	{
-		return new_generator(device);
 	}
 };
 
@@ -150,6 +52,22 @@ C10_REGISTER_GUARD_IMPL(PrivateUse1, RegisteredGuardImpl)
 						true);
 
 } // namespace
+
+void initialize()
+{
+	static std::once_flag once;
+
+	std::call_once(once, [] {
+		initialized = true;
+		track_forward_sites();
+		AutogradThreads::grow(device_count());
+	});
+}
+
+bool is_initialized()
+{
+	return initialized;
+}
 
 void start_using(DeviceIndex device)
 {

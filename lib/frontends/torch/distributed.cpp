@@ -101,19 +101,12 @@ void run_collective(const OperatorHandle &op, Stack *stack)
 		receives ? arguments[0] : IValue(), usage)));
 }
 
-struct IgnoreWarnings final : WarningHandler {
-	void process(const Warning &) override
-	{
-	}
-};
-
 } // namespace
 
 TORCH_LIBRARY_IMPL(c10d, PrivateUse1, library)
 {
 	/* PyTorch has kernels here, which pass our tensors on as they are. We mean to replace them. */
-	IgnoreWarnings ignore;
-	const WarningUtils::WarningHandlerGuard quiet(&ignore);
+	NoWarnings quiet;
 
 	for (const char *name : { "_allgather_base_",
 				  "_reduce_scatter_base_",

@@ -12,12 +12,15 @@
 namespace c10::vaccel {
 namespace {
 
-constexpr DispatchKeySet tensor_keys(DispatchKey::PrivateUse1);
+DispatchKeySet tensor_keys()
+{
+	return DispatchKeySet(tensor_key());
+}
 
 Device device_for_new(std::optional<Device> device, std::optional<bool> pin_memory)
 {
 	TORCH_CHECK(!pin_memory.value_or(false), "Only dense CPU tensors can be pinned");
-	return device.value_or(Device(kVaccel));
+	return { device_type(), device ? device->index() : DeviceIndex(-1) };
 }
 
 Tensor empty(IntArrayRef sizes, std::optional<ScalarType> type, std::optional<Layout>,
@@ -26,7 +29,7 @@ Tensor empty(IntArrayRef sizes, std::optional<ScalarType> type, std::optional<La
 {
 	const VaccelGuard guard(device_for_new(device, pin_memory));
 
-	return at::detail::empty_generic(sizes, device_allocator(), tensor_keys,
+	return at::detail::empty_generic(sizes, device_allocator(), tensor_keys(),
 					 dtype_or_default(type), format);
 }
 
@@ -36,7 +39,7 @@ Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, std::optional<Scala
 {
 	const VaccelGuard guard(device_for_new(device, pin_memory));
 
-	return at::detail::empty_strided_generic(sizes, strides, device_allocator(), tensor_keys,
+	return at::detail::empty_strided_generic(sizes, strides, device_allocator(), tensor_keys(),
 						 dtype_or_default(type));
 }
 
@@ -94,18 +97,24 @@ void share_cpu_kernel(const OperatorHandle &op, Stack *stack)
 Tensor allocate(IntArrayRef sizes, ScalarType type, IntArrayRef strides)
 {
 	if (strides.empty())
-		return at::detail::empty_generic(sizes, device_allocator(), tensor_keys, type, {});
-	return at::detail::empty_strided_generic(sizes, strides, device_allocator(), tensor_keys,
+		return at::detail::empty_generic(sizes, device_allocator(), tensor_keys(), type,
+						 {});
+	return at::detail::empty_strided_generic(sizes, strides, device_allocator(), tensor_keys(),
 						 type);
 }
 
-TORCH_LIBRARY_IMPL(aten, PrivateUse1, library)
+void register_layout_kernels(torch::Library &library)
 {
 	library.impl("empty.memory_format", TORCH_FN(empty));
 	library.impl("empty_strided", TORCH_FN(empty_strided));
 	library.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
 	library.impl("view", TORCH_FN(at::native::view));
 	library.impl("_reshape_alias", TORCH_FN(at::native::_reshape_alias));
+}
+
+TORCH_LIBRARY_IMPL(aten, PrivateUse1, library)
+{
+	register_layout_kernels(library);
 	library.impl("resize_", TORCH_FN(resize_tensor));
 	library.impl("set_.source_Storage_storage_offset", TORCH_FN(set_storage));
 	library.impl("set_", TORCH_FN(set_empty));

@@ -29,10 +29,12 @@ class FrontEnd:
     name: str
     title: str
     package: str
-    pinned_version: str
+    # The versions of the package that can be used, in words; and whether this is one.
+    requirement: str
+    is_supported: bool
     version: str
     flags: Sequence[str]
-    headers: Path
+    headers: Sequence[Path]
     libraries: Sequence[str]
 
     @property
@@ -55,11 +57,10 @@ class FrontEnd:
 
     def check(self) -> None:
         """Raise a RuntimeError if the front end is known to be out of reach."""
-        package, pinned = self.package, self.pinned_version
-        if self.version.partition("+")[0] != pinned:
+        if not self.is_supported:
             raise RuntimeError(
-                f"vaccel needs {package} {pinned}, but this is {package} {self.version}. "
-                f"Install it with: pip install {package}=={pinned}"
+                f"vaccel needs {self.package} {self.requirement}, "
+                f"but this is {self.package} {self.version}."
             )
         if not self.is_built() and not shutil.which(_compiler()[0]):
             raise RuntimeError(
@@ -93,7 +94,8 @@ class FrontEnd:
 
     def _compile(self, scratch: Path) -> Path:
         """A framework's headers take longer than our code, so each directory is one unit."""
-        includes = [f"-I{PREFIX / 'include'}", f"-I{self.sources}", "-isystem", self.headers]
+        includes = [f"-I{PREFIX / 'include'}", f"-I{self.sources}"]
+        includes += [f"-isystem{directory}" for directory in self.headers]
 
         def compile_directory(directory: Path) -> Path:
             unit = scratch / f"{directory.name}.cpp"

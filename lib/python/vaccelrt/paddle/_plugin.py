@@ -18,14 +18,16 @@ def front_end() -> FrontEnd:
     if not spec or not spec.origin:
         raise RuntimeError(f"vaccel needs PaddlePaddle: pip install paddlepaddle=={PADDLE_VERSION}")
     paddle = Path(spec.origin).parent
+    version = runpy.run_path(str(paddle / "version/__init__.py"))["full_version"]
     return FrontEnd(
         name="paddle",
         title="PaddlePaddle plug-in",
         package="paddlepaddle",
-        pinned_version=PADDLE_VERSION,
-        version=runpy.run_path(str(paddle / "version/__init__.py"))["full_version"],
+        requirement=PADDLE_VERSION,
+        is_supported=version.partition("+")[0] == PADDLE_VERSION,
+        version=version,
         flags=["-std=c++17", "-Og", "-fPIC", "-fvisibility=hidden", "-DPADDLE_WITH_CUSTOM_DEVICE"],
-        headers=paddle / "include",
+        headers=[paddle / "include"],
         libraries=[f"-L{paddle / 'libs'}", "-lphi_core", "-lcommon"],
     )
 

@@ -15,18 +15,20 @@ _registered = False
 
 
 def register() -> None:
-    """Add the device type and torch.vaccel. This neither compiles nor opens a device."""
+    """Add the device type and torch.vaccel. This opens no device; only CUDA mode compiles."""
     global _registered
     if _registered:
         return
     _registered = True
+    if os.environ.get("VACCEL_AS_CUDA") == "1":
+        from . import cuda
+
+        # A failure here fails `import torch`: the program would otherwise run on the CPU, unchecked.
+        cuda.enter()
+        return
     try:
         from . import _integration
 
         _integration.install()
-        if os.environ.get("VACCEL_AS_CUDA") == "1":
-            from .. import as_cuda
-
-            as_cuda.enable()
-    except Exception as error:  # Raising would fail `import torch`.
+    except Exception as error:  # A program that keeps to the CPU must go on.
         warnings.warn(f"PyTorch has no vaccel device: {error}", stacklevel=2)

@@ -5,11 +5,14 @@ import functools
 import importlib.util
 import runpy
 import sys
+import warnings
 from pathlib import Path
 
 from .._compile import PREFIX, FrontEnd
 
-TORCH_VERSION = "2.16.0"
+# The minor releases that are tested. A newer one is tried, with a warning.
+OLDEST_TORCH = 2, 13
+NEWEST_TORCH = 2, 16
 
 _FLAGS = [
     "-std=c++20",
@@ -34,7 +37,7 @@ def extension_options() -> dict[str, list[str]]:
 def _torch_directory() -> Path:
     spec = importlib.util.find_spec("torch")
     if not spec or not spec.origin:
-        raise RuntimeError(f"vaccel needs PyTorch: pip install torch=={TORCH_VERSION}")
+        raise RuntimeError("vaccel needs PyTorch: pip install torch")
     return Path(spec.origin).parent
 
 
@@ -44,6 +47,19 @@ def _torch_version() -> str:
     return runpy.run_path(str(_torch_directory() / "version.py"))["__version__"]
 
 
+def _minor_release() -> tuple[int, ...]:
+    return tuple(map(int, _torch_version().split(".")[:2]))
+
+
+def warn_if_untested() -> None:
+    if _minor_release() > NEWEST_TORCH:
+        newest = ".".join(map(str, NEWEST_TORCH))
+        warnings.warn(
+            f"vaccel is tested with torch up to {newest}, and will try torch {_torch_version()}.",
+            stacklevel=2,
+        )
+
+
 @functools.cache
 def back_end() -> FrontEnd:
     torch = _torch_directory()
@@ -51,9 +67,10 @@ def back_end() -> FrontEnd:
         name="torch",
         title="PyTorch back end",
         package="torch",
-        pinned_version=TORCH_VERSION,
+        requirement="{}.{} or later".format(*OLDEST_TORCH),
+        is_supported=_minor_release() >= OLDEST_TORCH,
         version=_torch_version(),
         flags=_FLAGS,
-        headers=torch / "include",
+        headers=[torch / "include"],
         libraries=[f"-L{torch / 'lib'}", "-ltorch_cpu", "-lc10"],
     )

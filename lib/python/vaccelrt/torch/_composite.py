@@ -4,6 +4,8 @@
 import torch
 from torch import Tensor
 
+from . import _sync_batch_norm
+
 _library = torch.library.Library("aten", "IMPL")
 
 
@@ -48,9 +50,13 @@ def _can_swap_data(tensor: Tensor, other: Tensor) -> bool:
     )
 
 
-def register() -> None:
-    for key in "AutogradPrivateUse1", "PrivateUse1":
+def register(backend: str) -> None:
+    """For the dispatch key of our tensors: "PrivateUse1" or "CUDA"."""
+    for key in f"Autograd{backend}", backend:
         # Autograd sees the operators inside, so a cell's last result, a workspace, is not needed.
         _library.impl("_thnn_fused_lstm_cell", _lstm_cell, key)
         _library.impl("_thnn_fused_gru_cell", _gru_cell, key)
-        _library.impl("_has_compatible_shallow_copy_type", _can_swap_data, key)
+        if backend == "PrivateUse1":
+            _library.impl("_has_compatible_shallow_copy_type", _can_swap_data, key)
+    for name, function in _sync_batch_norm.OPERATORS.items():
+        _library.impl(name, function, backend)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import _build, _composite, _first_use, _loader, module
+from . import _build, _compiler, _composite, _first_use, _loader, module
 
 
 def _use_gloo() -> None:
@@ -36,7 +36,8 @@ def install() -> None:
     # Whatever fails here fails again at first use, where the user wants to hear of it.
     with contextlib.suppress(RuntimeError, OSError):
         _build.back_end().check()
-        _composite.register()
+        _composite.register("PrivateUse1")
+        _compiler.install()
         if torch.distributed.is_available():
             _use_gloo()
         if _build.back_end().is_built():

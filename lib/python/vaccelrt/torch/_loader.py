@@ -12,6 +12,10 @@ import torch
 from .._compile import PREFIX
 from . import _build, _interrupt
 
+# CUDA mode changes both: the type of our tensors, and what to do before devices are counted.
+device_type = "vaccel"
+choose_devices: Callable[[], None] = lambda: None  # noqa: E731
+
 _lock = threading.RLock()
 _initialized = False
 _in_bad_fork = False
@@ -20,25 +24,31 @@ _deferred: dict[str, Callable[[], None]] = {}
 
 
 @functools.cache
-def _runtime() -> ctypes.CDLL:
-    runtime = ctypes.CDLL(str(PREFIX / "lib/libvaccelrt.so.0"))
-    runtime.vaccel_last_error.restype = ctypes.c_char_p
-    return runtime
+def runtime() -> ctypes.CDLL:
+    library = ctypes.CDLL(str(PREFIX / "lib/libvaccelrt.so.0"))
+    library.vaccel_last_error.restype = ctypes.c_char_p
+    return library
+
+
+def last_error() -> str:
+    return os.fsdecode(runtime().vaccel_last_error())
 
 
 def count_devices() -> int:
     """How many devices there are, or an exception that says why there are none."""
     _build.back_end().check()
+    if not _initialized:
+        choose_devices()
     count = ctypes.c_int()
-    if _runtime().vaccel_device_count(ctypes.byref(count)):
-        raise RuntimeError(f"vaccel error: {os.fsdecode(_runtime().vaccel_last_error())}")
+    if runtime().vaccel_device_count(ctypes.byref(count)):
+        raise RuntimeError(f"vaccel error: {last_error()}")
     return count.value
 
 
 @functools.cache
 def load() -> None:
     """Give PyTorch our allocators, hooks and kernels, compiling them if need be."""
-    _runtime()
+    runtime()
     _interrupt.install(ctypes.CDLL(str(_build.back_end().build())))
     torch.ops.vaccel.allow_fallback(os.environ.get("VACCEL_TORCH_FALLBACK") != "0")
 
@@ -51,7 +61,9 @@ def init() -> None:
     with _lock:
         if _initialized:
             return
-        count_devices()
+        if not count_devices():
+            raise RuntimeError("No CUDA GPUs are available: CUDA_VISIBLE_DEVICES hides vaccel's")
+        _build.warn_if_untested()
         load()
         torch.ops.vaccel.init()
         _initialized = True

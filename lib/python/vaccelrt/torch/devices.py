@@ -16,7 +16,7 @@ def index_of(device: Device) -> int:
     if isinstance(device, int):
         return device
     named = torch.device("vaccel" if device is None else device)
-    if named.type != "vaccel":
+    if named.type != _loader.device_type:
         raise ValueError(f"Expected a vaccel device, but got: {named}")
     return current_device() if named.index is None else named.index
 
@@ -54,7 +54,7 @@ class device_of(device):
     """The same for the device of a tensor or a storage, unless that is not vaccel."""
 
     def __init__(self, obj: torch.Tensor) -> None:
-        super().__init__(obj.device if obj.device.type == "vaccel" else None)
+        super().__init__(obj.device if obj.device.type == _loader.device_type else None)
 
 
 def synchronize(device: Device = None) -> None:

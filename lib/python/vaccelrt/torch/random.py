@@ -10,7 +10,8 @@ from .devices import Device, device_count, index_of
 
 
 def default_generator(device: Device = None) -> torch.Generator:
-    return torch._C._accelerator_getDefaultGenerator(index_of(device))
+    index = index_of(device)
+    return torch.ops.vaccel.default_generator(index)
 
 
 def manual_seed(seed: int) -> None:

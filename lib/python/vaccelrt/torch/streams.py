@@ -13,7 +13,7 @@ from .devices import Device, get_device_properties, index_of
 
 class _EventType(type):
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, torch.Event) and instance.device.type == "vaccel"
+        return isinstance(instance, torch.Event) and instance.device.type == _loader.device_type
 
 
 class Event(torch.Event, metaclass=_EventType):
@@ -37,8 +37,13 @@ class Stream(torch.Stream):
         return super().__new__(cls, torch.device("vaccel", index_of(device)), priority=priority)
 
     @property
+    def _handle(self) -> int:
+        """The runtime's. In CUDA mode native_handle is 0 for a default stream, as on a card."""
+        return torch.ops.vaccel.stream_handle(self.device_index, self.stream_id)
+
+    @property
     def priority(self) -> int:
-        return torch.ops.vaccel.stream_priority(self.native_handle)
+        return torch.ops.vaccel.stream_priority(self._handle)
 
     @staticmethod
     def priority_range() -> tuple[int, int]:
@@ -48,7 +53,7 @@ class Stream(torch.Stream):
     @contextlib.contextmanager
     def hold(self) -> Iterator[None]:
         """Keep the work that is queued in this context from starting until the context ends."""
-        gate = torch.ops.vaccel.hold_stream(self.native_handle)
+        gate = torch.ops.vaccel.hold_stream(self._handle)
         try:
             yield
         finally:
@@ -59,7 +64,8 @@ class Stream(torch.Stream):
 
 
 def _stream(stream_id: int, index: int) -> Stream:
-    kind = int(torch._C._autograd.DeviceType.PrivateUse1)
+    types = torch._C._autograd.DeviceType
+    kind = int(types.CUDA if _loader.device_type == "cuda" else types.PrivateUse1)
     return Stream(stream_id=stream_id, device_index=index, device_type=kind)
 
 

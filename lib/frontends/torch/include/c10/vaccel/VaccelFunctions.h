@@ -31,12 +31,17 @@ inline DeviceType device_type() noexcept
 	return detail::device_type;
 }
 
+/* Programs that retry with a smaller batch know the error by these words. */
+inline const char *out_of_memory() noexcept
+{
+	return device_type() == kCUDA ? "CUDA out of memory. vaccel: " : "vaccel out of memory: ";
+}
+
 [[noreturn]] C10_NOINLINE inline void throw_error(int status)
 {
 	if (status == -EINTR && detail::interruption)
 		std::rethrow_exception(std::exchange(detail::interruption, nullptr));
-	TORCH_CHECK_WITH(OutOfMemoryError, status != -ENOMEM,
-			 "vaccel out of memory: ", vaccel_last_error());
+	TORCH_CHECK_WITH(OutOfMemoryError, status != -ENOMEM, out_of_memory(), vaccel_last_error());
 	TORCH_CHECK(status != -ECHILD,
 		    "Cannot use vaccel in a process forked from one that has used it. To use "
 		    "vaccel with multiprocessing, use the 'spawn' start method.");

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: MIT
+"""How our functions take the place of PyTorch's, and how the rest of CUDA is refused."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+# The functions of torch._C that would call NVIDIA's libraries.
+_BINDING_PREFIXES = "_cuda_", "_nccl_", "_gds_"
+# These only read what PyTorch was built with, or a setting of its own.
+_HARMLESS = "CompiledVersion", "_cudnn_benchmark_limit", "_conv_benchmark_empty_cache"
+
+# Public names of torch.cuda, by what they would need.
+_UNSUPPORTED = {
+    "captures no graphs": "CUDAGraph graph graph_pool_handle make_graphed_callables export_dot "
+    "export_graph_data",
+    "has one allocator": "MemPool HostMemPool use_mem_pool LocalizedAllocator "
+    "CUDAPluggableAllocator change_current_allocator",
+    "runs no CUDA code": "GreenContext current_blas_handle current_solver_handle _compile_kernel",
+    "has no NVML": "list_gpu_processes memory_usage power_draw temperature utilization",
+}
+
+
+def refusal(name: str, reason: str = "does not provide it") -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise NotImplementedError(f"{name} is not supported: vaccel {reason}.")
+
+    return refuse
+
+
+def replace(old: object, new: object, name: str | None = None) -> None:
+    """Replace `old` in every module of PyTorch's or ours that has imported it under its name."""
+    name = name or getattr(old, "__name__", "")
+    for module_name, module in list(sys.modules.items()):
+        if module_name.startswith(("torch", "vaccelrt.torch")):
+            names = getattr(module, "__dict__", {})
+            if names.get(name) is old:
+                names[name] = new
+
+
+def bind(**functions: Callable[..., Any]) -> None:
+    """Provide functions of torch._C. A build without CUDA has none of them to begin with."""
+    for name, function in functions.items():
+        if name in vars(torch._C):
+            replace(vars(torch._C)[name], function, name)
+        setattr(torch._C, name, function)
+
+
+def refuse_by_default() -> None:
+    """So a function that we do not know, as of a newer PyTorch, cannot reach the driver."""
+
+    def is_binding(name: str) -> bool:
+        return name.startswith(_BINDING_PREFIXES) and not name.endswith(_HARMLESS)
+
+    def missing_binding(name: str) -> Callable[..., NoReturn]:
+        if not is_binding(name):
+            raise AttributeError(f"module 'torch._C' has no attribute {name!r}")
+        return refusal(f"torch._C.{name}")
+
+    for name, value in list(vars(torch._C).items()):
+        if is_binding(name) and not isinstance(value, type):
+            setattr(torch._C, name, missing_binding(name))
+    torch._C.__getattr__ = missing_binding
+
+    for reason, names in _UNSUPPORTED.items():
+        for name in set(names.split()) & set(vars(torch.cuda)):
+            old, refuse = getattr(torch.cuda, name), refusal(f"torch.cuda.{name}", reason)
+            if isinstance(old, type):
+                old.__new__ = staticmethod(refuse)  # type: ignore[assignment]
+            else:
+                replace(old, refuse, name)
