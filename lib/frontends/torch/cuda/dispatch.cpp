@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Sends what would reach a CUDA kernel to PrivateUse1: to a kernel of ours, or to the fallback. */
-#include <regex>
+#include <map>
 #include <unordered_set>
 
 #include <ATen/native/ConvUtils.h>
@@ -63,11 +63,14 @@ void redirect(const OperatorHandle &op, DispatchKey from, DispatchKey to)
 /* A library's "CUDA kernel" in Python is made of other operators, and can run as it is. */
 bool is_compiled(const OperatorHandle &op, DispatchKey key)
 {
-	static const std::regex in_python(R"(registered at (.*\.py|/dev/null|<.*>):\d+)");
 	const std::string state = op.dumpState();
-	const size_t line = state.find(str("\n", key, ": "));
+	const size_t start = state.find(str("\n", key, ": ")) + 1;
+	const std::string registration = state.substr(start, state.find('\n', start) - start);
 
-	return !std::regex_search(state.substr(line, state.find('\n', line + 1) - line), in_python);
+	/* It names the file that registered the kernel: "/dev/null" for torch.library. */
+	return std::ranges::none_of(std::array{ ".py:", "/dev/null:", ">:" }, [&](const char *end) {
+		return registration.find(end) != std::string::npos;
+	});
 }
 
 void redirect_operator(const OperatorHandle &op, DispatchKey cuda, DispatchKey ours)

@@ -51,6 +51,16 @@ struct CudaGuardImpl final : RegisteredGuardImpl {
 			TRACE(event_wait, uintptr_t(event), cuda_stream(stream));
 	}
 
+	/* Through an event, so that a listener hears of the wait. */
+	void waitStream(const Stream &waiter, const Stream &source) const
+	{
+		void *event = nullptr;
+
+		record(&event, source, -1, EventFlag::PYTORCH_DEFAULT);
+		block(event, waiter);
+		destroyEvent(event, -1);
+	}
+
 	void destroyEvent(void *event, DeviceIndex device) const noexcept override
 	{
 		if (event)

@@ -60,30 +60,13 @@ struct VaccelGuardImpl : c10::impl::DeviceGuardImplInterface {
 		DeviceCapability capability;
 
 		capability.capability_data.capability_bits = 0;
-		for (ScalarType type : { kBool,
-					 kByte,
-					 kChar,
-					 kShort,
-					 kInt,
-					 kLong,
-					 kHalf,
-					 kBFloat16,
-					 kFloat,
-					 kDouble,
-					 kUInt16,
-					 kUInt32,
-					 kUInt64,
-					 kComplexHalf,
-					 kBComplex32,
-					 kComplexFloat,
-					 kComplexDouble,
-					 kFloat8_e5m2,
-					 kFloat8_e4m3fn,
-					 kFloat8_e5m2fnuz,
-					 kFloat8_e4m3fnuz,
-					 kFloat8_e8m0fnu,
-					 kFloat8_e5m3fnu })
-			capability.capability_data.capability_bits |= 1ULL << int(type);
+		for (int number = 0; number < int(ScalarType::Undefined); number++) {
+			const auto type = ScalarType(number);
+
+			if (isIntegralType(type, true) || isComplexType(type) ||
+			    (isFloatingType(type) && type != kFloat4_e2m1fn_x2))
+				capability.capability_data.capability_bits |= 1ULL << number;
+		}
 		return capability;
 	}
 
@@ -135,7 +118,8 @@ struct VaccelGuardImpl : c10::impl::DeviceGuardImplInterface {
 		VaccelStream(stream).synchronize();
 	}
 
-	void waitStream(const Stream &waiter, const Stream &source) const override
+	/* This overrides from torch 2.16 on. Older ones record an event, and wait for that. */
+	void waitStream(const Stream &waiter, const Stream &source) const
 	{
 		check(vaccel_stream_wait_stream(VaccelStream(waiter), VaccelStream(source)));
 	}
@@ -153,10 +137,11 @@ struct VaccelGuardImpl : c10::impl::DeviceGuardImplInterface {
 			    +device, " does not match recording stream's device index ",
 			    +stream.device_index(), ".");
 		if (!*event) {
+			/* The lowest bit is TIMING, which was BACKEND_DEFAULT before torch 2.16. */
+			const bool is_timed = int(flags) & 1;
 			vaccel_event_t made;
 
-			check(vaccel_event_create(
-				flags & EventFlag::TIMING ? VACCEL_EVENT_TIMING : 0, &made));
+			check(vaccel_event_create(is_timed ? VACCEL_EVENT_TIMING : 0, &made));
 			*event = reinterpret_cast<void *>(made);
 		}
 		check(vaccel_event_record(handle(*event), VaccelStream(stream)));
