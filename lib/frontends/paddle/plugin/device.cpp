@@ -17,6 +17,13 @@ C_Status check(int status)
 	return C_SUCCESS;
 }
 
+C_Status check_wait(int status)
+{
+	return status == -EINTR ? C_SUCCESS : check(status);
+}
+
+vaccel_interrupt_fn vaccel_paddle_interrupted;
+
 namespace {
 
 /* Only for Paddle to read back: every other hook is told its device. */
@@ -54,13 +61,34 @@ C_Status get_device_list(size_t *devices)
 
 C_Status synchronize_device(C_Device device)
 {
-	return check(vaccel_device_synchronize(device->id, VACCEL_FOREVER));
+	Interruptible interruptible;
+
+	return check_wait(vaccel_device_synchronize(device->id, VACCEL_FOREVER));
 }
 
 C_Status is_supported(C_Device, bool *supported)
 {
 	*supported = true;
 	return C_SUCCESS;
+}
+
+/*
+ * Paddle's profiler traces every plug-in, even in a CPU program, and raises if a hook is missing.
+ * Ours add no events to its trace: `vaccel trace` shows the device.
+ */
+template <typename... Arguments> C_Status trace_nothing(C_Profiler, Arguments...)
+{
+	return C_SUCCESS;
+}
+
+void add_profiler_hooks(C_DeviceInterface &hooks)
+{
+	hooks.profiler_initialize = trace_nothing;
+	hooks.profiler_finalize = trace_nothing;
+	hooks.profiler_prepare_tracing = trace_nothing;
+	hooks.profiler_start_tracing = trace_nothing;
+	hooks.profiler_stop_tracing = trace_nothing;
+	hooks.profiler_collect_trace_data = trace_nothing;
 }
 
 } // namespace
@@ -86,5 +114,6 @@ __attribute__((visibility("default"))) void InitPlugin(CustomRuntimeParams *para
 	hooks.blas_axpby = axpby;
 	add_stream_hooks(hooks);
 	add_memory_hooks(hooks);
+	add_profiler_hooks(hooks);
 	add_kernels();
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Memory, which Paddle caches for each stream, and copies. */
-#include <paddle/phi/backends/context_pool.h>
-#include <paddle/phi/backends/custom/custom_context.h>
+#include <cerrno>
+#include <cstring>
 
 #include "plugin.h"
 
@@ -30,7 +30,11 @@ template <unsigned int flags> C_Status allocate(C_Device device, void **address,
 /* Paddle gives back memory that queued work still uses: it counts on a free that waits. */
 C_Status deallocate(C_Device device, void *address, size_t)
 {
-	vaccel_device_synchronize(device->id, VACCEL_FOREVER);
+	Interruptible interruptible;
+
+	/* After Ctrl-C the memory is still in use, so it stays allocated. */
+	if (vaccel_device_synchronize(device->id, VACCEL_FOREVER) == -EINTR)
+		return C_SUCCESS;
 	vaccel_free(address);
 	vaccel_memory_trim(device->id);
 	return C_SUCCESS;
@@ -52,16 +56,10 @@ C_Status min_chunk_size(C_Device, size_t *size)
 	return C_SUCCESS;
 }
 
-C_Stream current_stream(C_Device device)
-{
-	phi::CustomPlace place(device_type, device->id);
-	auto *context = phi::DeviceContextPool::Instance().Get(place);
-
-	return static_cast<C_Stream>(static_cast<phi::CustomContext *>(context)->stream());
-}
-
 C_Status finish(C_Stream stream)
 {
+	Interruptible interruptible;
+
 	return check(vaccel_stream_synchronize(handle(stream), VACCEL_FOREVER));
 }
 
@@ -70,6 +68,7 @@ C_Status copy_async(C_Device, C_Stream stream, void *to, const void *from, size_
 {
 	Label label("paddle::memcpy");
 	Internal internal(true);
+	Interruptible interruptible;
 
 	return check(vaccel_copy_async(handle(stream), to, from, size));
 }
@@ -77,7 +76,7 @@ C_Status copy_async(C_Device, C_Stream stream, void *to, const void *from, size_
 /* A blocking copy names no stream, but must follow the work on the current one. */
 C_Status copy(C_Device device, void *to, const void *from, size_t size)
 {
-	C_Stream stream = current_stream(device);
+	C_Stream stream = current_stream(device->id);
 
 	copy_async(device, stream, to, from, size);
 	return finish(stream);
@@ -96,7 +95,8 @@ C_Status download_async(C_Device device, C_Stream stream, void *to, const void *
 C_Status copy_peer_async(C_Device to_device, C_Device from_device, C_Stream stream, void *to,
 			 const void *from, size_t size)
 {
-	const C_Stream ends[] = { current_stream(to_device), current_stream(from_device) };
+	const C_Stream ends[] = { current_stream(to_device->id), current_stream(from_device->id) };
+	Interruptible interruptible;
 
 	for (C_Stream end : ends)
 		check(vaccel_stream_wait_stream(handle(stream), handle(end)));
@@ -109,7 +109,7 @@ C_Status copy_peer_async(C_Device to_device, C_Device from_device, C_Stream stre
 C_Status copy_peer(C_Device to_device, C_Device from_device, void *to, const void *from,
 		   size_t size)
 {
-	C_Stream stream = current_stream(to_device);
+	C_Stream stream = current_stream(to_device->id);
 
 	copy_peer_async(to_device, from_device, stream, to, from, size);
 	return finish(stream);
@@ -118,7 +118,8 @@ C_Status copy_peer(C_Device to_device, C_Device from_device, void *to, const voi
 C_Status memory_set(C_Device device, void *address, unsigned char value, size_t size)
 {
 	Label label("paddle::memset");
-	C_Stream stream = current_stream(device);
+	Interruptible interruptible;
+	C_Stream stream = current_stream(device->id);
 
 	check(vaccel_fill_async(handle(stream), address, value, 1, size));
 	return finish(stream);

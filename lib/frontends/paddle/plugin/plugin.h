@@ -15,6 +15,12 @@ constexpr char device_type[] = "vaccel";
  */
 C_Status check(int status);
 
+/*
+ * The same for a wait, which Paddle may make from a destructor. So Ctrl-C ends it with no C++
+ * exception, and Python raises KeyboardInterrupt as soon as Paddle returns.
+ */
+C_Status check_wait(int status);
+
 /* Paddle's streams and events are the runtime's handles. */
 inline uint64_t handle(const void *object)
 {
@@ -44,6 +50,18 @@ using Label = Setting<const char *, vaccel_set_label>;
 
 /* Marks what Paddle does by itself: it is no leak, and may copy bytes that were never written. */
 using Internal = Setting<bool, vaccel_set_internal_waits>;
+
+/* Runs Python's signal handlers, and says whether one raised. The loader supplies it. */
+extern "C" __attribute__((visibility("default"))) vaccel_interrupt_fn vaccel_paddle_interrupted;
+
+/* Lets Ctrl-C end the calls that block. */
+struct Interruptible : Setting<vaccel_interrupt_fn, vaccel_set_interrupt_check> {
+	Interruptible() : Setting(vaccel_paddle_interrupted)
+	{
+	}
+};
+
+C_Stream current_stream(int device);
 
 /* If the checker is on, let it see the tensors that are allocated for a new stream. */
 void show_pieces(C_Device device, C_Stream stream);

@@ -2,6 +2,9 @@
 /* Streams, callbacks and events. */
 #include <memory>
 
+#include <paddle/phi/backends/context_pool.h>
+#include <paddle/phi/backends/custom/custom_context.h>
+
 #include "plugin.h"
 
 namespace vaccel_paddle {
@@ -22,6 +25,8 @@ C_Status create_stream(C_Device device, C_Stream *stream)
 
 C_Status destroy_stream(C_Device, C_Stream stream)
 {
+	Interruptible interruptible;
+
 	vaccel_stream_destroy(handle(stream));
 	return C_SUCCESS;
 }
@@ -35,7 +40,9 @@ C_Status query_stream(C_Device, C_Stream stream)
 
 C_Status synchronize_stream(C_Device, C_Stream stream)
 {
-	return check(vaccel_stream_synchronize(handle(stream), VACCEL_FOREVER));
+	Interruptible interruptible;
+
+	return check_wait(vaccel_stream_synchronize(handle(stream), VACCEL_FOREVER));
 }
 
 struct Callback {
@@ -73,6 +80,8 @@ bool is_unrecorded(C_Event event)
 
 C_Status stream_wait_event(C_Device, C_Stream stream, C_Event event)
 {
+	Interruptible interruptible;
+
 	if (is_unrecorded(event))
 		return C_SUCCESS;
 	return check(vaccel_stream_wait_event(handle(stream), handle(event)));
@@ -96,7 +105,9 @@ C_Status destroy_event(C_Device, C_Event event)
 
 C_Status record_event(C_Device, C_Stream stream, C_Event event)
 {
-	return check(vaccel_event_record(handle(event), handle(stream)));
+	Interruptible interruptible;
+
+	return check_wait(vaccel_event_record(handle(event), handle(stream)));
 }
 
 /* Freeing a tensor asks this, so work that failed counts as over. A wait reports the failure. */
@@ -107,12 +118,22 @@ C_Status query_event(C_Device, C_Event event)
 
 C_Status synchronize_event(C_Device, C_Event event)
 {
+	Interruptible interruptible;
+
 	if (is_unrecorded(event))
 		return C_SUCCESS;
-	return check(vaccel_event_synchronize(handle(event), VACCEL_FOREVER));
+	return check_wait(vaccel_event_synchronize(handle(event), VACCEL_FOREVER));
 }
 
 } // namespace
+
+C_Stream current_stream(int device)
+{
+	phi::CustomPlace place(device_type, device);
+	auto *context = phi::DeviceContextPool::Instance().Get(place);
+
+	return static_cast<C_Stream>(static_cast<phi::CustomContext *>(context)->stream());
+}
 
 void add_stream_hooks(C_DeviceInterface &hooks)
 {

@@ -7,8 +7,10 @@ import os
 import runpy
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from .._compile import PREFIX, FrontEnd
+from . import _defaults
 
 PADDLE_VERSION = "3.3.1"
 
@@ -54,18 +56,31 @@ def _refuse_at_first_use(reason: Exception) -> None:
     vars(core)["get_all_custom_device_type"] = lambda: DeviceTypes(list_types())
 
 
-def _keep_default_device() -> None:
-    """Paddle would move programs that name no device to the first plug-in."""
-    framework = sys.modules["paddle.base.framework"]
-    framework._current_expected_place_()
+def raise_on_return(pending: list[BaseException]) -> None:
+    """Raise the pending exception in the frame that called Paddle, as soon as Paddle returns.
+
+    Paddle turns whatever a plug-in throws into an OSError, which `except KeyboardInterrupt` would
+    miss. Only a trace function can replace an exception that is on its way.
+    """
+    frame = sys._getframe(1)
+
+    def trace(*_: object) -> NoReturn:
+        frame.f_trace_opcodes = False
+        raise pending.pop()
+
+    frame.f_trace, frame.f_trace_opcodes = trace, True
+    sys.settrace(lambda *_: None)
 
 
-def initialize(parameters: int) -> None:
-    """Fill in the CustomRuntimeParams at this address, if the device can be used."""
+def initialize(parameters: int, interrupted: int) -> None:
+    """Fill in the CustomRuntimeParams, if the device can be used. The loader passes addresses."""
     try:
         plugin = _load()
     except (OSError, RuntimeError) as error:
         _refuse_at_first_use(error)
     else:
-        _keep_default_device()
+        _defaults.keep_default_device()
+        _defaults.seed_devices_with_the_cpu()
+        _defaults.hide_where_unsupported()
+        ctypes.c_void_p.in_dll(plugin, "vaccel_paddle_interrupted").value = interrupted
         plugin.InitPlugin(ctypes.c_void_p(parameters))

@@ -37,10 +37,14 @@ static vaccel_type element_type(DataType type)
 	}
 }
 
+bool is_half(DataType type)
+{
+	return type == DataType::FLOAT16 || type == DataType::BFLOAT16;
+}
+
 bool is_float(DataType type)
 {
-	return type == DataType::FLOAT16 || type == DataType::BFLOAT16 ||
-	       type == DataType::FLOAT32 || type == DataType::FLOAT64;
+	return is_half(type) || type == DataType::FLOAT32 || type == DataType::FLOAT64;
 }
 
 Shape shape_of(const phi::DDim &dims)

@@ -34,6 +34,7 @@ inline void require(bool supported)
 		throw Unsupported();
 }
 
+bool is_half(DataType type);
 bool is_float(DataType type);
 Shape shape_of(const phi::DDim &dims);
 inline Shape shape_of(const Tensor &tensor)

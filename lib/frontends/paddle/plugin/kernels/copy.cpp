@@ -136,6 +136,7 @@ void assign(Call &call, const Tensor &x, Tensor *out)
 {
 	if (!x.has_allocation())
 		return;
+	require(x.place() == call.context.GetPlace());
 	out->Resize(x.dims());
 	call.context.Alloc(out, x.dtype());
 	copy_elements(call, *out, x);

@@ -166,6 +166,7 @@ C_Status axpby(C_Device, C_Stream stream, C_DataType type, size_t count, float a
 	Shape shape = { static_cast<int64_t>(count) * parts };
 	View sum(y, real, shape), addend(x, real, shape);
 	Label label("paddle::axpby");
+	Interruptible interruptible;
 	Queue queue(handle(stream));
 
 	if (beta != 1)

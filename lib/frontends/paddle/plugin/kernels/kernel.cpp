@@ -1,62 +1,110 @@
 // SPDX-License-Identifier: MIT
-/* Registers kernels, and hands to the CPU the calls that they decline. */
+/* Registers the kernels, and chooses between the device and the CPU for each call. */
 #include "kernel.h"
 
-#include <paddle/common/flags.h>
-#include <paddle/phi/backends/context_pool.h>
-#include <paddle/phi/core/tensor_utils.h>
+#include <map>
 
-COMMON_DECLARE_bool(enable_api_kernel_fallback);
+#include "fallback.h"
 
 namespace vaccel_paddle {
+namespace {
 
-static const char *kernel_name(const char *label)
-{
-	return strrchr(label, ':') + 1;
-}
+struct DeviceKernel {
+	Types types;
+	phi::KernelFn function;
+};
 
-static const phi::Kernel &cpu_kernel(const char *label, DataType type)
-{
-	phi::KernelKey key(phi::Backend::CPU, phi::DataLayout::ALL_LAYOUT, type);
+/* By name. Never destroyed, because Paddle's threads may run kernels while the process exits. */
+auto &device_kernels = *new std::map<std::string, DeviceKernel>;
 
-	return phi::KernelFactory::Instance().SelectKernel(kernel_name(label), key);
-}
+/* One operator, for one element type. */
+struct Dispatcher {
+	std::string name;
+	std::string label;
+	DataType type;
+	const DeviceKernel *device;
 
-static bool is_half(DataType type)
-{
-	return type == DataType::FLOAT16 || type == DataType::BFLOAT16;
-}
+	void run(phi::KernelContext *arguments) const
+	{
+		Label scope(label.c_str());
+		Interruptible interruptible;
 
-/* The CPU's kernel says what the arguments are, and which types there are besides the halves. */
-void define_kernel(const char *label, const phi::Kernel &function)
-{
-	phi::Backend backend = paddle::experimental::StringToBackend(device_type);
-
-	for (int index = 1; index < static_cast<int>(DataType::NUM_DATA_TYPES); index++) {
-		auto type = static_cast<DataType>(index);
-		bool borrowed = is_half(type) && !cpu_kernel(label, type).IsValid();
-		DataType like = borrowed ? DataType::FLOAT32 : type;
-		const phi::Kernel &model = cpu_kernel(label, like);
-
-		if (!model.IsValid())
-			continue;
-
-		phi::Kernel kernel = function;
-		phi::KernelArgsDef &arguments = *kernel.mutable_args_def() = model.args_def();
-		auto adopt = [&](phi::TensorArgDef &tensor) {
-			if (tensor.backend == phi::Backend::CPU)
-				tensor.backend = backend;
-			if (tensor.dtype == like)
-				tensor.dtype = type;
-		};
-
-		for (phi::TensorArgDef &input : arguments.input_defs())
-			adopt(input);
-		for (phi::TensorArgDef &output : arguments.output_defs())
-			adopt(output);
-		phi::CustomKernelMap::Instance().RegisterCustomKernel(
-			kernel_name(label), { backend, phi::DataLayout::ALL_LAYOUT, type }, kernel);
+		try {
+			if (device && (device->types == Types::all || is_float(type)))
+				return device->function(arguments);
+		} catch (const Unsupported &) {
+		}
+		run_on_cpu(name, type, *arguments);
 	}
+};
+
+/* @model is the CPU's kernel for @model_type, which says what the arguments are. */
+void register_kernel(const std::string &name, DataType type, const phi::Kernel &model,
+		     DataType model_type)
+{
+	static const phi::Backend backend = paddle::experimental::StringToBackend(device_type);
+	auto found = device_kernels.find(name);
+	const DeviceKernel *device = found == device_kernels.end() ? nullptr : &found->second;
+	auto *dispatcher = new Dispatcher{ name, "paddle::" + name, type, device };
+	auto run = [dispatcher](phi::KernelContext *arguments) { dispatcher->run(arguments); };
+	void *entry = eager_entry(model.args_def(), run);
+
+	if (!entry) {
+		delete dispatcher;
+		return;
+	}
+
+	phi::Kernel kernel(run, entry);
+	phi::KernelArgsDef &parameters = *kernel.mutable_args_def() = model.args_def();
+	auto adopt = [&](phi::TensorArgDef &tensor) {
+		if (tensor.backend == phi::Backend::CPU)
+			tensor.backend = backend;
+		if (tensor.dtype == model_type)
+			tensor.dtype = type;
+	};
+
+	/* The fallback takes inputs where they are: an update of Paddle's copy would be lost. */
+	for (phi::TensorArgDef &input : parameters.input_defs())
+		if (device)
+			adopt(input);
+		else
+			input.backend = phi::Backend::ALL_BACKEND;
+	for (phi::TensorArgDef &output : parameters.output_defs())
+		adopt(output);
+	phi::CustomKernelMap::Instance().RegisterCustomKernel(
+		name, { backend, phi::DataLayout::ALL_LAYOUT, type }, kernel);
+}
+
+/* Paddle has kernels that serve every plug-in, for operators that only move or view memory. */
+bool serves_plugins(const phi::KernelKeyMap &kernels)
+{
+	return std::any_of(kernels.begin(), kernels.end(), [](const auto &kernel) {
+		return kernel.first.backend() == phi::Backend::CUSTOM &&
+		       kernel.first.layout() == phi::DataLayout::ALL_LAYOUT;
+	});
+}
+
+void register_operator(const std::string &name, const phi::KernelKeyMap &kernels)
+{
+	for (const auto &[key, kernel] : kernels) {
+		if (key.backend() != phi::Backend::CPU ||
+		    key.layout() != phi::DataLayout::ALL_LAYOUT ||
+		    kernel.GetKernelRegisteredType() != phi::KernelRegisteredType::FUNCTION)
+			continue;
+		register_kernel(name, key.dtype(), kernel, key.dtype());
+		if (key.dtype() != DataType::FLOAT32 || !can_widen(name))
+			continue;
+		for (DataType half : { DataType::FLOAT16, DataType::BFLOAT16 })
+			if (!kernels.count({ key.backend(), key.layout(), half }))
+				register_kernel(name, half, kernel, key.dtype());
+	}
+}
+
+} // namespace
+
+void define_device_kernel(const char *name, Types types, phi::KernelFn function)
+{
+	device_kernels[name] = { types, std::move(function) };
 }
 
 void add_kernels()
@@ -66,101 +114,10 @@ void add_kernels()
 	add_reduction_kernels();
 	add_product_kernels();
 	add_window_kernels();
-	add_in_place_kernels();
-}
 
-DataType type_of(const Tensor &tensor)
-{
-	return tensor.dtype();
-}
-
-DataType type_of(const std::vector<const Tensor *> &tensors)
-{
-	return tensors.at(0)->dtype();
-}
-
-DataType type_of(DataType type)
-{
-	return type;
-}
-
-DataType first_type(std::initializer_list<DataType> types)
-{
-	for (DataType type : types)
-		if (type != DataType::UNDEFINED)
-			return type;
-	return DataType::UNDEFINED;
-}
-
-Fallback::Fallback(const phi::CustomContext &context, const char *label, DataType type)
-	: context_(context), cpu_(*phi::DeviceContextPool::Instance().Get(phi::CPUPlace())),
-	  kernel_(cpu_kernel(label, type))
-{
-	if (!FLAGS_enable_api_kernel_fallback || !kernel_.IsValid())
-		PADDLE_THROW(common::errors::Unimplemented(
-			"vaccel cannot run `%s` on %s with these arguments, and %s.",
-			kernel_name(label), type,
-			kernel_.IsValid() ? "FLAGS_enable_api_kernel_fallback is false" :
-					    "Paddle has no CPU kernel for that type"));
-}
-
-/* A gradient's kernel is given some inputs for their shape alone. */
-const Tensor &Fallback::stage(const Tensor &input)
-{
-	Tensor &copy = copies_[&input];
-
-	if (input.has_allocation())
-		phi::Copy<phi::DeviceContext>(context_, input, phi::CPUPlace(), true, &copy);
-	else
-		copy = input;
-	return copy;
-}
-
-OptionalTensor Fallback::stage(const OptionalTensor &input)
-{
-	return input ? OptionalTensor(stage(*input)) : paddle::none;
-}
-
-std::vector<const Tensor *> Fallback::stage(const std::vector<const Tensor *> &inputs)
-{
-	std::vector<const Tensor *> copies;
-
-	for (const Tensor *input : inputs)
-		copies.push_back(&stage(*input));
-	return copies;
-}
-
-Tensor *Fallback::stage(Tensor *output)
-{
-	if (!output)
-		return nullptr;
-
-	auto [place, is_new] = copies_.try_emplace(output);
-	Tensor &copy = place->second;
-
-	if (is_new) {
-		copy.Resize(output->dims());
-		copy.set_type(output->dtype());
-	}
-	outputs_.push_back(output);
-	return &copy;
-}
-
-std::vector<Tensor *> Fallback::stage(const std::vector<Tensor *> &outputs)
-{
-	std::vector<Tensor *> copies;
-
-	for (Tensor *output : outputs)
-		copies.push_back(stage(output));
-	return copies;
-}
-
-void Fallback::copy_results()
-{
-	for (Tensor *output : outputs_)
-		if (const Tensor &result = copies_[output]; result.has_allocation())
-			phi::Copy<phi::DeviceContext>(context_, result, context_.GetPlace(), true,
-						      output);
+	for (const auto &[name, kernels] : phi::KernelFactory::Instance().kernels())
+		if (device_kernels.count(name) || !serves_plugins(kernels))
+			register_operator(name, kernels);
 }
 
 } // namespace vaccel_paddle
