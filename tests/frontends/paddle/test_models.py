@@ -12,7 +12,7 @@ def twins(make):
     on_cpu = make()
     with paddle.device.device("vaccel"):
         on_vaccel = make()
-    on_vaccel.set_state_dict({name: x.numpy() for name, x in on_cpu.state_dict().items()})
+        on_vaccel.set_state_dict({name: x.numpy() for name, x in on_cpu.state_dict().items()})
     return on_cpu, on_vaccel
 
 

@@ -113,3 +113,53 @@ print(vaccelrt.device_info(0).name, vaccelrt.device_info(0).commands > 20)
     done = vaccel("vm", "--", sys.executable, "-c", source)
     assert done.returncode == 0, done.stderr
     assert "/dev/vaccel0 True" in done.stdout
+
+
+def test_a_cpu_program_is_left_alone(script):
+    source = """
+import paddle, vaccelrt
+from paddle.device.cuda import graphs
+from paddle.distributed.launch.context.device import Device
+with paddle.profiler.Profiler(on_trace_ready=lambda _: None):
+    print((paddle.ones([2]) + 1).place)
+print(paddle.cuda.is_available(), paddle.cuda.device_count(), paddle.cuda.is_initialized())
+print(graphs.is_cuda_graph_supported(), Device.parse_device().dtype)
+print(paddle.device.get_all_custom_device_type(), paddle.device.device_count())
+paddle.set_device("vaccel")
+with paddle.profiler.Profiler(on_trace_ready=lambda _: None):
+    print((paddle.ones([2]) + 1).place, paddle.cuda.device_count())
+"""
+    done = script("-c", source, VACCEL_DEVICES="2")
+    expected = ["Place(cpu)", "False 0 False", "False cpu", "['vaccel'] 2", "Place(vaccel:0) 2"]
+    assert done.stdout.splitlines() == expected, done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pir", ["1", "0"], ids=["pir", "old_executor"])
+def test_a_static_program_learns_with_no_race(script, pir):
+    source = """
+import numpy as np, paddle
+from paddle.static.nn import while_loop
+paddle.enable_static()
+for device in "cpu", "vaccel":
+    paddle.set_device(device)
+    paddle.seed(0)
+    with paddle.static.program_guard(paddle.static.Program(), paddle.static.Program()):
+        layers = paddle.nn.Linear(4, 4), paddle.nn.BatchNorm1D(4), paddle.nn.Dropout()
+        y = paddle.nn.Sequential(*layers)(paddle.static.data("x", [5, 4]))
+        if paddle.framework.in_pir_mode():
+            step = lambda n, y: (n + 1, y.sin())
+            _, y = while_loop(lambda n, _: n < 2, step, [paddle.zeros([1]), y])
+        loss = (y - 1).square().mean()
+        paddle.optimizer.Adam(0.1, epsilon=1e-3).minimize(loss)
+        executor = paddle.static.Executor(device)
+        executor.run(paddle.static.default_startup_program())
+        feed = {"x": np.sin(np.arange(20, dtype="f4")).reshape(5, 4)}
+        print(*(executor.run(feed=feed, fetch_list=[loss])[0] for _ in range(8)))
+"""
+    done = script("-c", source, FLAGS_enable_pir_api=pir, VACCEL_CHECK="1")
+    assert done.returncode == 0, done.stderr
+    assert "vaccel check" not in done.stderr
+    on_cpu, on_vaccel = ([float(x) for x in line.split()] for line in done.stdout.splitlines())
+    assert on_vaccel == pytest.approx(on_cpu, rel=1e-3)
+    assert on_vaccel[-1] < 0.8 * on_vaccel[0]

@@ -2,10 +2,13 @@
 /* Streams, callbacks and events. */
 #include <memory>
 
+#include <paddle/common/flags.h>
 #include <paddle/phi/backends/context_pool.h>
 #include <paddle/phi/backends/custom/custom_context.h>
 
 #include "plugin.h"
+
+COMMON_DECLARE_bool(enable_pir_in_executor_trace_run);
 
 namespace vaccel_paddle {
 namespace {
@@ -20,6 +23,8 @@ C_Status create_stream(C_Device device, C_Stream *stream)
 	check(vaccel_stream_create(context, nullptr, &created));
 	*stream = reinterpret_cast<C_Stream>(created);
 	show_pieces(device, *stream);
+	/* The program uses vaccel, so run static programs on the caller's thread, which gets Ctrl-C. */
+	FLAGS_enable_pir_in_executor_trace_run = true;
 	return C_SUCCESS;
 }
 

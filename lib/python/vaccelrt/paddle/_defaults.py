@@ -11,6 +11,7 @@ from typing import Any
 _WANT_A_CARD = (
     "paddle.distributed.launch.",
     "paddle.device.cuda.graphs.",
+    "paddle.device.is_bf16_supported",
     "paddle.cuda.is_available",
     "paddle.cuda.is_initialized",
     "paddle.cuda.device_count",

@@ -2,6 +2,9 @@
 /* Runs one call on Paddle's CPU kernel. */
 #include "fallback.h"
 
+#include <mutex>
+#include <optional>
+
 #include <paddle/common/flags.h>
 #include <paddle/phi/backends/context_pool.h>
 #include <paddle/phi/core/kernel_registry.h>
@@ -161,57 +164,72 @@ phi::CPUContext cpu_context_for(const phi::CustomContext &device)
 	return cpu;
 }
 
-/* The memory of the inputs that a caller may leave out. */
-std::set<Memory> optional_inputs(phi::KernelContext &call, const phi::KernelArgsDef &parameters)
+/* These kernels ignore their context's generator, and take the CPU's. */
+bool draws_from_cpu_generator(const std::string &name)
 {
-	std::set<Memory> memory;
-
-	for (size_t i = 0; i < parameters.input_defs().size(); i++) {
-		std::type_index kind = parameters.input_defs()[i].type_index;
-		auto [first, last] = call.InputRangeAt(i);
-
-		if (kind == typeid(OptionalTensor) ||
-		    kind == typeid(paddle::optional<std::vector<const Tensor *>>))
-			for (const Tensor *input : call.InputsBetween<Tensor>(first, last))
-				if (input && input->initialized())
-					memory.insert(input->Holder());
-	}
-	return memory;
+	return name == "fractional_max_pool2d" || name == "fractional_max_pool3d" ||
+	       name == "nce" || name.rfind("uniform_random_batch_size_like", 0) == 0;
 }
 
-/*
- * The pairs of a 16-bit parameter and its float32 master weight, which Paddle's CPU kernels ignore.
- * The registry has no argument names, but every optimizer has the parameters as its first output,
- * and the masters as its last, in the memory of an optional input.
- */
-std::map<Tensor *, Tensor *> master_weights(phi::KernelContext &call,
-					    const phi::KernelArgsDef &parameters)
-{
-	size_t outputs = parameters.output_defs().size();
-	std::map<Tensor *, Tensor *> pairs;
-
-	if (outputs < 2)
-		return pairs;
-
-	const std::set<Memory> optional = optional_inputs(call, parameters);
-	auto [first, first_end] = call.OutputRangeAt(0);
-	auto [last, last_end] = call.OutputRangeAt(outputs - 1);
-
-	for (; first < first_end && last < last_end; first++, last++) {
-		auto *weight = dynamic_cast<Tensor *>(call.MutableOutputAt(first));
-		auto *master = dynamic_cast<Tensor *>(call.MutableOutputAt(last));
-
-		if (weight && master && weight->initialized() && is_half(weight->dtype()) &&
-		    master->dtype() == DataType::FLOAT32 && optional.count(master->Holder()) &&
-		    master->numel() == weight->numel())
-			pairs[weight] = master;
+/* Gives the CPU's generator the state of another for a scope. */
+class GeneratorSwap {
+public:
+	explicit GeneratorSwap(phi::Generator &other) : guard_(lock_), other_(other)
+	{
+		swap();
 	}
-	return pairs;
+
+	~GeneratorSwap()
+	{
+		swap();
+	}
+
+private:
+	void swap()
+	{
+		std::swap(*phi::DefaultCPUGenerator()->GetCPUEngine(), *other_.GetCPUEngine());
+	}
+
+	static inline std::mutex lock_;
+	std::lock_guard<std::mutex> guard_;
+	phi::Generator &other_;
+};
+
+/* Tensors that take the place of outputs, by position, and whose results are dropped. */
+using Spares = std::map<int, Tensor>;
+
+/*
+ * A KernelContext turns a list of gradients of which none is wanted into an empty list, which the
+ * kernel of a recurrent layer reads past. So such a list gets spares, shaped like the list of
+ * inputs that is as long.
+ */
+Spares spares_for_gradients(phi::KernelContext &call, const phi::KernelArgsDef &parameters)
+{
+	Spares spares;
+
+	for (size_t i = 0; i < parameters.output_defs().size(); i++) {
+		auto [first, end] = call.OutputRangeAt(i);
+
+		if (parameters.output_defs()[i].type_index != typeid(std::vector<Tensor *>) ||
+		    !call.MutableOutputBetween<Tensor>(first, end).empty())
+			continue;
+		for (size_t j = 0; j < parameters.input_defs().size(); j++) {
+			auto [input, inputs_end] = call.InputRangeAt(j);
+
+			if (parameters.input_defs()[j].type_index !=
+				    typeid(std::vector<const Tensor *>) ||
+			    inputs_end - input != end - first)
+				continue;
+			for (int output = first; output < end; output++)
+				spares[output].Resize(call.InputAt<Tensor>(input++).dims());
+		}
+	}
+	return spares;
 }
 
 /* @call's arguments, with stand-ins for its tensors. */
 phi::KernelContext restate(phi::KernelContext &call, const phi::KernelArgsDef &parameters,
-			   StandIns &stand_ins, bool widened)
+			   StandIns &stand_ins, Spares &spares, bool widened)
 {
 	phi::KernelContext result;
 
@@ -221,7 +239,7 @@ phi::KernelContext restate(phi::KernelContext &call, const phi::KernelArgsDef &p
 		result.AssignInputRange(std::pair(call.InputRangeAt(i)), i);
 	for (size_t i = 0; i < call.OutputsSize(); i++)
 		result.EmplaceBackOutputWithoutSetRange(
-			stand_ins.of_output(call.MutableOutputAt(i)));
+			spares.count(i) ? &spares[i] : stand_ins.of_output(call.MutableOutputAt(i)));
 	for (size_t i = 0; i < parameters.output_defs().size(); i++)
 		result.AssignOutputRange(std::pair(call.OutputRangeAt(i)), i);
 	for (size_t i = 0; i < call.AttrsSize(); i++) {
@@ -246,28 +264,41 @@ void run_on_cpu(const std::string &name, DataType type, phi::KernelContext &argu
 
 	const phi::Kernel &exact = cpu_kernel(name, type);
 	const phi::Kernel &wide = cpu_kernel(name, DataType::FLOAT32);
-	std::map<Tensor *, Tensor *> masters;
+	std::vector<MasterWeight> masters;
 
 	if (is_half(type) && wide.IsValid())
-		masters = master_weights(arguments, wide.args_def());
+		masters = find_master_weights(arguments, wide.args_def());
 
 	bool widened = !exact.IsValid() || !masters.empty();
 	const phi::Kernel &kernel = widened ? wide : exact;
 	const auto &device = arguments.GetDeviceContext<phi::CustomContext>();
 	phi::CPUContext cpu = cpu_context_for(device);
 	StandIns stand_ins;
-	phi::KernelContext on_host = restate(arguments, kernel.args_def(), stand_ins, widened);
+	Spares spares;
 	Mirror mirror(device, cpu);
 	Widening widening(cpu);
+	std::optional<GeneratorSwap> swap;
+
+	if (name.find("_grad") != std::string::npos)
+		spares = spares_for_gradients(arguments, kernel.args_def());
+	for (const MasterWeight &master : masters)
+		if (!master.in_list)
+			spares.try_emplace(master.position);
+
+	phi::KernelContext on_host = restate(arguments, kernel.args_def(), stand_ins, spares, widened);
 
 	mirror.to_host(stand_ins.parts(), stand_ins.output_parts());
-	for (auto [weight, master] : masters)
-		widening.use_master(*static_cast<Tensor *>(stand_ins.of(weight)),
-				    *static_cast<Tensor *>(stand_ins.of(master)));
+	for (const MasterWeight &master : masters)
+		widening.use_master(*static_cast<Tensor *>(stand_ins.of(master.parameter)),
+				    *static_cast<Tensor *>(stand_ins.of(master.input)),
+				    &spares[master.position]);
 	if (widened)
 		widening.widen(stand_ins.parts());
 	on_host.SetDeviceContext(&cpu);
+	if (draws_from_cpu_generator(name))
+		swap.emplace(*device.GetGenerator());
 	kernel(&on_host);
+	swap.reset();
 	widening.narrow(stand_ins.output_parts());
 	mirror.to_device(stand_ins.output_parts());
 	stand_ins.update_outputs();

@@ -7,6 +7,7 @@
 
 #include <paddle/phi/backends/cpu/cpu_context.h>
 #include <paddle/phi/core/kernel_context.h>
+#include <paddle/phi/core/kernel_factory.h>
 
 #include "call.h"
 
@@ -75,6 +76,23 @@ private:
 /* Whether an operator's float32 kernel gives the right result for 16-bit floats. */
 bool can_widen(const std::string &name);
 
+/*
+ * The float32 copy that an optimizer keeps of a 16-bit parameter. Paddle's CPU kernels disagree on
+ * it: most ignore it, some update it instead of the parameter, and some update both. All are right
+ * if the master serves as the parameter, and the kernel's own update of it goes to a spare tensor.
+ */
+struct MasterWeight {
+	const Tensor *parameter;
+	const Tensor *input;
+	/* Among the outputs. */
+	int position;
+	/* A kernel for a list of parameters demands that input and output be one, so gets no spare. */
+	bool in_list;
+};
+
+std::vector<MasterWeight> find_master_weights(phi::KernelContext &call,
+					      const phi::KernelArgsDef &parameters);
+
 /* Turns the 16-bit floats of a call on the host into float32, and its results back. */
 class Widening {
 public:
@@ -82,8 +100,8 @@ public:
 	{
 	}
 
-	/* Makes @master the wide form of @parameter, so that the kernel updates the master. */
-	void use_master(const Tensor &parameter, const Tensor &master);
+	/* Makes @master the wide form of @parameter, and @spare a copy of it. */
+	void use_master(const Tensor &parameter, const Tensor &master, Tensor *spare);
 
 	void widen(const std::set<Tensor *> &tensors);
 	void narrow(const std::set<Tensor *> &outputs);

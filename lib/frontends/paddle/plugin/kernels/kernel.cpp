@@ -114,6 +114,7 @@ void add_kernels()
 	add_reduction_kernels();
 	add_product_kernels();
 	add_window_kernels();
+	order_executor_uploads();
 
 	for (const auto &[name, kernels] : phi::KernelFactory::Instance().kernels())
 		if (device_kernels.count(name) || !serves_plugins(kernels))

@@ -56,6 +56,7 @@ void add_elementwise_kernels();
 void add_reduction_kernels();
 void add_product_kernels();
 void add_window_kernels();
+void order_executor_uploads();
 
 /*
  * The function that eager mode calls for a kernel with these @parameters. It packs its arguments
