@@ -11,6 +11,8 @@
 #ifndef VCK_LAUNCHER_PROTOCOL_H
 #define VCK_LAUNCHER_PROTOCOL_H
 
+#include <errno.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,6 +67,33 @@ static inline pid_t vck_parent_of(pid_t process)
 	/* The line is "ID (NAME) STATE PARENT ...", and the name may hold anything. */
 	name_end = strrchr(text, ')');
 	return name_end ? (pid_t)strtol(name_end + strlen(") S"), NULL, 10) : 0;
+}
+
+/* A bound, since /proc may be that of another namespace, with other ids. */
+#define VCK_MAX_RESTARTS 16
+
+/**
+ * struct vck_ancestry - a walk from a process to the root of the process tree
+ * @start: the process.
+ * @current: the last ancestor that was returned; at first 0.
+ * @restarts: how often the walk has begun again.
+ */
+struct vck_ancestry {
+	pid_t start;
+	pid_t current;
+	int restarts;
+};
+
+/* 0 at the end. An ancestor that ends during the walk hands its children on, so that begins again. */
+static inline pid_t vck_next_ancestor(struct vck_ancestry *walk)
+{
+	pid_t parent = vck_parent_of(walk->current ?: walk->start);
+
+	if (!parent && walk->current && kill(walk->current, 0) && errno == ESRCH &&
+	    walk->restarts++ < VCK_MAX_RESTARTS)
+		parent = vck_parent_of(walk->start);
+	walk->current = parent;
+	return parent;
 }
 
 /* Room for the one descriptor of an answer. */

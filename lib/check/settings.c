@@ -37,13 +37,13 @@ static int connect_to(pid_t launcher, uid_t *user)
 	return fd;
 }
 
-/* Connect to the next launcher at or above *@ancestor, and move that past it. -1 at the end. */
-static int next_launcher(pid_t *ancestor, uid_t *user)
+/* Connect to the next ancestor that is a launcher. Returns -1 at the end. */
+static int next_launcher(struct vck_ancestry *walk, uid_t *user)
 {
 	int fd = -1;
 
-	for (; fd < 0 && *ancestor > 0; *ancestor = vck_parent_of(*ancestor))
-		fd = connect_to(*ancestor, user);
+	while (fd < 0 && vck_next_ancestor(walk))
+		fd = connect_to(walk->current, user);
 	return fd;
 }
 
@@ -52,6 +52,12 @@ static ssize_t ask(int launcher, const char *request, struct msghdr *answer)
 	if (TEMP_FAILURE_RETRY(send(launcher, request, strlen(request), MSG_NOSIGNAL)) < 0)
 		return -1;
 	return TEMP_FAILURE_RETRY(recvmsg(launcher, answer, MSG_CMSG_CLOEXEC));
+}
+
+static bool has_log_setting(void)
+{
+	return secure_getenv("VACCEL_CHECK_LOG") || secure_getenv("VACCEL_TRACE") ||
+	       secure_getenv("VACCEL_INJECT_LOG");
 }
 
 static void take_settings(int launcher)
@@ -65,12 +71,9 @@ static void take_settings(int launcher)
 		     &(struct msghdr){ .msg_iov = &room, .msg_iovlen = 1 });
 	if (length > 0 && !inherited[inherited_size + length - 1])
 		inherited_size += length;
-}
-
-static bool has_log_setting(void)
-{
-	return secure_getenv("VACCEL_CHECK_LOG") || secure_getenv("VACCEL_TRACE") ||
-	       secure_getenv("VACCEL_INJECT_LOG");
+	else if (!has_log_setting())
+		dprintf(STDERR_FILENO,
+			"vaccel: process %d goes unchecked: no settings reached it\n", getpid());
 }
 
 /*
@@ -79,11 +82,11 @@ static bool has_log_setting(void)
  */
 static void ask_launchers(void)
 {
+	struct vck_ancestry walk = { .start = getpid() };
 	int launcher, saved_errno = errno;
-	pid_t ancestor = getppid();
 	uid_t user;
 
-	while ((launcher = next_launcher(&ancestor, &user)) >= 0) {
+	while ((launcher = next_launcher(&walk, &user)) >= 0) {
 		if (!getauxval(AT_SECURE) && (!user || user == geteuid()))
 			take_settings(launcher);
 		else if (!has_log_setting())
@@ -130,10 +133,10 @@ static int receive_file(int launcher, const char *path)
 int vck_open_setting(const char *path, int flags)
 {
 	int fd = open(path, flags | O_CLOEXEC, 0600), cause = errno, launcher;
-	pid_t ancestor = fd < 0 ? getppid() : 0;
+	struct vck_ancestry walk = { .start = getpid() };
 	uid_t user;
 
-	while (fd < 0 && (launcher = next_launcher(&ancestor, &user)) >= 0) {
+	while (fd < 0 && (launcher = next_launcher(&walk, &user)) >= 0) {
 		fd = receive_file(launcher, path);
 		close(launcher);
 	}

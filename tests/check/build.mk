@@ -8,6 +8,7 @@ $(call obj,tests/check/corpus_acl.c): FLAGS += $(ACL_FLAGS) \
 
 NATIVE_TESTS += $(check_tests) $(call program,tests/check/oracle,tests/check/oracle.c,-ljansson) \
 	$(call program,tests/check/growth,tests/check/growth.c,-ljansson) \
+	$(call plain_program,tests/check/ancestry,tests/check/ancestry.c) \
 	$(call internal_program,tests/check/shape,tests/check/shape.c)
 VM_USER_TESTS += $(check_tests)
 

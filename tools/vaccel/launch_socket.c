@@ -25,9 +25,12 @@ int launch_listen(void)
 /* We are a subreaper, so even an orphan of the program has us among its ancestors. */
 static bool is_descendant(pid_t process)
 {
-	while (process > 0 && process != getpid())
-		process = vck_parent_of(process);
-	return process > 0;
+	struct vck_ancestry walk = { .start = process };
+
+	while (vck_next_ancestor(&walk))
+		if (walk.current == getpid())
+			return true;
+	return false;
 }
 
 static bool is_tool_setting(const char *entry)
