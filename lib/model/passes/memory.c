@@ -81,17 +81,20 @@ static void give_back(struct ir *ir, struct gap **tree, size_t start, size_t siz
 	*tree = join(join(low, update(freed)), high);
 }
 
-/* Take @size bytes from the lowest gap that has them, which must exist, and return their offset. */
+/* Take @size bytes from the lowest gap that has them, and return their offset, or UNPLACED. */
 static size_t take(struct gap **tree, size_t size)
 {
 	struct gap *gap = *tree;
-	size_t offset = gap->start;
+	size_t offset;
 
+	if (!gap)
+		return UNPLACED;
 	if (largest(gap->left) >= size) {
 		offset = take(&gap->left, size);
 	} else if (gap->size < size) {
 		offset = take(&gap->right, size);
 	} else {
+		offset = gap->start;
 		gap->start += size;
 		gap->size -= size;
 	}
