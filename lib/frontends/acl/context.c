@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Initialisation, devices and contexts. */
-#include <jansson.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "internal.h"
@@ -115,28 +113,6 @@ static aclError drain_context(vaccel_context_t context)
 	return err == -EINTR || err == -EDEADLK ? acl_status(err) : ACL_SUCCESS;
 }
 
-static aclError read_configuration(const char *path)
-{
-	static const char *const unsupported[] = { "dump", "profiler" };
-	FILE *file = fopen(path, "re");
-	json_error_t error;
-	json_t *root;
-
-	if (!file)
-		return acl_fail(ACL_ERROR_INVALID_FILE, "cannot open %s: %m", path);
-	root = json_loadf(file, 0, &error);
-	fclose(file);
-	/* An empty file is an empty configuration. */
-	if (!root && error.position)
-		return acl_fail(ACL_ERROR_PARSE_FILE, "%s:%d: %s", path, error.line, error.text);
-	for (size_t i = 0; i < ARRAY_SIZE(unsupported); i++)
-		if (json_object_get(root, unsupported[i]))
-			fprintf(stderr, "vaccel: %s: \"%s\" is not offered, and has no effect\n",
-				path, unsupported[i]);
-	json_decref(root);
-	return ACL_SUCCESS;
-}
-
 aclError aclInit(const char *configPath)
 {
 	aclError code = acl_call(__func__);
@@ -145,9 +121,11 @@ aclError aclInit(const char *configPath)
 	if (state == INITIALIZED)
 		code = acl_fail(ACL_ERROR_REPEAT_INITIALIZE, "ACL is already initialized");
 	else if (configPath && *configPath)
-		code = read_configuration(configPath);
-	if (!code)
+		code = acl_read_configuration(configPath);
+	if (!code) {
+		acl_read_visible_devices();
 		state = INITIALIZED;
+	}
 	pthread_mutex_unlock(&lock);
 	return code;
 }
@@ -221,31 +199,23 @@ aclError aclrtGetRunMode(aclrtRunMode *runMode)
 aclError aclrtGetDeviceCount(uint32_t *count)
 {
 	acl_call(__func__);
-	return acl_not_null(count) ?: acl_status(vaccel_device_count((int *)count));
-}
-
-static aclError check_device(int32_t device)
-{
-	int count;
-	aclError code = acl_status(vaccel_device_count(&count));
-
-	if (!code && (device < 0 || device >= count))
-		return acl_fail(ACL_ERROR_RT_INVALID_DEVICEID, "there is no device %d, of %d",
-				device, count);
-	return code;
+	if (state != INITIALIZED)
+		acl_read_visible_devices();
+	return acl_not_null(count) ?: acl_count_visible_devices(count);
 }
 
 aclError aclrtSetDevice(int32_t deviceId)
 {
 	vaccel_context_t context;
 	aclError code;
+	int device;
 
 	pthread_mutex_lock(&lock);
-	code = acl_enter(__func__) ?: check_device(deviceId);
+	code = acl_enter(__func__) ?: acl_device_from_id(deviceId, &device);
 	if (!code)
-		code = acl_status(vaccel_context_get_default(deviceId, &context));
+		code = acl_status(vaccel_context_get_default(device, &context));
 	if (!code) {
-		device_users[deviceId]++;
+		device_users[device]++;
 		code = make_current(context);
 	}
 	pthread_mutex_unlock(&lock);
@@ -255,19 +225,24 @@ aclError aclrtSetDevice(int32_t deviceId)
 aclError aclrtGetDevice(int32_t *deviceId)
 {
 	aclError code = acl_enter_context(__func__, NULL) ?: acl_not_null(deviceId);
+	int device;
 
-	return code ?: acl_status(vaccel_get_device(deviceId));
+	code = code ?: acl_status(vaccel_get_device(&device));
+	return code ?: acl_id_of_device(device, deviceId);
 }
 
 /*
  * The last user of a device resets it. The wait for its work is outside the lock, which that
  * work's callbacks may need, so the count is read again afterwards.
  */
-static aclError reset_device(int device, bool force)
+static aclError reset_device(int32_t id, bool force)
 {
 	vaccel_context_t context = 0;
-	aclError code = ACL_SUCCESS;
+	int device;
+	aclError code = acl_device_from_id(id, &device);
 
+	if (code)
+		return code;
 	pthread_mutex_lock(&lock);
 	if (device_users[device] > 1 && !force)
 		device_users[device]--;
@@ -290,12 +265,12 @@ static aclError reset_device(int device, bool force)
 
 aclError aclrtResetDevice(int32_t deviceId)
 {
-	return acl_enter(__func__) ?: check_device(deviceId) ?: reset_device(deviceId, false);
+	return acl_enter(__func__) ?: reset_device(deviceId, false);
 }
 
 aclError aclrtResetDeviceForce(int32_t deviceId)
 {
-	return acl_enter(__func__) ?: check_device(deviceId) ?: reset_device(deviceId, true);
+	return acl_enter(__func__) ?: reset_device(deviceId, true);
 }
 
 static aclError synchronize_device(const char *name, int32_t timeout)
@@ -319,8 +294,10 @@ aclError aclrtSynchronizeDeviceWithTimeout(int32_t timeout)
 
 aclError aclrtDeviceCanAccessPeer(int32_t *canAccessPeer, int32_t deviceId, int32_t peerDeviceId)
 {
-	aclError code = acl_enter(__func__) ?: check_device(deviceId) ?: check_device(peerDeviceId);
+	int device, peer;
+	aclError code = acl_enter(__func__) ?: acl_device_from_id(deviceId, &device);
 
+	code = code ?: acl_device_from_id(peerDeviceId, &peer);
 	if (!code)
 		code = acl_not_null(canAccessPeer) ?: acl_require(deviceId != peerDeviceId);
 	if (!code)
@@ -328,10 +305,10 @@ aclError aclrtDeviceCanAccessPeer(int32_t *canAccessPeer, int32_t deviceId, int3
 	return code;
 }
 
-static aclError set_peer(int peer, bool enabled)
+static aclError set_peer(int32_t id, bool enabled)
 {
-	int device;
-	aclError code = check_device(peer) ?: acl_status(vaccel_get_device(&device));
+	int device, peer;
+	aclError code = acl_device_from_id(id, &peer) ?: acl_status(vaccel_get_device(&device));
 
 	if (!code)
 		code = acl_require(peer != device);
@@ -367,14 +344,16 @@ bool acl_peers(int device, int other)
 
 aclError aclrtCreateContext(aclrtContext *context, int32_t deviceId)
 {
-	aclError code = acl_enter(__func__) ?: acl_not_null(context) ?: check_device(deviceId);
+	aclError code = acl_enter(__func__) ?: acl_not_null(context);
 	struct created_context *entry;
 	vaccel_context_t handle;
+	int device;
 
+	code = code ?: acl_device_from_id(deviceId, &device);
 	if (code)
 		return code;
 	entry = malloc(sizeof(*entry));
-	code = entry ? acl_status(vaccel_context_create(deviceId, &handle)) : acl_out_of_memory();
+	code = entry ? acl_status(vaccel_context_create(device, &handle)) : acl_out_of_memory();
 	if (!entry || code) {
 		free(entry);
 		return code;

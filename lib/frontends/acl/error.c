@@ -91,5 +91,6 @@ void aclAppLog(aclLogLevel logLevel, const char *func, const char *file, uint32_
 	vprintf(fmt, args);
 	va_end(args);
 	putchar('\n');
+	fflush(stdout);
 	funlockfile(stdout);
 }

@@ -67,6 +67,18 @@ static inline aclError acl_work_status(int err)
 #define acl_not_null(pointer) \
 	((pointer) ? ACL_SUCCESS : acl_fail(ACL_ERROR_INVALID_PARAM, "%s is NULL", #pointer))
 
+/* configuration.c: ACL_ERROR_INVALID_FILE if it cannot be read, or ACL_ERROR_PARSE_FILE. */
+aclError acl_read_configuration(const char *path);
+
+/*
+ * visible.c: between a program's device ids and the runtime's numbers. A device that is not
+ * visible gives ACL_ERROR_RT_INVALID_DEVICEID, and a malformed list ACL_ERROR_RT_NO_DEVICE.
+ */
+void acl_read_visible_devices(void);
+aclError acl_count_visible_devices(uint32_t *count);
+aclError acl_device_from_id(int32_t id, int *device);
+aclError acl_id_of_device(int device, int32_t *id);
+
 /* context.c: how calls begin. Each includes the one before it, and the first acl_call(). */
 
 aclError acl_enter(const char *name);

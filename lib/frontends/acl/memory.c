@@ -110,6 +110,18 @@ static aclError check_room(size_t count, size_t room)
 	return acl_fail(ACL_ERROR_INVALID_PARAM, "%zu bytes do not fit in %zu", count, room);
 }
 
+static aclError refuse_peer_copy(int from, int to)
+{
+	int32_t from_id, to_id;
+	aclError code = acl_id_of_device(from, &from_id) ?: acl_id_of_device(to, &to_id);
+
+	if (code)
+		return code;
+	return acl_fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+			"a copy from device %d to %d needs aclrtDeviceEnablePeerAccess", from_id,
+			to_id);
+}
+
 /* A blocking copy goes by the addresses alone, but a queued one must be of the right kind. */
 static aclError check_direction(const struct copy *copy, bool queued)
 {
@@ -119,9 +131,7 @@ static aclError check_direction(const struct copy *copy, bool queued)
 	aclrtMemcpyKind actual = (from >= 0) << 1 | (to >= 0);
 
 	if (actual == ACL_MEMCPY_DEVICE_TO_DEVICE && from != to && !acl_peers(from, to))
-		return acl_fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
-				"a copy from device %d to %d needs aclrtDeviceEnablePeerAccess",
-				from, to);
+		return refuse_peer_copy(from, to);
 	if (queued && copy->kind != ACL_MEMCPY_DEFAULT && copy->kind != actual)
 		return acl_fail(ACL_ERROR_RT_PARAM_INVALID,
 				"the kind is ACL_MEMCPY_%s, but the addresses are %s",

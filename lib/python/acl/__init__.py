@@ -7,6 +7,7 @@ function of the like name.
 
 import ctypes
 import os
+import sys
 from collections.abc import Sequence
 
 from vaccelrt._ffi import text as _text
@@ -45,7 +46,10 @@ def get_recent_err_msg() -> str | None:
 
 
 def app_log(log_level: int, message: str) -> None:
-    _lib.aclAppLog(log_level, b"app_log", b"acl", 0, os.fsencode(message).replace(b"%", b"%%"))
+    """Log a message with the caller's file, line and function."""
+    caller = sys._getframe(1)
+    place = map(os.fsencode, (caller.f_code.co_name, caller.f_code.co_filename))
+    _lib.aclAppLog(log_level, *place, caller.f_lineno, b"%s", os.fsencode(message))
 
 
 def data_type_size(data_type: int) -> int:

@@ -94,7 +94,10 @@ class Interface:
         return match[2], kind
 
     def function(self, name: str) -> Callable[..., Any]:
-        """A new ctypes function, with the prototype that the headers give it."""
+        """A new ctypes function, with the prototype that the headers give it.
+
+        Of a variadic one, only the fixed parameters are typed.
+        """
         match = re.search(rf"^([\w ]+[ *]){name}\(([^;]*)\);", self._text, re.MULTILINE)
         if not match:
             raise AttributeError(f"no header declares {name}")
@@ -103,6 +106,6 @@ class Interface:
         function.argtypes = [
             ctypes.c_void_p if "[" in parameter else self._declaration(parameter)[1]
             for parameter in match[2].split(",")
-            if parameter != "void"
+            if parameter.strip() not in ("void", "...")
         ]
         return function
