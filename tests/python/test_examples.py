@@ -77,11 +77,13 @@ def test_the_front_ends_suites_in_the_vm(root):
     suites = "frontends/acl", "frontends/qaic", "python/test_tensors.py", "python/test_models.py"
     suites += ("python/test_streams.py::test_only_the_kernel_has_sync_files",)
     command = sys.executable, "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider"
-    # Three would take minutes on an emulated CPU, and the fourth needs a compiler and no device.
+    # These would take minutes on an emulated CPU, or never use the module.
     left_out = "side_by_side", "in_flight", "listed_as_an_input", "what_c_sees"
+    left_out += "werror", "quantised", "visible_devices"
     command += "-k", f"not ({' or '.join(left_out)})", "--timeout=1200"
     tests = (root / "tests" / suite for suite in suites)
-    run("vaccel", "vm", "--", "env", "VACCEL_BACKEND=kernel", *command, *tests, cwd=root)
+    settings = "VACCEL_BACKEND=kernel", "VACCEL_TEST_CALLS="
+    run("vaccel", "vm", "--", "env", *settings, *command, *tests, cwd=root)
 
 
 @pytest.mark.slow

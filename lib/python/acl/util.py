@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from vaccelrt import _ffi as _runtime
-from vaccelrt import _native
 from vaccelrt._types import Array as _Array
+from vaccelrt._types import device_layout as _device_layout
 
 from . import _ffi
 
@@ -27,19 +27,19 @@ _recent: collections.deque[object] = collections.deque(maxlen=2)
 def bytes_to_ptr(data: bytes | bytearray) -> int:
     """The object's own memory, which programs also write through."""
     _recent.append(data)
-    return _native.span(data)[0]
+    return _runtime.span(data)[0]
 
 
 def numpy_to_ptr(data: _Array) -> int:
     if not data.flags.c_contiguous:
         raise ValueError("the array is not contiguous: use acl.util.numpy_contiguous_to_ptr")
     _recent.append(data)
-    return data.ctypes.data
+    return _runtime.span(data)[0]
 
 
 def numpy_contiguous_to_ptr(data: _Array) -> tuple[int, _Array]:
-    """The address, and the array that must be kept alive for it."""
-    data = np.ascontiguousarray(data)
+    """The address, and the array that must be kept alive for it, in the device's byte order."""
+    data = np.atleast_1d(_device_layout(data))
     return data.ctypes.data, data
 
 

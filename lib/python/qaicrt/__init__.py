@@ -8,7 +8,7 @@ QStatus, and log its cause to standard error.
 from typing import NoReturn
 
 from ._buffers import BufferMapping, InferenceVector, QBuffer, Qpc
-from ._context import Context, QDevInfo, QIDList, QResourceInfo, Util
+from ._context import Context, Logger, QDevInfo, QIDList, QResourceInfo, Util
 from ._enums import (
     BufferDataTypeEnum,
     BufferIoTypeEnum,
@@ -40,6 +40,7 @@ __all__ = [
     "InferenceSet",
     "InferenceSetProperties",
     "InferenceVector",
+    "Logger",
     "ProfilingInfo",
     "QAicBufferDataTypeEnum",
     "QAicBufferIoTypeEnum",

@@ -15,7 +15,7 @@ from ._enums import BufferDataTypeEnum, BufferIoTypeEnum, QBufferType, QStatus
 _DATA_TYPES = {
     "float32": BufferDataTypeEnum.BUFFER_DATA_TYPE_FLOAT,
     "float16": BufferDataTypeEnum.BUFFER_DATA_TYPE_FLOAT16,
-    "uint8": BufferDataTypeEnum.BUFFER_DATA_TYPE_UINT8Q,
+    "uint8": BufferDataTypeEnum.BUFFER_DATA_TYPE_UINT8,
     "int16": BufferDataTypeEnum.BUFFER_DATA_TYPE_INT16Q,
     "int32": BufferDataTypeEnum.BUFFER_DATA_TYPE_INT32I,
     "int64": BufferDataTypeEnum.BUFFER_DATA_TYPE_INT64I,
@@ -46,7 +46,7 @@ class QBuffer(_native.Exporter):
         if not view.c_contiguous:
             raise ValueError("a QBuffer needs contiguous memory: use numpy.ascontiguousarray")
         self._data = data
-        self._bytes = _ffi.bytes_at(*_native.span(view), view)
+        self._bytes = _ffi.bytes_at(*_ffi.span(view), view)
         self.size = view.nbytes if size is None else size
         self.handle, self.offset = handle or 0, offset
         self.type = QBufferType(handle is not None) if type is None else type

@@ -32,6 +32,8 @@ def constructing(name: str) -> Iterator[None]:
 
 
 class Logger:
+    """The base of the classes that log the cause of a failure. QL_OFF silences one."""
+
     _level = QLogLevel.QL_ERROR
 
     def setLogLevel(self, level: QLogLevel) -> QStatus:

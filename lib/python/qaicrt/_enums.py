@@ -68,6 +68,7 @@ class BufferDataTypeEnum(_Enum):
     BUFFER_DATA_TYPE_INT64I = 7
     BUFFER_DATA_TYPE_INT8 = 8
     BUFFER_DATA_TYPE_INVAL = 9
+    BUFFER_DATA_TYPE_UINT8 = 10
 
 
 QAicBufferIoTypeEnum = BufferIoTypeEnum

@@ -181,6 +181,21 @@ def call_back(queue: Callable[[int], int], function: Callable[[int], object]) ->
     return status
 
 
+def span(buffer: Any) -> tuple[int, int]:
+    """The address and size of a contiguous buffer, whose bytes the device will use as they are.
+
+    Raises InvalidArgument for big-endian elements, which the device would misread.
+    """
+    # A memoryview has no format for some of NumPy's types, such as an added bfloat16.
+    format = buffer.dtype.str if hasattr(buffer, "dtype") else memoryview(buffer).format
+    if format.startswith((">", "!")):
+        raise invalid(
+            "the device uses this memory as it is, so it cannot be big-endian: "
+            "convert it with array.astype(array.dtype.newbyteorder('='))"
+        )
+    return _native.span(buffer)
+
+
 def bytes_at(address: int, size: int, owner: object) -> memoryview:
     """Host memory as a writable buffer, which keeps its owner alive."""
     memory = (ctypes.c_ubyte * size).from_address(address)

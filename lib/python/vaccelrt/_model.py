@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
-from . import _device, _ffi, _native, _tensor, _types, ops
+from . import _device, _ffi, _tensor, _types, ops
 from ._ffi import constants, lib, unchecked
 from ._stream import Stream
 from ._tensor import Tensor
@@ -50,7 +50,7 @@ def _described(dtype: str, shape: Sequence[int]) -> Any:
 
 def _array(data: npt.ArrayLike, port: Port) -> Any:
     """A struct vaccel_array that keeps its data alive. Only lists and numbers are converted."""
-    array = np.asarray(data, None if hasattr(data, "dtype") else port.dtype, order="C")
+    array = _types.device_layout(data, None if hasattr(data, "dtype") else port.dtype)
     result = _described(_types.name_of(array.dtype), array.shape)
     result.data, result.bytes, result.owner = array.ctypes.data, array.nbytes, array
     return result
@@ -212,7 +212,7 @@ class Inference(_ffi.Handle):
         """Copy in an input. The shape of plain bytes follows from their number."""
         index = _index(self._set.inputs, key)
         if isinstance(data, bytes | bytearray | memoryview):
-            address, size = _native.span(data)
+            address, size = _ffi.span(data)
             array = _ARRAY(data=address, bytes=size)
         else:
             array = _array(data, self._set.inputs[index])
@@ -221,7 +221,7 @@ class Inference(_ffi.Handle):
     def set_output(self, key: int | str, buffer: object) -> None:
         """Have an output copied to a buffer, or with None to none, whenever this is collected."""
         index = _index(self._set.outputs, key)
-        address, size = (0, 0) if buffer is None else _native.span(buffer)
+        address, size = (0, 0) if buffer is None else _ffi.span(buffer)
         if buffer is not None and memoryview(buffer).readonly:  # type: ignore[arg-type]
             raise _ffi.invalid("an output's buffer must be writable")
         lib.vaccel_inference_set_output(self.handle, index, address, size)

@@ -176,7 +176,7 @@ class Tensor:
     def copy_from(self, source: "Tensor | npt.ArrayLike", stream: Stream | None = None) -> Self:
         """Queue a copy from a tensor on any device, or from an array, which is read at once."""
         if not isinstance(source, Tensor):
-            source = np.asarray(source, _types.to_numpy(self.dtype), order="C")
+            source = _types.device_layout(source, _types.to_numpy(self.dtype))
         if (source.shape, _types.name_of(source.dtype)) != (self.shape, self.dtype):
             raise _ffi.invalid(f"cannot copy {source.dtype}{list(source.shape)} to {self!r}")
         self._require_contiguous()
@@ -275,7 +275,7 @@ def tensor(
     pinned: bool = False,
 ) -> Tensor:
     """A new tensor that holds a copy of an array, and is ready for any stream on return."""
-    array = np.asarray(data, dtype, order="C")
+    array = _types.device_layout(data, dtype)
     result = empty(array.shape, array.dtype, device=device, pinned=pinned)
     lib.vaccel_copy(result.address, array.ctypes.data, array.nbytes)
     return result
@@ -331,7 +331,7 @@ def import_dmabuf(
 
 def from_dlpack(source: Any) -> Tensor:
     """Share vaccel's device or pinned memory from any producer; copy other host memory."""
-    if isinstance(source, np.ndarray) and not source.flags.writeable:
+    if isinstance(source, np.ndarray) and not (source.flags.writeable and source.dtype.isnative):
         return tensor(source)
     owner, address, place, code, shape, strides = _native.from_dlpack(source.__dlpack__())
     dtype = next((name for name, known in _DLPACK_TYPES.items() if known == code), None)

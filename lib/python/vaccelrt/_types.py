@@ -25,10 +25,16 @@ _OF_NUMPY = {np.dtype(name): name for name in CODES if name != "bfloat16"}
 def name_of(dtype: npt.DTypeLike) -> str:
     if isinstance(dtype, str) and dtype in CODES:
         return dtype
-    name = _OF_NUMPY.get(np.dtype(dtype))
+    name = _OF_NUMPY.get(np.dtype(dtype).newbyteorder("="))
     if not name:
         raise _ffi.invalid(f"the device has no type {np.dtype(dtype)}")
     return name
+
+
+def device_layout(data: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> Array:
+    """An array as the device reads one: contiguous, and in this machine's byte order."""
+    array = np.asarray(data, dtype)
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
 def to_numpy(name: str) -> np.dtype[Any]:

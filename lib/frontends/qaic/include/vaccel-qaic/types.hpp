@@ -55,7 +55,15 @@ struct QBuffer {
 	QBufferType type = QBUFFER_TYPE_HEAP;
 };
 
-/* Programs switch over these two with -Werror, so they can have no further values. */
+/*
+ * Programs switch over these two with -Werror and no default, so they can have no further values.
+ * Only newer programs have a case for UINT8. Its attribute excuses the older ones, except with
+ * GCC before 13, where the missing case has to be made a mere warning.
+ */
+#if !defined(__clang__) && __GNUC__ < 13
+#pragma GCC diagnostic warning "-Wswitch"
+#endif
+
 enum QAicBufferIoTypeEnum {
 	BUFFER_IO_TYPE_INVALID,
 	BUFFER_IO_TYPE_INPUT,
@@ -74,6 +82,7 @@ enum QAicBufferDataTypeEnum {
 	BUFFER_DATA_TYPE_INT64I,
 	BUFFER_DATA_TYPE_INT8,
 	BUFFER_DATA_TYPE_INVAL,
+	BUFFER_DATA_TYPE_UINT8 [[maybe_unused]],
 };
 
 enum QDevStatus {
