@@ -16,6 +16,9 @@
 static pthread_rwlock_t visitors = PTHREAD_RWLOCK_INITIALIZER;
 static atomic_bool exiting;
 
+/* How many call()s this thread is inside. */
+static __thread unsigned int depth;
+
 /* What a signal handler raised inside a blocked call. ctypes must not see it pending. */
 static __thread struct {
 	PyObject *type, *value, *traceback;
@@ -74,7 +77,9 @@ static PyObject *call(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
 	if (count != 2 || !PyTuple_Check(args[1]))
 		return PyErr_Format(PyExc_TypeError, "call() takes a function and a tuple");
 	outer = vaccel_set_interrupt_check(run_signal_handlers);
+	depth++;
 	result = PyObject_Call(args[0], args[1], NULL);
+	depth--;
 	vaccel_set_interrupt_check(outer);
 	if (raised.type) {
 		Py_CLEAR(result);
@@ -93,7 +98,10 @@ static void status_callback(void *data, int status)
 	if (!python_enter(&state))
 		return;
 	result = PyObject_CallFunction(data, "i", status);
-	if (!result)
+	/* Ctrl-C inside a callback ends the call that runs it, such as acl.rt.process_report(). */
+	if (!result && depth && !raised.type && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt))
+		PyErr_Fetch(&raised.type, &raised.value, &raised.traceback);
+	else if (!result)
 		PyErr_WriteUnraisable(data);
 	Py_XDECREF(result);
 	Py_DECREF((PyObject *)data);

@@ -2,6 +2,7 @@
 /* Loading models, and their ids. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include <vaccel/compiled.h>
 
@@ -41,6 +42,25 @@ static void put(struct entry *entry)
 		free(entry);
 }
 
+/* The holder may be waiting for room in a stream, so this answers Ctrl-C as the runtime does. */
+static bool lock_unless_interrupted(struct entry *entry)
+{
+	vaccel_interrupt_fn interrupted;
+	struct timespec until;
+
+	if (!pthread_mutex_trylock(&entry->lock))
+		return true;
+	interrupted = vaccel_set_interrupt_check(NULL);
+	vaccel_set_interrupt_check(interrupted);
+	do {
+		clock_gettime(CLOCK_REALTIME, &until);
+		until.tv_sec++;
+		if (!pthread_mutex_timedlock(&entry->lock, &until))
+			return true;
+	} while (!interrupted || !interrupted());
+	return false;
+}
+
 aclError model_lock(uint32_t id, struct model **model)
 {
 	struct entry *entry;
@@ -51,8 +71,11 @@ aclError model_lock(uint32_t id, struct model **model)
 	if (entry)
 		entry->references++;
 	pthread_mutex_unlock(&list_lock);
+	if (entry && !lock_unless_interrupted(entry)) {
+		put(entry);
+		return acl_fail(ACL_ERROR_RT_INTERNAL_ERROR, "the wait was interrupted");
+	}
 	if (entry) {
-		pthread_mutex_lock(&entry->lock);
 		*model = &entry->model;
 		if (!entry->unloaded)
 			return ACL_SUCCESS;
@@ -270,7 +293,12 @@ void acl_unload_context(vaccel_context_t context)
 {
 	struct model *model;
 
-	for (uint32_t id = first_model_of(context); id; id = first_model_of(context))
-		if (!model_lock(id, &model))
+	for (uint32_t id = first_model_of(context); id; id = first_model_of(context)) {
+		aclError code = model_lock(id, &model);
+
+		if (!code)
 			unload(model);
+		else if (code != ACL_ERROR_INVALID_MODEL_ID)
+			return;
+	}
 }
