@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: MIT
+.PHONY: test-fresh
+test-fresh: ## the README's `make demo` and `make test`, in a bare Debian 12 root; needs root
+	tools/setup fresh
+	tests/packaging/in-bare-root $(CACHE)/fresh 'make demo && make test'
+
+SLOW_TESTS += test-fresh
