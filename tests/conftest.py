@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """What every Python test may use. Plain `pytest` gets the environment that `make test` gives."""
 
+import cProfile
 import fcntl
 import os
 import subprocess
@@ -13,9 +14,45 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.setdefault("VACCEL_BUILD", str(ROOT / "build")))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vaccel")
 
+# Where calls are recorded for tools/make/uncalled.py; if empty, nowhere. A profiler slows Python,
+# so only the test files that match RECORDED are watched.
+CALLS = os.environ.setdefault("VACCEL_TEST_CALLS", str(BUILD / "calls"))
+RECORDED = [
+    *("tests/python/*", "frontends/acl/*", "frontends/qaic/*", "test_public*.py"),
+    *("paddle/test_streams.py", "torch/test_streams.py", "torch/test_memory.py"),
+]
+profile = cProfile.Profile(subcalls=False, builtins=False)
+
 sys.path.insert(0, str(BUILD / "python"))
 for name, directory in ("PATH", BUILD / "bin"), ("PYTHONPATH", BUILD / "python"):
     os.environ[name] = os.pathsep.join(filter(None, [str(directory), os.environ.get(name)]))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    if not CALLS or not any(map(item.path.match, RECORDED)):
+        return (yield)
+    os.makedirs(CALLS, exist_ok=True)
+    with profile:
+        return (yield)
+
+
+def pytest_sessionfinish():
+    """Write down the Python functions that ran, and the C functions that they called."""
+    codes = (entry.code for entry in profile.getstats())
+    packages = str(BUILD / "python") + os.sep
+    names = [
+        f"{code.co_filename.removeprefix(packages)}:{code.co_qualname}"
+        for code in codes
+        if code.co_filename.startswith(packages)
+    ]
+    # A Library gains an attribute for each C function at its first use.
+    for module in filter(None, map(sys.modules.get, ["vaccelrt._ffi", "acl._ffi"])):
+        libraries = [each for each in vars(module).values() if isinstance(each, module.Library)]
+        names += [name for library in libraries for name in vars(library)]
+    if names and os.path.isdir(CALLS):
+        with open(Path(CALLS, "python"), "a") as record:
+            record.write("".join(f"{name}\n" for name in names))
 
 
 @pytest.fixture(scope="session")

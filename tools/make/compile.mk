@@ -13,7 +13,8 @@ $(BUILD)/obj/%.o: %.cpp $$(wildcard $$(*D)/build.mk) | $(GENERATED)
 
 # The harness passes every test arguments that it may not use, and compares mixed signs.
 $(BUILD)/obj/tests/%.o: FLAGS += -Itests -isystem $(dir $(KERNEL_TOOLS))tools/testing/selftests \
-	-Wno-unused-parameter -Wno-sign-compare -Wno-missing-prototypes
+	-Wno-unused-parameter -Wno-sign-compare
+$(BUILD)/obj/tests/%.o: c_only += -Wno-missing-prototypes
 $(filter $(BUILD)/obj/tests/%,$(OBJECTS)): | $(KERNEL_TOOLS)
 
 $(KERNEL_TOOLS):

@@ -26,6 +26,7 @@ RESULT = re.compile(r"^(not )?ok\b.*$", re.MULTILINE)
 PLAN = re.compile(r"^1\.\.(\d+)", re.MULTILINE)
 SKIP = re.compile(r"# *(SKIP|XFAIL|TODO)", re.IGNORECASE)
 ROUTINE = re.compile(r"ok |# +(RUN|OK) ")
+TOTALS = re.compile(r"^\d+ passed, \d+ failed, \d+ skipped$", re.MULTILINE)
 TIMED_OUT = 124
 SHOWN_LINES = 60
 
@@ -145,6 +146,8 @@ class Run:
     def report(self, suite: str, tally: Tally, log: Path, seconds: float) -> None:
         lines = [f"{'FAIL' if tally.failed else 'ok':5}{suite}: {tally} ({seconds:.0f} s)"]
         lines += [f"     skipped {line}" for line in tally.skipped]
+        # A target may be a whole run of its own.
+        lines += [f"     inside it: {totals}" for totals in TOTALS.findall(text_of(log))]
         if tally.failed:
             telling = [line for line in text_of(log).splitlines() if not ROUTINE.match(line)]
             lines += [f"     | {line}" for line in telling[-SHOWN_LINES:]]
@@ -172,8 +175,12 @@ class Run:
 
     def native(self, program: str) -> None:
         log = self.log_for(program)
-        limit = self.options.timeout
-        status, seconds = self.execute([program], log, limit, VACCEL_BACKEND="embedded")
+        environment = {"VACCEL_BACKEND": "embedded"}
+        if calls := self.options.calls:
+            bindings = f"{calls}/bindings"
+            environment |= {"LD_DEBUG": "bindings", "LD_DEBUG_OUTPUT": bindings}
+            environment["VACCEL_TEST_CALLS"] = str(calls)
+        status, seconds = self.execute([program], log, self.options.timeout, **environment)
         self.report(program, read_tap(text_of(log), status), log, seconds)
 
     def vm(self, kernel: str) -> None:
@@ -210,6 +217,13 @@ class Run:
         if not all_are_slow:
             self.report(f"pytest {directory}", read_junit(junit, status), log, seconds)
 
+    def uncalled(self) -> None:
+        """Each interface is one test, which fails if the suites left a function of it uncalled."""
+        log = self.log_for("uncalled")
+        command = [self.options.pytest, Path(__file__).with_name("uncalled.py"), self.options.calls]
+        status, seconds = self.execute(command, log, self.options.timeout)
+        self.report("every public function is called", read_tap(text_of(log), status), log, seconds)
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -218,12 +232,19 @@ def main() -> int:
     parser.add_argument("--timeout", type=int, default=600, help="seconds for each program")
     parser.add_argument("--jobs", type=int, default=1, help="suites to run side by side")
     parser.add_argument("--pytest", metavar="PYTHON")
+    parser.add_argument("--calls", type=Path, help="where calls are recorded: see uncalled.py")
     parser.add_argument("--marks", default="")
     for name in "native", "kernels", "vm-root", "vm-user", "parameters", "targets":
         parser.add_argument(f"--{name}", nargs="*", default=[])
     options = parser.parse_args()
     shutil.rmtree(options.logs, ignore_errors=True)
     options.logs.mkdir(parents=True)
+    # A part of the tests adds to the record of calls. All of them make a new one, and judge it.
+    runs_everything = options.calls and options.pytest
+    if runs_everything:
+        shutil.rmtree(options.calls, ignore_errors=True)
+    if options.calls:
+        options.calls.mkdir(exist_ok=True)
 
     run = Run(options)
     if options.build:
@@ -238,6 +259,8 @@ def main() -> int:
             *(partial(run.pytest, directory) for directory in sorted(directories)),
         ]
     )
+    if runs_everything:
+        run.side_by_side([run.uncalled])
 
     print(*(f"FAILED {line}" for line in run.total.failed), run.total, sep="\n")
     return int(bool(run.total.failed) or not run.total.passed)

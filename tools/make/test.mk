@@ -7,13 +7,14 @@ jobs = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 run_tests := $(RUN) MAKE='$(MAKE)' python3 tools/make/run_tests.py --logs $(BUILD)/test-logs
 native_tests := $(filter-out $(foreach name,$(OMIT),$(BUILD)/tests/$(name)/%),$(NATIVE_TESTS))
-native := --native $(native_tests)
+calls := $(abspath $(BUILD))/calls
+native := --native $(native_tests) $(if $(SANITIZE),,--calls $(calls))
 vm = --kernels $1 --vm-root $(VM_ROOT_TESTS) --vm-user $(VM_USER_TESTS) \
 	--parameters $(VM_USER_PARAMETERS)
 vm_needs := $(VACCEL) $(VM_ROOT_TESTS) $(VM_USER_TESTS)
 test_needs := all $(NATIVE_TESTS) $(vm_needs) $(PYTEST_NEEDS)
 
-.PHONY: test test-all test-debug test-native test-vm test-python bench
+.PHONY: test test-all test-debug test-native test-vm test-python uncalled bench
 
 test: ## the quick tests: native, in the VM on both kernels, and Python
 	tools/setup test
@@ -38,6 +39,9 @@ test-vm: $(vm_needs) ## only the VM's tests; takes KERNELS=6.1
 
 test-python: all $(PYTEST_NEEDS) ## only pytest; takes ARGS='tests/vm -k stdin'
 	$(RUN) $(PYTHON) -m pytest $(or $(ARGS),-m 'not slow')
+
+uncalled: ## the public functions that no test has called; takes ARGS='acl qaicrt'
+	$(RUN) $(PYTHON) tools/make/uncalled.py $(calls) $(ARGS)
 
 bench_programs = $(filter $(BUILD)/%,$(BENCHES))
 bench_command = $(if $(filter %.py,$1),$(PYTHON),$(if $(filter $1,$(bench_programs)),,$(MAKE))) $1

@@ -132,6 +132,75 @@ TEST_F(acl, descriptors_may_die_once_an_operator_is_queued)
 	EXPECT_TRUE(holds(self->y, 3, 0));
 }
 
+/* Python has one function for each of these pairs. */
+TEST_F(acl, calls_with_a_twin_do_what_it_does)
+{
+	aclTensorDesc *desc = aclCreateTensorDesc(ACL_FLOAT, 0, NULL, ACL_FORMAT_ND);
+	aclmdlDesc *description = aclmdlCreateDesc();
+	void *aligned, *cached;
+	aclmdlIODims dims;
+	uint32_t model;
+
+	OK(aclrtMallocAlign32(&aligned, 32, ACL_MEM_MALLOC_HUGE_FIRST));
+	OK(aclrtMallocCached(&cached, 32, ACL_MEM_MALLOC_HUGE_FIRST));
+	OK(aclrtMemcpy(aligned, 32, self->x, 32, ACL_MEMCPY_DEVICE_TO_DEVICE));
+	OK(aclrtMemcpy(cached, 32, aligned, 32, ACL_MEMCPY_DEVICE_TO_DEVICE));
+	EXPECT_TRUE((uintptr_t)aligned % 32 == 0 && holds(cached, 1, 0));
+
+	OK(aclSetTensorStorageFormat(desc, ACL_FORMAT_NCHW));
+	OK(aclSetTensorStorageShape(desc, 4, (int64_t[]){ 1, 2, 3, 4 }));
+	EXPECT_EQ(ACL_FORMAT_NCHW, aclGetTensorDescFormat(desc));
+	EXPECT_EQ(96, aclGetTensorDescSize(desc));
+	aclDestroyTensorDesc(desc);
+
+	OK(aclmdlLoadFromFile(MODELS "/affine/affine.onnx", &model));
+	OK(aclmdlGetDesc(description, model) ?: aclmdlGetInputDimsV2(description, 0, &dims));
+	EXPECT_TRUE(dims.dimCount == 2 && dims.dims[0] == 2 && dims.dims[1] == 4);
+	OK(aclmdlDestroyDesc(description));
+}
+
+TEST_F(acl, compiling_checks_an_operator_and_v2_gives_the_output_its_shape)
+{
+	aclTensorDesc *in = aclCreateTensorDesc(ACL_FLOAT, 1, (int64_t[]){ 8 }, ACL_FORMAT_ND);
+	aclTensorDesc *out = aclCreateTensorDesc(ACL_FLOAT, 1, (int64_t[]){ -1 }, ACL_FORMAT_ND);
+	aclDataBuffer *x = aclCreateDataBuffer(self->x, 32), *y = aclCreateDataBuffer(self->y, 32);
+	const aclTensorDesc *descs[] = { in };
+
+	OK(aclSetCompileopt(ACL_OP_JIT_COMPILE, "enable"));
+	EXPECT_EQ(ACL_ERROR_INVALID_PARAM, aclSetCompileopt(ACL_OP_JIT_COMPILE, NULL));
+	OK(aclopCompile("Neg", 1, descs, 1, descs, NULL, ACL_ENGINE_SYS, ACL_COMPILE_SYS, NULL));
+	EXPECT_EQ(ACL_ERROR_OP_NOT_FOUND, aclopCompile("Unknown", 1, descs, 1, descs, NULL,
+						       ACL_ENGINE_SYS, ACL_COMPILE_SYS, NULL));
+	OK(aclopCompileAndExecuteV2("Neg", 1, &in, &x, 1, &out, &y, NULL, ACL_ENGINE_SYS,
+				    ACL_COMPILE_SYS, NULL, self->stream));
+	OK(aclrtSynchronizeStream(self->stream));
+	EXPECT_TRUE(aclGetTensorDescDim(out, 0) == 8 && holds(self->y, -1, 0));
+	aclDestroyTensorDesc(in);
+	aclDestroyTensorDesc(out);
+	OK(aclDestroyDataBuffer(x) ?: aclDestroyDataBuffer(y));
+}
+
+#define EXPECT_REFUSED(function, ...)                                                              \
+	do {                                                                                       \
+		EXPECT_EQ(ACL_ERROR_API_NOT_SUPPORT, function(__VA_ARGS__));                       \
+		EXPECT_STREQ(#function ": vaccel does not offer this call", aclGetRecentErrMsg()); \
+	} while (0)
+
+TEST_F(acl, what_is_not_offered_fails_by_name)
+{
+	aclmdlIODims dims = { 0 };
+
+	EXPECT_REFUSED(aclrtSetOpWaitTimeout, 1);
+	EXPECT_REFUSED(aclrtSetOpExecuteTimeOut, 1);
+	EXPECT_REFUSED(aclmdlInitDump);
+	EXPECT_REFUSED(aclmdlSetDump, "dump.json");
+	EXPECT_REFUSED(aclmdlFinalizeDump);
+	EXPECT_REFUSED(aclmdlGetInputDynamicDims, NULL, 0, &dims, 1);
+	EXPECT_REFUSED(aclmdlSetDynamicBatchSize, 1, NULL, 0, 1);
+	EXPECT_REFUSED(aclmdlSetDynamicHWSize, 1, NULL, 0, 1, 1);
+	EXPECT_REFUSED(aclmdlSetInputDynamicDims, 1, NULL, 0, &dims);
+}
+
 static void count_call(void *counter)
 {
 	++*(int *)counter;

@@ -53,6 +53,43 @@ void mappingsDescribeTheModel()
 	CHECK(!"a directory with no model was accepted");
 }
 
+void devicesAndContextsDescribeThemselves()
+{
+	auto context = Context::Factory(nullptr), other = Context::Factory(nullptr);
+	QResourceInfo resources;
+	QDevInfo info;
+
+	OK(Util().checkLibraryVersion());
+	CHECK(Util().getDeviceInfo(99, info) == QS_NODEV && info.devStatus == QDS_ERROR);
+	OK(Util().getDeviceInfo(0, info));
+	OK(Util().getResourceInfo(0, resources));
+	CHECK(info.devStatus == QDS_READY && info.qid == 0 && info.name[0]);
+	CHECK(resources.nspTotal > 0 && resources.dramTotal == info.devData.resourceInfo.dramTotal);
+	CHECK(context->getId() != other->getId() && context->objName() == context->objNameCstr());
+	OK(context->setLogLevel(QL_WARN));
+	CHECK(context->getLogLevel() == QL_WARN && other->getLogLevel() == QL_ERROR);
+}
+
+void aModelInMemoryRunsInAVectorsBuffers()
+{
+	std::ifstream file(MODELS "/affine/affine.onnx", std::ios::binary);
+	std::vector<uint8_t> bytes(std::istreambuf_iterator<char>(file), {});
+	auto qpc = Qpc::Factory(bytes.data(), bytes.size());
+	auto set = InferenceSet::Factory(Context::Factory(nullptr), qpc, 0, 1, 1,
+					 InferenceSetProperties::defaultProperties());
+	auto vector = InferenceVector::Factory(qpc->getBufferMappingsDma());
+	Floats x{ 1, 2, 3 }, y{};
+	shInferenceHandle handle;
+
+	CHECK(vector->setBuffers({ bufferOf(x) }) == QS_INVAL);
+	OK(vector->setBuffers({ bufferOf(x), bufferOf(y) }));
+	OK(set->getAvailable(handle));
+	OK(handle->execObj()->setData(vector->getVector()));
+	OK(set->submit(handle));
+	OK(set->waitForCompletion());
+	CHECK(y[0] == 3 && y[2] == 7);
+}
+
 void aHandleGoesRoundBesideAcl()
 {
 	CHECK(!aclInit(nullptr) && !aclrtSetDevice(0));
@@ -176,7 +213,7 @@ void dmaBufsAreUsedInPlace()
 	OK(set->waitForCompletion());
 	CHECK(memory[48] == 41 && memory[16] == 0);
 	CHECK(set->getInferenceHandle(part(alias, 1024), handle) == QS_ERROR);
-	CHECK(set->getInferenceHandle(QBuffer{}, handle) == QS_INVAL);
+	CHECK(set->getInferenceHandle(handle, QBuffer{}) == QS_INVAL);
 }
 
 // Every thread collects whichever inference is ready, so a mix-up would show in its output.
@@ -219,10 +256,15 @@ int main()
 {
 #define CASE(name) std::pair<const char *, void (*)()>(#name, name)
 	const std::array cases = {
-		CASE(mappingsDescribeTheModel), CASE(aHandleGoesRoundBesideAcl),
-		CASE(waitingFillsAVector),	CASE(dimensionsSettleAnOpenShape),
-		CASE(failuresDoNotDrainASet),	CASE(dmaBufsAreUsedInPlace),
+		CASE(mappingsDescribeTheModel),
+		CASE(aHandleGoesRoundBesideAcl),
+		CASE(waitingFillsAVector),
+		CASE(dimensionsSettleAnOpenShape),
+		CASE(failuresDoNotDrainASet),
+		CASE(dmaBufsAreUsedInPlace),
 		CASE(eightThreadsLoseNothing),
+		CASE(devicesAndContextsDescribeThemselves),
+		CASE(aModelInMemoryRunsInAVectorsBuffers),
 	};
 	int number = 0, failures = 0;
 
