@@ -90,8 +90,11 @@ static struct vck_clock *branch_of(struct vck_clock *low, struct vck_clock *high
 		return either;
 	for (size_t i = 0; i < 2; i++) {
 		if (existing[i]->halves[0] == low && existing[i]->halves[1] == high) {
-			vck_clock_put(low);
-			vck_clock_put(high);
+			/* That node has references of its own to the halves. */
+			if (low)
+				low->refs--;
+			if (high)
+				high->refs--;
 			return vck_clock_get(existing[i]);
 		}
 	}
