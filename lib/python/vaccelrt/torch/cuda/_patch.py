@@ -61,7 +61,7 @@ def refuse_by_default() -> None:
 
     for name, value in list(vars(torch._C).items()):
         if is_binding(name) and not isinstance(value, type):
-            setattr(torch._C, name, missing_binding(name))
+            bind(**{name: missing_binding(name)})
     torch._C.__getattr__ = missing_binding
 
     for reason, names in _UNSUPPORTED.items():
