@@ -2,6 +2,7 @@
 /* vaccel cuda, and --cuda: run a program whose PyTorch takes vaccel for its CUDA device. */
 #include <err.h>
 #include <errno.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,19 +12,20 @@
 
 #define CUDA_KEY 0x300
 
-/* A build tree's Python packages are installed nowhere, so the program is shown the way. */
-static void offer_built_packages(void)
+/* Put one of our folders, if it exists, at the front or the back of a search path. */
+static void add_to_path(const char *variable, const char *relative, bool first)
 {
-	char *packages = installed_path("python"), *path;
-	const char *before = getenv("PYTHONPATH") ?: "";
+	char *folder = installed_path(relative), *path;
+	const char *before = getenv(variable) ?: "";
 
-	if (!access(packages, F_OK)) {
-		if (asprintf(&path, "%s%s%s", before, *before ? ":" : "", packages) < 0)
-			err(EXIT_FAILURE, "cannot set PYTHONPATH");
-		launch_set("PYTHONPATH", path);
+	if (!access(folder, F_OK)) {
+		if (asprintf(&path, "%s%s%s", first ? folder : before, *before ? ":" : "",
+			     first ? before : folder) < 0)
+			err(EXIT_FAILURE, "cannot set %s", variable);
+		launch_set(variable, path);
 		free(path);
 	}
-	free(packages);
+	free(folder);
 }
 
 /* `import torch` finds vaccelrt through an entry point, and vaccelrt reads the variable. */
@@ -35,7 +37,10 @@ static void turn_on_cuda_mode(void)
 		errx(EXIT_USAGE, "TORCH_DEVICE_BACKEND_AUTOLOAD=%s keeps vaccel out of PyTorch",
 		     autoload);
 	launch_set("VACCEL_AS_CUDA", "1");
-	offer_built_packages();
+	/* A build tree's Python packages are installed nowhere, so the program is shown the way. */
+	add_to_path("PYTHONPATH", "python", false);
+	/* cuBLAS looks for NVIDIA's driver as it is loaded, which is before vaccelrt runs. */
+	add_to_path("LD_LIBRARY_PATH", "lib/vaccel/no-driver", true);
 }
 
 static error_t parse(int key, char *argument, struct argp_state *state)

@@ -6,11 +6,10 @@ PYTHON_FILES += lib/frontends/torch:vaccelrt/share/vaccel/torch \
 	lib/frontends/torch/include/c10:vaccelrt/include/c10
 
 # CUDA mode loads these in place of NVIDIA's driver. Only the soname tells them apart.
-no_driver = $(call plain_program,lib/vaccel/no-$1.so,lib/frontends/torch/cuda/no_driver.c,-shared \
-	-Xlinker -soname=lib$1.so.1)
-no_cuda := $(call no_driver,cuda)
-no_nvml := $(call no_driver,nvidia-ml)
-PYTHON_FILES += $(no_cuda):vaccelrt/lib/no-cuda.so $(no_nvml):vaccelrt/lib/no-nvidia-ml.so
+no_driver := $(foreach name,libcuda.so.1 libnvidia-ml.so.1,$(call plain_program,$\
+	lib/vaccel/no-driver/$(name),lib/frontends/torch/cuda/no_driver.c,-shared -Xlinker -soname=$(name)))
+ALL += $(no_driver)
+PYTHON_FILES += $(foreach file,$(no_driver),$(file):$(file:$(BUILD)/%=vaccelrt/%))
 
 # Installing the package gives PyTorch the entry point of pyproject.toml. This gives it the same one
 # where $(BUILD)/python is merely on the path.

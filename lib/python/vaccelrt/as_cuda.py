@@ -6,6 +6,8 @@ import os
 import runpy
 import sys
 
+from . import _no_driver
+
 
 def enable() -> None:
     """From now on "cuda" means vaccel, in this process and in the ones that it starts.
@@ -13,6 +15,7 @@ def enable() -> None:
     Raises a RuntimeError if the process has already used vaccel or a GPU through PyTorch.
     """
     os.environ["VACCEL_AS_CUDA"] = "1"
+    _no_driver.load()
     # If this is the first import, it sees the variable and enters the mode by itself.
     import torch  # noqa: F401
 

@@ -11,6 +11,8 @@ import sys
 
 import pytest
 
+from . import _no_driver
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("vaccel")
@@ -24,6 +26,7 @@ def _start_cuda_mode() -> None:
         message = f"TORCH_DEVICE_BACKEND_AUTOLOAD={autoload} keeps vaccel out of PyTorch"
         raise pytest.UsageError(message)
     os.environ["VACCEL_AS_CUDA"] = "1"
+    _no_driver.load()
     if "torch" in sys.modules:
         from . import as_cuda
 

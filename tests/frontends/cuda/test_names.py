@@ -131,6 +131,20 @@ def test_streams_and_events():
         start.elapsed_time(side.record_event())
 
 
+def test_a_dispatch_mode_sees_only_the_programs_operators():
+    seen = []
+
+    class Spy(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            seen.append(op.name())
+            return op(*args, **kwargs or {})
+
+    with Spy():
+        assert torch.cuda.Stream().cuda_stream and torch.cuda.mem_get_info()
+        torch.ones(1, device="cuda")
+    assert seen == ["aten::ones"]
+
+
 def test_sleep_does_not_hold_the_host():
     with torch.cuda.current_stream().hold():
         torch.cuda._sleep(1000)

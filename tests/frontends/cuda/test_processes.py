@@ -34,6 +34,43 @@ def test_the_switch_reaches_children_and_leaves_forks_free(run):
     assert (done.stdout.split(), done.stderr) == (["cuda:0", "cuda:1", "True"], "")
 
 
+def test_a_script_for_the_first_release_of_as_cuda(run):
+    script = """
+        import io, sys, threading, torch
+        assert __name__ == "__main__" and len(sys.argv) == 1
+        assert torch.cuda.is_available() and torch.cuda.device_count() == 2
+        device = torch.device("cuda:1")
+        model, x = torch.nn.Linear(2, 2).cuda(1), torch.ones(2, 2).to("cuda:1")
+        assert x.is_cuda and x.device == device == model.weight.device
+        assert torch.cuda.memory_allocated("cuda:1") > 0
+
+        stream, done = torch.cuda.Stream(device), torch.cuda.Event(enable_timing=True)
+        assert isinstance(torch.cuda.current_stream(), torch.cuda.Stream)
+        with torch.cuda.stream(stream), torch.autocast("cuda"):
+            y = model(x)
+            done.record()
+        done.synchronize()
+        assert y.dtype == torch.float16
+
+        y.register_hook(lambda grad: grad * torch.ones(1, device="cuda:1").half())
+        scaler, optimizer = torch.amp.GradScaler(init_scale=4), torch.optim.SGD(model.parameters())
+        scaler.scale(y.float().sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        assert scaler.is_enabled() and model.bias.grad.tolist() == [2, 2]
+
+        torch.rand(1, device="cuda", generator=torch.Generator("cuda"))
+        file = io.BytesIO()
+        torch.save(x, file)
+        file.seek(0)
+        with torch.cuda.device("cuda:1"):
+            assert torch.cuda.current_device() == 1
+        print(torch.load(file, map_location="cuda:0").device)
+        threading.Thread(target=lambda: print(torch.zeros(1, device="cuda").device)).start()
+    """
+    assert run(script, sys.executable, "-m", "vaccelrt.as_cuda").stdout.split() == ["cuda:0"] * 2
+
+
 def test_visible_devices(run):
     script = """
         import os, torch
@@ -52,6 +89,7 @@ def test_visible_devices(run):
     assert "".join(run(script, *CUDA, VACCEL_DEVICES="3").stdout.split()) == "0000120" + "20"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not torch.version.cuda, reason="this build has no CUDA to call a driver")
 def test_a_driver_on_the_machine_is_never_loaded(run, tmp_path):
     source = '__attribute__((constructor)) void f(void) { __builtin_puts("driver loaded"); }'
@@ -67,7 +105,8 @@ def test_a_driver_on_the_machine_is_never_loaded(run, tmp_path):
                 ).sum().backward()
             print("done")
     """
-    assert run(script, *CUDA, LD_LIBRARY_PATH=str(tmp_path)).stdout == "done\n"
+    for command in CUDA, (sys.executable, "-m", "vaccelrt.as_cuda"):
+        assert run(script, *command, LD_LIBRARY_PATH=str(tmp_path)).stdout == "done\n"
     assert "driver loaded" in run(script, LD_LIBRARY_PATH=str(tmp_path)).stdout
 
 
@@ -78,12 +117,12 @@ def test_checkpoints_go_both_ways(run, tmp_path):
     without_vaccel = """
         import sys, torch
         for name in "new.pt", "legacy.pt":
-            print(torch.load(name, map_location="cpu")["x"].tolist())
+            print(torch.load(name, "cpu", weights_only=name == "new.pt")["x"].tolist())
         assert "vaccelrt" not in sys.modules
     """
     assert run(without_vaccel, TORCH_DEVICE_BACKEND_AUTOLOAD="0").stdout == "[0, 1, 2]\n" * 2
     assert b"vaccel" not in (tmp_path / "new.pt").read_bytes()
-    assert torch.load(tmp_path / "legacy.pt")["x"].device == state["x"].device
+    assert torch.load(tmp_path / "legacy.pt", weights_only=False)["x"].device == state["x"].device
 
     on_the_vaccel_device = """
         import torch

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""What needs a process of its own: start-up, fork, faults, torchrun and as_cuda."""
+"""What needs a process of its own: start-up, fork, faults and torchrun."""
 
 import os
 import runpy
@@ -82,9 +82,22 @@ assert x.tolist() == [2] * 4
 
 
 def test_the_wrong_torch_is_named_at_each_first_use(python):
-    pin = "import vaccelrt.torch._build as build; build.TORCH_VERSION = '1.2.3'\n"
+    pin = "import vaccelrt.torch._build as build; build.OLDEST_TORCH = 9, 9\n"
     output = python(pin + TRAIN_ON_CPU + "assert not torch.vaccel.is_available()" + FIRST_USES)
-    assert output.count("vaccel needs torch 1.2.3, but this is torch 2.") == len(USES), output
+    assert output.count("vaccel needs torch 9.9 or later, but this is torch 2.") == len(USES), output
+
+
+def test_a_newer_torch_is_tried_with_one_warning(python):
+    script = """
+        import warnings, vaccelrt.torch._build as build
+        build.NEWEST_TORCH = 2, 0
+        import torch
+        with warnings.catch_warnings(record=True) as caught:
+            print(int(torch.ones(2, device="vaccel").sum()), torch.Stream("vaccel").query())
+        print(*(warning.message for warning in caught))
+    """
+    output = python(script)
+    assert output.startswith("2 True") and output.count("tested with torch up to 2.0,") == 1
 
 
 @pytest.mark.slow
@@ -236,43 +249,6 @@ runpy.run_path({str(root / "Documentation/examples/torch_prefetch.py")!r}, run_n
     done = vaccel("check", "--", sys.executable, "-c", script)
     assert done.returncode == 0, done.stderr
     assert "final loss" in done.stdout
-
-
-def test_as_cuda(python):
-    script = """
-        import io, sys, threading, torch
-        assert __name__ == "__main__" and len(sys.argv) == 1
-        assert torch.cuda.is_available() and torch.cuda.device_count() == 2
-        device = torch.device("cuda:1")
-        model, x = torch.nn.Linear(2, 2).cuda(1), torch.ones(2, 2).to("cuda:1")
-        assert x.is_cuda and x.device == device == model.weight.device
-        assert torch.cuda.memory_allocated("cuda:1") > 0
-
-        stream, done = torch.cuda.Stream(device), torch.cuda.Event(enable_timing=True)
-        assert isinstance(torch.cuda.current_stream(), torch.cuda.Stream)
-        with torch.cuda.stream(stream), torch.autocast("cuda"):
-            y = model(x)
-            done.record()
-        done.synchronize()
-        assert y.dtype == torch.float16
-
-        y.register_hook(lambda grad: grad * torch.ones(1, device="cuda:1").half())
-        scaler, optimizer = torch.amp.GradScaler(init_scale=4), torch.optim.SGD(model.parameters())
-        scaler.scale(y.float().sum()).backward()
-        scaler.step(optimizer)
-        scaler.update()
-        assert scaler.is_enabled() and model.bias.grad.tolist() == [2, 2]
-
-        torch.rand(1, device="cuda", generator=torch.Generator("cuda"))
-        file = io.BytesIO()
-        torch.save(x, file)
-        file.seek(0)
-        with torch.cuda.device("cuda:1"):
-            assert torch.cuda.current_device() == 1
-        print(torch.load(file, map_location="cuda:0").device)
-        threading.Thread(target=lambda: print(torch.zeros(1, device="cuda").device)).start()
-    """
-    assert python(script, ["-m", "vaccelrt.as_cuda"]).split() == ["vaccel:0"] * 2
 
 
 @pytest.mark.slow

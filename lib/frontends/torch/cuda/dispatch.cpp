@@ -87,8 +87,8 @@ void redirect_operator(const OperatorHandle &op, DispatchKey cuda, DispatchKey o
 		redirect(op, DispatchKey::AutogradCUDA, DispatchKey::AutogradPrivateUse1);
 }
 
-/* This is called again after each library is loaded, since it may have brought kernels. */
-void redirect_new_kernels()
+/* Visit each operator, and each pair of keys, that has gained a kernel since the last call. */
+void for_each_new_kernel(void (*visit)(const OperatorHandle &, DispatchKey, DispatchKey))
 {
 	static std::mutex lock;
 	static std::unordered_set<OperatorName> done[std::size(kBackendKeys)];
@@ -105,9 +105,15 @@ void redirect_new_kernels()
 			if ((op->hasKernelForDispatchKey(cuda) ||
 			     op->hasKernelForDispatchKey(ours)) &&
 			    done[i].insert(name).second)
-				redirect_operator(*op, cuda, ours);
+				visit(*op, cuda, ours);
 		}
 	}
+}
+
+/* This is called again after each library is loaded, since it may have brought kernels. */
+void redirect_new_kernels()
+{
+	for_each_new_kernel(redirect_operator);
 }
 
 /* PyTorch would choose among CUDA's own convolutions. Choosing also checks the shapes. */
@@ -173,6 +179,8 @@ void take_over_kernels()
 	for (const char *name : { "_use_cudnn_ctc_loss", "_use_cudnn_ctc_loss.Tensor",
 				  "_use_miopen_ctc_loss", "_use_miopen_ctc_loss.Tensor" })
 		aten.impl(name, torch::CppFunction::makeFromBoxedFunction<answer_no>());
+	/* Those are ours, and must not be taken for a library's. */
+	for_each_new_kernel([](const OperatorHandle &, DispatchKey, DispatchKey) {});
 }
 
 TORCH_LIBRARY_FRAGMENT(vaccel, library)

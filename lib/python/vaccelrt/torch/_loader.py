@@ -16,6 +16,7 @@ from . import _build, _interrupt
 device_type = "vaccel"
 choose_devices: Callable[[], None] = lambda: None  # noqa: E731
 
+_library = torch.library.Library("vaccel", "IMPL")
 _lock = threading.RLock()
 _initialized = False
 _in_bad_fork = False
@@ -45,11 +46,20 @@ def count_devices() -> int:
     return count.value
 
 
+def _hide_calls_from_dispatch_modes() -> None:
+    """Python reaches the back end through operators, but these are no part of a program's work."""
+    for name in torch._C._dispatch_get_all_op_names():
+        if name.startswith("vaccel::"):
+            for key in "Python", "PythonTLSSnapshot", "PreDispatch":
+                _library.impl(name, torch.library.fallthrough_kernel, key)
+
+
 @functools.cache
 def load() -> None:
     """Give PyTorch our allocators, hooks and kernels, compiling them if need be."""
     runtime()
     _interrupt.install(ctypes.CDLL(str(_build.back_end().build())))
+    _hide_calls_from_dispatch_modes()
     torch.ops.vaccel.allow_fallback(os.environ.get("VACCEL_TORCH_FALLBACK") != "0")
 
 

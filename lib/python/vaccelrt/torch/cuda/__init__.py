@@ -5,7 +5,6 @@ The back end's cuda/mode.h describes the C++ half. Here, torch.cuda keeps PyTorc
 code, and we replace what that code calls: the functions of torch._C, and the stream classes.
 """
 
-import ctypes
 import functools
 import importlib.machinery
 import os
@@ -16,15 +15,14 @@ from typing import Any
 
 import torch
 
-from ..._compile import PREFIX
+from ... import _no_driver
 from .. import _compiler, _composite, _loader
 from . import _aliases, _comm, _cudart, _devices, _distributed, _memory, _patch, _streams, _tools
 
 
 def _hide_nvidias_software() -> None:
     """Libraries then take the paths that are made of PyTorch's own operators."""
-    for name in "cuda", "nvidia-ml":
-        ctypes.CDLL(str(PREFIX / f"lib/no-{name}.so"))
+    _no_driver.load()
     sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     # PyTorch's own Triton and CuTe kernels, and those that transformers takes from a hub.
     os.environ["TORCH_DISABLE_NATIVE_JIT"] = "1"

@@ -79,6 +79,11 @@ def _exchange_device(index: int) -> int:
     return before
 
 
+def _maybe_exchange_device(index: int) -> int:
+    """Dynamo tells the two apart by identity."""
+    return _exchange_device(index)
+
+
 def _is_in_use(index: int) -> bool:
     return _loader.is_initialized() and torch.ops.vaccel.device_in_use(index)
 
@@ -102,7 +107,7 @@ def install() -> None:
         _cuda_getDevice=devices.current_device,
         _cuda_setDevice=_set_device,
         _cuda_exchangeDevice=_exchange_device,
-        _cuda_maybeExchangeDevice=_exchange_device,
+        _cuda_maybeExchangeDevice=_maybe_exchange_device,
         _cuda_hasPrimaryContext=_is_in_use,
         _cuda_canDeviceAccessPeer=lambda device, peer: device != peer,
         _cuda_synchronize=devices.synchronize,
@@ -115,7 +120,7 @@ def install() -> None:
     vars(torch.cuda).update(
         _is_in_bad_fork=_loader.is_in_bad_fork,
         _exchange_device=_exchange_device,
-        _maybe_exchange_device=_exchange_device,
+        _maybe_exchange_device=_maybe_exchange_device,
         _device_count_nvml=lambda: -1,
         _get_device_properties=_properties,
         _CudaDeviceProperties=DeviceProperties,
