@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
-"""What the checker costs when it is on, and what its hooks cost when it is off.
+"""What CUDA mode costs, what the checker costs when it is on, and its hooks when it is off.
 
 Its setting is fixed when the library is loaded, so for "on" each side is a process, and they take
 turns. Two processes of one program differ by more than the bar for "off". So that cost is measured
 for a call, with both builds in one process, and multiplied by the calls that a step makes.
 
-An argument, "frameworks" or "commands", runs that half alone.
+An argument, "frameworks", "cuda" or "commands", runs that part alone.
 """
 
 import ctypes
@@ -26,6 +26,7 @@ BUILD = Path(os.environ["VACCEL_BUILD"])
 COMMANDS = [str(BUILD / "bench/check_commands")]
 TORCH = [sys.executable, __file__, "serve"]
 CHECKED = {"VACCEL_CHECK": "1"}
+CUDA = {"VACCEL_AS_CUDA": "1"}
 WORK = {"torch ResNet-18": b"r", "two-stream training step": b"t", "transformer step": b"x"}
 ROUNDS = 2000
 
@@ -156,6 +157,18 @@ def frameworks() -> None:
         worker.process.communicate()
 
 
+def cuda_mode() -> None:
+    plain, cuda, checked = (Worker(TORCH, settings) for settings in ({}, CUDA, CUDA | CHECKED))
+    for worker in plain, cuda, checked:
+        worker.run(b"x")
+    a, b = bench.compare(lambda: cuda.run(b"x"), lambda: plain.run(b"x"), seconds=2)
+    times = a.wall * 1e3, "vaccel device", b.wall * 1e3
+    bench.report("CUDA mode, transformer step", "ms", *times, at_most=1.05)
+    checker_on("transformer step in CUDA mode", checked, cuda, b"x", 1.2)
+    for worker in plain, cuda, checked:
+        worker.process.communicate()
+
+
 def commands() -> None:
     plain, checked = Worker(COMMANDS, {}), Worker(COMMANDS, CHECKED)
     checker_on("1,000 tiny commands", checked, plain, b".", 8)
@@ -166,5 +179,5 @@ def commands() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["frameworks", "commands"]:
-        {"serve": serve, "frameworks": frameworks, "commands": commands}[part]()
+    for part in sys.argv[1:] or ["frameworks", "cuda", "commands"]:
+        {"serve": serve, "frameworks": frameworks, "cuda": cuda_mode, "commands": commands}[part]()

@@ -3,6 +3,8 @@
  * torch.autocast("vaccel"). PyTorch's operators follow CUDA's lists. Another library's operator
  * follows the rule that the library has for CUDA, or else for the CPU.
  */
+#include <span>
+
 #include <ATen/autocast_mode.h>
 #include <c10/util/ScopeExit.h>
 

@@ -112,7 +112,8 @@ void correct_signs(const Tensor &to, const Tensor &from)
 void copy_strided(const Tensor &to, const Tensor &from)
 {
 	if (to.dim() > VACCEL_MAX_RANK) {
-		const int64_t axis = std::ranges::min_element(to.sizes()) - to.sizes().begin();
+		const IntArrayRef sizes = to.sizes();
+		const int64_t axis = std::ranges::min_element(sizes) - sizes.begin();
 		const Tensor whole = from.expand(to.sizes());
 
 		for (int64_t i = 0; i < to.size(axis); i++)

@@ -119,5 +119,5 @@ class FrontEnd:
         if done.returncode:
             raise RuntimeError(
                 f"vaccel could not compile its {self.title}.\n{shlex.join(command)}\n"
-                f"{done.stderr[-4000:]}"
+                f"{done.stderr[:4000]}"
             )

@@ -60,6 +60,12 @@ def warn_if_untested() -> None:
         )
 
 
+def _header_directories(torch: Path) -> list[Path]:
+    """conda keeps libtorch in its prefix, with the headers beside it, and links to the libraries."""
+    prefix = (torch / "lib/libc10.so").resolve().parents[1]
+    return [torch / "include", prefix / "include"]
+
+
 @functools.cache
 def back_end() -> FrontEnd:
     torch = _torch_directory()
@@ -71,6 +77,6 @@ def back_end() -> FrontEnd:
         is_supported=_minor_release() >= OLDEST_TORCH,
         version=_torch_version(),
         flags=_FLAGS,
-        headers=[torch / "include"],
+        headers=_header_directories(torch),
         libraries=[f"-L{torch / 'lib'}", "-ltorch_cpu", "-lc10"],
     )
