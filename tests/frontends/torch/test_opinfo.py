@@ -19,6 +19,33 @@ UNDEFINED += ("nn.functional.max_unpool", "_scaled_mm", "torch._scaled_mm", "tor
 TOLERANCE = {torch.float32: 2e-4, torch.float64: 1e-7, torch.float16: 2e-2, torch.bfloat16: 1.5e-1}
 SAMPLES = int(os.environ.get("VACCEL_OPINFO_SAMPLES", "6"))
 
+# What the manual puts on the device. For these, falling back to the CPU is a failure.
+ON_DEVICE = """
+    __radd__ __rdiv__ __rmod__ __rmul__ __rpow__ __rsub__ abs add all amax amin aminmax any arange
+    argmax argmin argsort bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift
+    bitwise_xor bool cat ceil clamp clamp_max clamp_min clone contiguous cumprod cumsum div double eq
+    equal expand fill flip float floor floor_divide fmod full gather ge gt half index_add
+    index_select isfinite isinf isnan isneginf isposinf item le logical_and logical_not logical_or
+    logical_xor long lt masked_fill max maximum min minimum mul ne neg ones permute pow prod
+    reciprocal relu remainder repeat reshape roll rsub scatter_add sgn sign sort stack sub sum to
+    topk tril triu trunc where zero_ zeros acos acosh asin asinh atan atanh cos cosh erf exp expm1
+    log log10 log1p log2 rsqrt sigmoid sin sinh sqrt tan tanh
+""".split()
+ON_DEVICE_FOR_FLOATS = """
+    addcdiv addcmul addmm addmv avg_pool1d baddbmm batch_norm bmm celu conv1d conv2d conv3d
+    conv_transpose1d conv_transpose2d conv_transpose3d cross_entropy dot einsum elu gelu hardsigmoid
+    hardswish hardtanh instance_norm layer_norm leaky_relu lerp linear log_softmax matmul max_pool1d
+    max_pool2d max_pool3d mean mm mse_loss mv native_batch_norm native_layer_norm nll_loss prelu
+    relu6 rms_norm scaled_dot_product_attention selu silu softmax softplus threshold vdot
+""".split()
+# The device declines some arguments of these, so only some samples must stay there.
+PARTLY_ON_DEVICE = """
+    __getitem__ adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d
+    embedding group_norm index_put linalg.vector_norm round scatter std std_mean var var_mean
+""".split()
+GRADIENT_ON_CPU = """
+""".split()
+
 
 @pytest.fixture(autouse=True)
 def quick_seeding(monkeypatch):
@@ -90,6 +117,18 @@ def needs_grad(value):
     return isinstance(value, torch.Tensor) and value.requires_grad
 
 
+def short_name(op):
+    return op.name.removeprefix("nn.functional.")
+
+
+def may_fall_back(op, form, dtype):
+    if form == "gradient" and short_name(op) in GRADIENT_ON_CPU:
+        return True
+    if dtype.is_floating_point:
+        return short_name(op) not in ON_DEVICE + ON_DEVICE_FOR_FLOATS
+    return dtype.is_complex or short_name(op) not in ON_DEVICE
+
+
 def compare(op, sample, form, dtype):
     """Whether the CPU takes the sample. If it does, the device must give the same."""
     try:
@@ -97,7 +136,7 @@ def compare(op, sample, form, dtype):
     except Exception:
         return False
     # A fault is final for its stream, so keep it from failing the samples that follow.
-    with torch.vaccel.Stream():
+    with torch.vaccel.Stream(), torch.vaccel.allow_fallback(may_fall_back(op, form, dtype)):
         got = evaluate(op, sample, form, "vaccel")
         got = tree_map(lambda v: v.cpu() if torch.is_tensor(v) else v, got)
     if op.name in ("sort", "topk", "argsort") and dtype != torch.float64:
@@ -131,7 +170,7 @@ def compare(op, sample, form, dtype):
     ids=str,
 )
 def test_operators_match_the_cpu(dtype, form):
-    failures, compared = {}, collections.Counter()
+    failures, compared, stayed = {}, collections.Counter(), set()
     warnings.simplefilter("ignore")
     for op in operators():
         if not op.supports_dtype(dtype, "cpu") or (form == "out" and not op.supports_out):
@@ -140,12 +179,25 @@ def test_operators_match_the_cpu(dtype, form):
         samples = list(op.sample_inputs("cpu", dtype, requires_grad=form == "gradient"))
         for sample in samples[:: max(1, len(samples) // SAMPLES)]:
             try:
-                compared[op.name] += compare(
+                torch.vaccel.operator_counts(reset=True)
+                taken = compare(
                     op, sample.noncontiguous() if form == "strided" else sample, form, dtype
                 )
             except Exception as error:
                 failures[op.full_name] = f"{sample.summary()}: {error}"
                 break
+            compared[short_name(op)] += taken
+            if taken and not torch.vaccel.operator_counts().cpu:
+                stayed.add(short_name(op))
     print(f"{compared.total()} samples of {len(+compared)} operators")
     assert not failures, "\n".join(f"* {name}: {text}" for name, text in failures.items())
     assert compared.total()
+    if dtype.is_floating_point and form != "gradient":
+        assert set(PARTLY_ON_DEVICE) & set(+compared) <= stayed
+
+
+def test_the_lists_name_operators_of_the_database():
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    listed = ON_DEVICE + ON_DEVICE_FOR_FLOATS + PARTLY_ON_DEVICE + GRADIENT_ON_CPU
+    assert set(listed) <= set(map(short_name, op_db))

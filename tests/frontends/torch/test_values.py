@@ -67,7 +67,7 @@ UNARY = methods(
     "conversions": lambda x: [x.to(t) for t in (*TOLERANCE, torch.bool)],
 }
 BINARY = methods(
-    """add sub mul div floor_divide remainder fmod maximum minimum pow clamp_min clamp_max eq ne lt
+    """add sub rsub mul div floor_divide remainder fmod maximum minimum pow clamp_min clamp_max eq ne lt
     le gt ge logical_and logical_or logical_xor _prelu_kernel sigmoid_backward tanh_backward
     silu_backward gelu_backward"""
 ) | {
@@ -75,7 +75,7 @@ BINARY = methods(
     "rounded quotients": lambda a, b: [a.div(b, rounding_mode=m) for m in ("floor", "trunc")],
     "addcmul": lambda a, b: [a.addcmul(a, b, value=k) for k in (0, 1, 0.25)],
     "addcdiv": lambda a, b: [a.addcdiv(a, b, value=k) for k in (0, 1, 0.25)],
-    "lerp": lambda a, b: [a.lerp(b, weight) for weight in (0, 0.25, 0.75, 1)],
+    "lerp": lambda a, b: [a.lerp(b, weight) for weight in (0, 0.25, 0.75, 1, constant(a, len(a)))],
     "clamp": lambda a, b: [a.clamp(b, b.flip(0)), b.clamp(a, b)],
     "where": lambda a, b: torch.where(a > b, a, b),
     "gelu tanh backward": lambda a, b: aten.gelu_backward(a, b, approximate="tanh"),
@@ -182,6 +182,9 @@ ROWS = {
     "softmax gradient": gradient(lambda x: x.softmax(1)),
     "log softmax gradient": gradient(lambda x: x.log_softmax(1)),
     "nll_loss": lambda x: F.nll_loss(x, classes(x), ignore_index=1, reduction="none"),
+    "image loss": gradient(
+        lambda x: F.cross_entropy(x[:, :, None, None], classes(x)[:, None, None])
+    ),
     "nll_loss gradient": gradient(lambda x: F.cross_entropy(x, classes(x), ignore_index=1)),
     "masked softmax": lambda x: torch._masked_softmax(
         x, places(x) % 2 + classes(x)[:, None] == 1, 1, 2

@@ -186,6 +186,12 @@ void add(Call &call, const Input &a, const Input &b, const Scalar &alpha)
 	       b.precisely_as(call.type), call.function == VACCEL_BINARY_ADD ? factor : -factor);
 }
 
+/* 1 - x and the like. */
+void subtract_from(Call &call, const Tensor &b, const Tensor &a, const Scalar &alpha)
+{
+	call.set_result(0, at::sub(a, b, alpha));
+}
+
 void divide(Call &call, const Input &a, const Input &b, const std::optional<std::string_view> &mode)
 {
 	call.function = mode == "floor" ? VACCEL_BINARY_FLOOR_DIV : VACCEL_BINARY_DIV;
@@ -261,6 +267,16 @@ void interpolate(Call &call, const Tensor &start, const Tensor &end, const Scala
 	       widen(end) - widen(start), near_start ? w : w - 1);
 }
 
+void interpolate_each(Call &call, const Tensor &start, const Tensor &end, const Tensor &weight)
+{
+	require(!start.is_cpu() && !end.is_cpu());
+
+	const Tensor w = widen(weight), near_start = w.abs() < 0.5;
+
+	binary(call.result(), VACCEL_BINARY_ADD, at::where(near_start, start, end),
+	       (widen(end) - widen(start)) * at::where(near_start, w, w - 1));
+}
+
 void where(Call &call, const Tensor &condition, const Tensor &a, const Tensor &b)
 {
 	const ScalarType type = at::result_type(a, b);
@@ -322,6 +338,7 @@ const Kernels arithmetic_kernels = {
 
 	{ "add.Tensor", ALL, META(add_Tensor), run<add>, VACCEL_BINARY_ADD },
 	{ "sub.Tensor", NUMBERS, META(sub_Tensor), run<add>, VACCEL_BINARY_SUB },
+	{ "rsub.Tensor", ALL, nullptr, run<subtract_from> },
 	{ "mul.Tensor", ALL, META(mul_Tensor), run<scale>, VACCEL_BINARY_MUL },
 	{ "div.Tensor", FLOATS, META(div_Tensor), run<scale>, VACCEL_BINARY_DIV },
 	{ "div.Tensor_mode", NUMBERS, META(div_Tensor_mode), run<divide> },
@@ -336,6 +353,7 @@ const Kernels arithmetic_kernels = {
 	{ "addcmul", FLOATS, META(addcmul), run<add_product>, VACCEL_BINARY_MUL },
 	{ "addcdiv", FLOATS, META(addcdiv), run<add_product>, VACCEL_BINARY_DIV },
 	{ "lerp.Scalar", FLOATS, META(lerp_Scalar), run<interpolate> },
+	{ "lerp.Tensor", FLOATS, META(lerp_Tensor), run<interpolate_each> },
 
 	{ "clamp", NUMBERS, META(clamp), run<clamp> },
 	{ "clamp.Tensor", NUMBERS, META(clamp_Tensor), run<clamp> },

@@ -94,11 +94,46 @@ void nll_loss_backward(Call &call, const Tensor &grad, const Tensor &x, const Te
 		1, samples.classes, Index::from_zero, false);
 }
 
+/* The loss of images takes each pixel as a sample. */
+void require_images(const Tensor &x, const Tensor &target)
+{
+	require(x.dim() == 4 && x.numel() && target.scalar_type() == kLong &&
+		target.sizes() == x.select(1, 0).sizes());
+}
+
+void nll_loss2d(Call &call, const Tensor &x, const Tensor &target, const Tensor &class_weights,
+		int64_t reduction, int64_t ignored)
+{
+	require_images(x, target);
+
+	const auto [loss, total] = at::nll_loss_forward(
+		x.movedim(1, 3).flatten(0, 2), target.flatten(), class_weights, reduction, ignored);
+
+	call.set_result(0, reduction == at::Reduction::None ? loss.view(target.sizes()) : loss);
+	call.set_result(1, total);
+}
+
+void nll_loss2d_backward(Call &call, const Tensor &grad, const Tensor &x, const Tensor &target,
+			 const Tensor &class_weights, int64_t reduction, int64_t ignored,
+			 const Tensor &total)
+{
+	require_images(x, target);
+
+	const Tensor shape_only = allocate({}, call.type).expand({ target.numel(), x.size(1) });
+	const Tensor rows = at::nll_loss_backward(grad.flatten(), shape_only, target.flatten(),
+						  class_weights, reduction, ignored, total);
+
+	cast(call.shape_result(0, x.sizes(), call.type),
+	     rows.unflatten(0, target.sizes()).movedim(3, 1));
+}
+
 const Kernels loss_kernels = {
 	{ "mse_loss", FLOATS, nullptr, run<mse_loss> },
 	{ "mse_loss_backward", FLOATS, nullptr, run<mse_loss_backward> },
 	{ "nll_loss_forward", FLOATS, META(nll_loss_forward), run<nll_loss> },
 	{ "nll_loss_backward", FLOATS, META(nll_loss_backward), run<nll_loss_backward> },
+	{ "nll_loss2d_forward", FLOATS, nullptr, run<nll_loss2d> },
+	{ "nll_loss2d_backward", FLOATS, nullptr, run<nll_loss2d_backward> },
 };
 
 } // namespace
