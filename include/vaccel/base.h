@@ -42,6 +42,9 @@ VACCEL_BEGIN_DECLS
  * - ``ENODEV``: no such device, or it is gone.
  * - ``ESHUTDOWN``, ``ECHILD``: after vaccel_shutdown(); in a forked child.
  *
+ * A query of a stream or an event that answers ``EAGAIN`` has not failed, and
+ * leaves the last error alone.
+ *
  * Queued work fails later, with an error of &struct vaccel_timeline_state. That
  * is final for its stream: every wait for later work, and every submission once
  * the host has seen the failure, returns it.

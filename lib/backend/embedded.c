@@ -8,6 +8,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/*
+ * A process may have hundreds of engines, and the usual 8 MiB each would use up a limit on address
+ * space. In the kernel the same code runs on 16 KiB.
+ */
+#define ENGINE_STACK (256 << 10)
+
 struct engine_thread {
 	pthread_t thread;
 	struct vdev_device *device;
@@ -109,7 +115,7 @@ static int start_locked(unsigned int number)
 		engine->device = instance->device;
 		engine->index = instance->started;
 		snprintf(name, sizeof(name), "vaccel%u/%u", number, engine->index);
-		err = vrt_embedded_start_engine(&engine->thread, name, run_engine, engine);
+		err = vrt_thread_start(&engine->thread, name, ENGINE_STACK, run_engine, engine);
 		if (err) {
 			stop_locked(number);
 			return err;

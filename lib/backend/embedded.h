@@ -13,10 +13,6 @@
 int vrt_embedded_settings(struct vdev_config configs[VACCEL_MAX_DEVICES], unsigned int *count,
 			  char why[VRT_BACKEND_WHY_SIZE]);
 
-/* embedded_engine.c: as vrt_thread_start(), with a small stack; -ENOMEM if there is no room. */
-int vrt_embedded_start_engine(pthread_t *thread, const char *name, void *(*run)(void *),
-			      void *argument);
-
 /* embedded_host.c: give the calling thread an engine's floating-point mode. */
 void vrt_embedded_set_float_mode(void);
 

@@ -216,7 +216,7 @@ static int start_listener_locked(void)
 	listener_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (listener_fd < 0)
 		return -errno;
-	err = vrt_thread_start(&thread, "vaccel-points", listen_for_ever, NULL);
+	err = vrt_thread_start(&thread, "vaccel-points", VRT_USUAL_STACK, listen_for_ever, NULL);
 	if (err) {
 		close(listener_fd);
 		listener_fd = -1;

@@ -11,8 +11,15 @@
 #define VRT_MSEC 1000000LL
 #define VRT_SEC 1000000000LL
 
-/* Start a named thread that takes no signal meant for the program. */
-int vrt_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+/* As a stack size: the process's usual one. */
+#define VRT_USUAL_STACK 0
+
+/*
+ * Start a named thread that takes no signal meant for the program, and has @stack_size bytes for
+ * its calls. Gives -ENOMEM if there is no room for them.
+ */
+int vrt_thread_start(pthread_t *thread, const char *name, size_t stack_size, void *(*run)(void *),
+		     void *argument);
 
 /* CLOCK_MONOTONIC, in nanoseconds. */
 static inline int64_t vrt_now(void)

@@ -140,9 +140,9 @@ static int start_thread(struct vrt_stream *stream)
 
 	if (stream->callbacks.has_thread)
 		return 0;
-	err = vrt_thread_start(&thread, "vaccel-callback", callback_thread, stream);
-	/* pthread_create() gives EAGAIN for any shortage, and leaves the cause in errno. */
-	if (err && errno == ENOMEM)
+	err = vrt_thread_start(&thread, "vaccel-callback", VRT_USUAL_STACK, callback_thread,
+			       stream);
+	if (err == -ENOMEM)
 		return vrt_wrap(vrt_no_memory(), "cannot start a thread for callbacks");
 	if (err)
 		return vrt_fail(-ENOMEM, "cannot start a thread for callbacks: %s", strerror(-err));

@@ -52,7 +52,8 @@ struct rig *rig_start_on(enum vaccel_isa isa, u32 engines, u32 hang_ms)
 		struct engine *engine = &rig->engines[rig->running];
 
 		*engine = (struct engine){ .rig = rig, .index = rig->running };
-		MUST(!vrt_thread_start(&engine->thread, "engine", run_engine, engine));
+		MUST(!vrt_thread_start(&engine->thread, "engine", VRT_USUAL_STACK, run_engine,
+				       engine));
 	}
 	return rig;
 }
