@@ -11,17 +11,20 @@ import pytest
 
 from vaccelrt.paddle import hold
 
-pytestmark = [pytest.mark.usefixtures("on_vaccel"), pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark = [
+    pytest.mark.usefixtures("on_vaccel"),
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+]
 
 
 @contextlib.contextmanager
 def interrupted():
     """Ctrl-C's handler, on a signal of its own. A process sends it, as Paddle may keep the GIL."""
     old = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    sender = ["sh", "-c", f"sleep 0.2; kill -USR1 {os.getpid()}"]
     try:
-        with subprocess.Popen(["sh", "-c", f"sleep 0.2; kill -USR1 {os.getpid()}"]):
-            with pytest.raises(KeyboardInterrupt):
-                yield
+        with subprocess.Popen(sender), pytest.raises(KeyboardInterrupt):
+            yield
     finally:
         signal.signal(signal.SIGUSR1, old)
 

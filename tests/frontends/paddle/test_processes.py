@@ -68,7 +68,7 @@ for workers in 0, 1:
         pytest.param(
             "import vaccelrt.paddle._plugin as plugin; plugin.PADDLE_VERSION = '1.2.3'",
             {},
-            "pip install paddlepaddle==1.2.3",
+            "needs paddlepaddle 1.2.3, but this is",
             id="version",
         ),
         pytest.param("", {"VACCEL_BACKEND": "abacus"}, "abacus", id="device"),

@@ -42,8 +42,9 @@ class Branching(nn.Layer):
         self.linear, self.is_static = nn.Linear(4, 4), not paddle.in_dynamic_mode()
 
     def forward(self, x):
-        x, turns = self.linear(x).astype("float32"), paddle.zeros([1])
+        x = self.linear(x).astype("float32")
         if self.is_static:
+            turns = paddle.zeros([1])
             _, y = while_loop(lambda n, _: n < 2, lambda n, x: (n + 1, x.sin() * 1.5), [turns, x])
             return cond(y.mean() > -10, lambda: y.cumsum(1), lambda: y * 3)
         # Paddle fails to differentiate this loop under to_static, on the CPU too.
@@ -154,9 +155,9 @@ def static_programs():
     paddle.enable_static()
     try:
         main, startup = paddle.static.Program(), paddle.static.Program()
-        with paddle.static.program_guard(main, startup):
-            with paddle.static.scope_guard(paddle.static.Scope()):
-                yield main, startup
+        scope = paddle.static.Scope()
+        with paddle.static.program_guard(main, startup), paddle.static.scope_guard(scope):
+            yield main, startup
     finally:
         paddle.disable_static()
 
@@ -305,7 +306,9 @@ def test_a_static_program_updates_its_loss_scale(level):
 
 
 # Paddle keeps Rprop's own state in 16 bits.
-@pytest.mark.parametrize("optimizer", quick_and_slow(sorted(OPTIMIZERS.keys() - {"Rprop"}), ["SGD", "Adadelta"]))
+@pytest.mark.parametrize(
+    "optimizer", quick_and_slow(sorted(OPTIMIZERS.keys() - {"Rprop"}), ["SGD", "Adadelta"])
+)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_a_master_weight_is_updated_exactly_as_a_float32_one(optimizer, dtype):
     def train(device):
@@ -334,7 +337,9 @@ def test_an_overflow_skips_the_step_and_halves_the_scale(on_vaccel, monkeypatch)
     # Paddle prints the scale through a conversion that new releases of NumPy refuse.
     monkeypatch.setattr(paddle.Tensor, "__float__", lambda x: float(x.item()))
     model = nn.Linear(2, 2)
-    model, optimizer = paddle.amp.decorate(model, optimizers.Adam(1.0, parameters=model.parameters()), "O2")
+    model, optimizer = paddle.amp.decorate(
+        model, optimizers.Adam(1.0, parameters=model.parameters()), "O2"
+    )
     scaler, before = paddle.amp.GradScaler(init_loss_scaling=2.0**16), model.weight.numpy()
     for scale, moves in (2**15, False), (2**15, True):
         with paddle.amp.auto_cast(level="O2"):

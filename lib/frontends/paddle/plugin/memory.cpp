@@ -2,8 +2,12 @@
 /* Memory, which Paddle caches for each stream, and copies. */
 #include <cerrno>
 #include <cstring>
+#include <optional>
 
 #include "plugin.h"
+
+/* Python's headers need not be installed where the plug-in is compiled. */
+extern "C" __attribute__((visibility("default"))) int PyGILState_Check();
 
 namespace vaccel_paddle {
 namespace {
@@ -30,8 +34,11 @@ template <unsigned int flags> C_Status allocate(C_Device device, void **address,
 /* Paddle gives back memory that queued work still uses: it counts on a free that waits. */
 C_Status deallocate(C_Device device, void *address, size_t)
 {
-	Interruptible interruptible;
+	std::optional<Interruptible> interruptible;
 
+	/* Paddle holds its allocator's lock, which a thread that has the GIL may be waiting for. */
+	if (PyGILState_Check())
+		interruptible.emplace();
 	/* After Ctrl-C the memory is still in use, so it stays allocated. */
 	if (vaccel_device_synchronize(device->id, VACCEL_FOREVER) == -EINTR)
 		return C_SUCCESS;

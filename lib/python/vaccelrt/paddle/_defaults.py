@@ -66,4 +66,6 @@ def hide_where_unsupported() -> None:
     def visible_count(name: str) -> int:
         return 0 if name == "vaccel" and _is_hidden_from(sys._getframe().f_back) else count(name)
 
-    vars(core).update(get_all_custom_device_type=visible_types, get_custom_device_count=visible_count)
+    vars(core).update(
+        get_all_custom_device_type=visible_types, get_custom_device_count=visible_count
+    )

@@ -24,7 +24,8 @@ void order_executor_uploads()
 			if (place.GetDeviceType() != device_type)
 				return original(arguments);
 
-			phi::DeviceContext *computing = phi::DeviceContextPool::Instance().Get(place);
+			phi::DeviceContext *computing =
+				phi::DeviceContextPool::Instance().Get(place);
 
 			arguments->SetDeviceContext(computing);
 			original(arguments);

@@ -239,7 +239,8 @@ phi::KernelContext restate(phi::KernelContext &call, const phi::KernelArgsDef &p
 		result.AssignInputRange(std::pair(call.InputRangeAt(i)), i);
 	for (size_t i = 0; i < call.OutputsSize(); i++)
 		result.EmplaceBackOutputWithoutSetRange(
-			spares.count(i) ? &spares[i] : stand_ins.of_output(call.MutableOutputAt(i)));
+			spares.count(i) ? &spares[i] :
+					  stand_ins.of_output(call.MutableOutputAt(i)));
 	for (size_t i = 0; i < parameters.output_defs().size(); i++)
 		result.AssignOutputRange(std::pair(call.OutputRangeAt(i)), i);
 	for (size_t i = 0; i < call.AttrsSize(); i++) {
@@ -285,7 +286,8 @@ void run_on_cpu(const std::string &name, DataType type, phi::KernelContext &argu
 		if (!master.in_list)
 			spares.try_emplace(master.position);
 
-	phi::KernelContext on_host = restate(arguments, kernel.args_def(), stand_ins, spares, widened);
+	phi::KernelContext on_host = restate(arguments, kernel.args_def(), stand_ins, spares,
+					     widened);
 
 	mirror.to_host(stand_ins.parts(), stand_ins.output_parts());
 	for (const MasterWeight &master : masters)
