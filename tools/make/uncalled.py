@@ -124,6 +124,12 @@ def acl_functions() -> set[str]:
     return python_functions("acl", *(f"acl.{name}" for name in modules))
 
 
+def torch_functions() -> set[str]:
+    from vaccelrt.torch import extension_options
+
+    return {*python_functions("vaccelrt.torch.module"), *_our_functions(extension_options)}
+
+
 INTERFACES: dict[str, Callable[[], set[str]]] = {
     "libvaccelrt": functools.partial(c_functions, "libvaccelrt"),
     "libascendcl": functools.partial(c_functions, "libascendcl"),
@@ -131,7 +137,7 @@ INTERFACES: dict[str, Callable[[], set[str]]] = {
     "c10::vaccel": c10_functions,
     "vaccelrt": functools.partial(python_functions, "vaccelrt", "vaccelrt.ops"),
     "vaccelrt.paddle": functools.partial(python_functions, "vaccelrt.paddle"),
-    "torch.vaccel": functools.partial(python_functions, "vaccelrt.torch.module"),
+    "torch.vaccel": torch_functions,
     "acl": acl_functions,
     "qaicrt": functools.partial(python_functions, "qaicrt"),
 }
@@ -142,7 +148,9 @@ def recorded_calls(directory: Path) -> set[str]:
         return "".join(path.read_text(errors="replace") for path in directory.glob(pattern))
 
     c = BINDING.findall(text("bindings.*"))
-    return {*text("python").splitlines(), *c, *demangled(set(text("cpp").splitlines()))}
+    # The functions that one factory makes have one name, so a call of one would count for all.
+    python = (name for name in text("python").splitlines() if "<locals>" not in name)
+    return {*python, *c, *demangled(set(text("cpp").splitlines()))}
 
 
 def main() -> int:

@@ -3,7 +3,7 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from . import _ffi
@@ -89,27 +89,30 @@ def _operands(descs: _Objects, buffers: _Objects) -> tuple[int, Any, Any]:
     return count, _ffi.pointers(descs)[1], _ffi.pointers(buffers)[1]
 
 
-_Execute = Callable[[str, _Objects, _Objects, _Objects, _Objects, int, int], int]
+def execute(
+    op_type: str,
+    input_desc: _Objects,
+    inputs: _Objects,
+    output_desc: _Objects,
+    outputs: _Objects,
+    attr: int,
+    stream: int,
+) -> int:
+    operands = *_operands(input_desc, inputs), *_operands(output_desc, outputs)
+    return _lib.aclopExecute(op_type.encode(), *operands, attr, stream)
 
 
-def _executor(function: str) -> _Execute:
-    def execute(
-        op_type: str,
-        input_desc: _Objects,
-        inputs: _Objects,
-        output_desc: _Objects,
-        outputs: _Objects,
-        attr: int,
-        stream: int,
-    ) -> int:
-        operands = *_operands(input_desc, inputs), *_operands(output_desc, outputs)
-        return getattr(_lib, function)(op_type.encode(), *operands, attr, stream)
-
-    return execute
-
-
-execute = _executor("aclopExecute")
-execute_v2 = _executor("aclopExecuteV2")
+def execute_v2(
+    op_type: str,
+    input_desc: _Objects,
+    inputs: _Objects,
+    output_desc: _Objects,
+    outputs: _Objects,
+    attr: int,
+    stream: int,
+) -> int:
+    operands = *_operands(input_desc, inputs), *_operands(output_desc, outputs)
+    return _lib.aclopExecuteV2(op_type.encode(), *operands, attr, stream)
 
 
 def infer_shape(

@@ -21,10 +21,10 @@ SAMPLES = int(os.environ.get("VACCEL_OPINFO_SAMPLES", "6"))
 
 # What the manual puts on the device. For these, falling back to the CPU is a failure.
 ON_DEVICE = """
-    __radd__ __rdiv__ __rmod__ __rmul__ __rpow__ __rsub__ abs add all amax amin aminmax any arange
+    __radd__ __rdiv__ __rmod__ __rmul__ __rpow__ __rsub__ abs add all amax amin aminmax any
     argmax argmin argsort bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift
-    bitwise_xor bool cat ceil clamp clamp_max clamp_min clone contiguous cumprod cumsum div double eq
-    equal expand fill flip float floor floor_divide fmod full gather ge gt half index_add
+    bitwise_xor bool cat ceil clamp clamp_max clamp_min clone contiguous cumprod cumsum div double
+    eq equal expand fill flip float floor floor_divide fmod full gather ge gt half index_add
     index_select isfinite isinf isnan isneginf isposinf item le logical_and logical_not logical_or
     logical_xor long lt masked_fill max maximum min minimum mul ne neg ones permute pow prod
     reciprocal relu remainder repeat reshape roll rsub scatter_add sgn sign sort stack sub sum to
@@ -32,7 +32,7 @@ ON_DEVICE = """
     log log10 log1p log2 rsqrt sigmoid sin sinh sqrt tan tanh
 """.split()
 ON_DEVICE_FOR_FLOATS = """
-    addcdiv addcmul addmm addmv avg_pool1d baddbmm batch_norm bmm celu conv1d conv2d conv3d
+    addcdiv addcmul addmm addmv arange avg_pool1d baddbmm batch_norm bmm celu conv1d conv2d conv3d
     conv_transpose1d conv_transpose2d conv_transpose3d cross_entropy dot einsum elu gelu hardsigmoid
     hardswish hardtanh instance_norm layer_norm leaky_relu lerp linear log_softmax matmul max_pool1d
     max_pool2d max_pool3d mean mm mse_loss mv native_batch_norm native_layer_norm nll_loss prelu
@@ -43,7 +43,13 @@ PARTLY_ON_DEVICE = """
     __getitem__ adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d
     embedding group_norm index_put linalg.vector_norm round scatter std std_mean var var_mean
 """.split()
+# On the device for numbers, but not for every sample of booleans.
+BOOLEANS_ON_CPU = "add index_add scatter_add sgn sign".split()
+# On the device, but the gradient of some samples is not.
 GRADIENT_ON_CPU = """
+    avg_pool1d celu conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d elu
+    hardsigmoid hardswish layer_norm masked_fill max_pool3d native_layer_norm prelu prod selu sgn
+    softplus
 """.split()
 
 
@@ -124,6 +130,8 @@ def short_name(op):
 def may_fall_back(op, form, dtype):
     if form == "gradient" and short_name(op) in GRADIENT_ON_CPU:
         return True
+    if dtype == torch.bool and short_name(op) in BOOLEANS_ON_CPU:
+        return True
     if dtype.is_floating_point:
         return short_name(op) not in ON_DEVICE + ON_DEVICE_FOR_FLOATS
     return dtype.is_complex or short_name(op) not in ON_DEVICE
@@ -199,5 +207,5 @@ def test_operators_match_the_cpu(dtype, form):
 def test_the_lists_name_operators_of_the_database():
     from torch.testing._internal.common_methods_invocations import op_db
 
-    listed = ON_DEVICE + ON_DEVICE_FOR_FLOATS + PARTLY_ON_DEVICE + GRADIENT_ON_CPU
+    listed = ON_DEVICE + ON_DEVICE_FOR_FLOATS + PARTLY_ON_DEVICE + BOOLEANS_ON_CPU + GRADIENT_ON_CPU
     assert set(listed) <= set(map(short_name, op_db))

@@ -273,8 +273,9 @@ void interpolate_each(Call &call, const Tensor &start, const Tensor &end, const 
 
 	const Tensor w = widen(weight), near_start = w.abs() < 0.5;
 
+	/* In float64 the product is exact, as it is in the CPU's fused multiply-add. */
 	binary(call.result(), VACCEL_BINARY_ADD, at::where(near_start, start, end),
-	       (widen(end) - widen(start)) * at::where(near_start, w, w - 1));
+	       (widen(end) - widen(start)).to(kDouble) * at::where(near_start, w, w - 1));
 }
 
 void where(Call &call, const Tensor &condition, const Tensor &a, const Tensor &b)
