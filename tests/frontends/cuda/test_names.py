@@ -85,6 +85,15 @@ def test_the_modules_for_cuda_code_refuse():
             use()
 
 
+def test_the_old_tensor_types():
+    x = torch.cuda.LongTensor([1, 2], device="cuda:1")
+    assert (x.tolist(), x.dtype, str(x.device)) == ([1, 2], torch.cuda.LongTensor.dtype, "cuda:1")
+    assert isinstance(x, torch.cuda.LongTensor) and not isinstance(x.cpu(), torch.cuda.LongTensor)
+    assert torch.cuda.LongTensor(x).data_ptr() == x.data_ptr()
+    assert torch.cuda.FloatTensor(2, 3).shape == (2, 3)
+    assert x.cpu().type(torch.cuda.HalfTensor).type() == "torch.cuda.HalfTensor"
+
+
 def test_tensors_really_are_cuda_tensors():
     x = torch.ones(2, device="cuda:1")
     assert (x.device.type, str(x.device), x.type()) == ("cuda", "cuda:1", "torch.cuda.FloatTensor")

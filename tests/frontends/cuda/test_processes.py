@@ -30,7 +30,8 @@ def test_the_switch_reaches_children_and_leaves_forks_free(run):
             os._exit(0)
         os.wait()
     """
-    done = run(script, sys.executable, "-m", "vaccelrt.as_cuda")
+    # From 3.12, Python warns of any fork in a process that has threads.
+    done = run(script, sys.executable, "-Wignore::DeprecationWarning", "-m", "vaccelrt.as_cuda")
     assert (done.stdout.split(), done.stderr) == (["cuda:0", "cuda:1", "True"], "")
 
 

@@ -38,7 +38,7 @@ def test_widening_hides_no_mistake():
     "name", ["nms", "roi_align", "roi_pool", "ps_roi_align", "ps_roi_pool", "deform_conv2d"]
 )
 def test_torchvision_follows_its_autocast_rules(name):
-    from torchvision import ops
+    ops = pytest.importorskip("torchvision.ops")
 
     def run(x):
         boxes = torch.tensor([[1.0, 1, 6, 6], [1, 1, 6, 5]], device=x.requires_grad_().device)

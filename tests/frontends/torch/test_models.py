@@ -10,8 +10,7 @@ from torch import nn
 
 
 def test_resnet18_needs_no_cpu_operator():
-    import torchvision
-
+    torchvision = pytest.importorskip("torchvision")
     model, x = torchvision.models.resnet18().eval(), torch.randn(1, 3, 224, 224)
     with torch.no_grad():
         expected = model(x)

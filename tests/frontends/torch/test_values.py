@@ -221,7 +221,8 @@ def agree(got, expected, name, dtype):
     tolerance = max(TOLERANCE[dtype], TOLERANCE[got.dtype])
     floor = tolerance if name in ROWS else torch.finfo(got.dtype).tiny
     close = torch.isclose(got.double(), expected.double(), tolerance, floor, equal_nan=True)
-    if name not in ROWS:
+    # The sign of lerp's zero depends on whether the CPU's build fuses its multiply and add.
+    if name not in ROWS and name != "lerp":
         close &= (got != 0) | (expected != 0) | (got.signbit() == expected.signbit())
     return close
 

@@ -17,7 +17,18 @@ import torch
 
 from ... import _no_driver
 from .. import _compiler, _composite, _loader
-from . import _aliases, _comm, _cudart, _devices, _distributed, _memory, _patch, _streams, _tools
+from . import (
+    _aliases,
+    _comm,
+    _cudart,
+    _devices,
+    _distributed,
+    _memory,
+    _patch,
+    _streams,
+    _tensor_types,
+    _tools,
+)
 
 
 def _hide_nvidias_software() -> None:
@@ -68,8 +79,9 @@ def enter() -> None:
 
     _hide_nvidias_software()
     _patch.refuse_by_default()
-    for part in _devices, _streams, _memory, _cudart, _comm, _tools, _aliases, _compiler:
+    for part in _devices, _streams, _memory, _tensor_types, _cudart, _comm, _tools, _aliases:
         part.install()
+    _compiler.install()
     if torch.distributed.is_available():
         _distributed.install()
     with warnings.catch_warnings(action="ignore"):  # These replace kernels, on purpose.

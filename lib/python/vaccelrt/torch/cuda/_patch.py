@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """How our functions take the place of PyTorch's, and how the rest of CUDA is refused."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -70,4 +71,5 @@ def refuse_by_default() -> None:
             if isinstance(old, type):
                 old.__new__ = staticmethod(refuse)  # type: ignore[assignment]
             else:
-                replace(old, refuse, name)
+                # Dynamo looks for the __wrapped__ of a context manager.
+                replace(old, functools.wraps(old)(refuse), name)
