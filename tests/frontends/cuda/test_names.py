@@ -75,7 +75,9 @@ def test_the_modules_for_cuda_code_refuse():
     for use in (
         lambda: torch.cuda.tunable.enable(),
         lambda: torch.cuda.gds.gds_register_buffer(x.untyped_storage()),
-        lambda: torch.cuda.jiterator._create_jit_fn("template <typename T> T f(T x) {return x;}")(x),
+        lambda: torch.cuda.jiterator._create_jit_fn("template <typename T> T f(T x) {return x;}")(
+            x
+        ),
         lambda: torch.cuda.set_sync_debug_mode("error"),
         lambda: torch.cuda.Event(interprocess=True).ipc_handle(),
         lambda: torch.multiprocessing.reductions.reduce_tensor(x),
@@ -103,7 +105,9 @@ def test_tensors_really_are_cuda_tensors():
     assert torch.cuda.get_device_capability() == (torch.cuda.get_device_properties(0).major, 0)
     assert not torch.backends.cudnn.is_available()
 
-    unit = torch.jit.CompilationUnit("def f(x): return x.device.type, (x * 2 + 1).relu().to('cuda')\n")
+    unit = torch.jit.CompilationUnit(
+        "def f(x): return x.device.type, (x * 2 + 1).relu().to('cuda')\n"
+    )
     for _ in range(4):  # TorchScript would fuse kernels once it has seen a few calls.
         kind, y = unit.f(x)
     assert (kind, y.tolist(), y.device.index) == ("cuda", [3, 3], 0)

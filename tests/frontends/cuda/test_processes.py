@@ -214,9 +214,10 @@ def test_nccl_groups_with_ddp_and_sync_batch_norm(run):
         parallel = nn.parallel.DistributedDataParallel(part, device_ids=[rank])
         for model in parallel, sharded:
             model(mine).exp().sum().backward()
+        gradients = [p.grad for p in whole.parameters()]
         for got, expected in (
-            ([p.grad for p in part.parameters()], [p.grad for p in whole.parameters()]),
-            ([p.grad.full_tensor() for p in sharded.parameters()], [p.grad for p in whole.parameters()]),
+            ([p.grad for p in part.parameters()], gradients),
+            ([p.grad.full_tensor() for p in sharded.parameters()], gradients),
             (list(part.buffers()), list(whole.buffers())),
         ):
             torch.testing.assert_close(got, expected, check_device=False, atol=1e-4, rtol=1e-4)

@@ -20,7 +20,7 @@ WIDENED = {
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_16_bit_floats_are_widened_where_the_cpu_has_no_kernel(name, dtype):
     x = torch.rand(1, 1, 4, 4).to(dtype)
-    with pytest.raises(RuntimeError, match="Half|BFloat16"):
+    with pytest.raises(RuntimeError, match=r"Half|BFloat16"):
         WIDENED[name](x.clone())
     got, wide = (torch.utils._pytree.tree_leaves(WIDENED[name](y)) for y in (x.vaccel(), x.float()))
     torch.testing.assert_close(got, [y.to(dtype) for y in wide], check_device=False)

@@ -84,7 +84,9 @@ assert x.tolist() == [2] * 4
 def test_the_wrong_torch_is_named_at_each_first_use(python):
     pin = "import vaccelrt.torch._build as build; build.OLDEST_TORCH = 9, 9\n"
     output = python(pin + TRAIN_ON_CPU + "assert not torch.vaccel.is_available()" + FIRST_USES)
-    assert output.count("vaccel needs torch 9.9 or later, but this is torch 2.") == len(USES), output
+    assert output.count("vaccel needs torch 9.9 or later, but this is torch 2.") == len(USES), (
+        output
+    )
 
 
 def test_a_newer_torch_is_tried_with_one_warning(python):

@@ -67,8 +67,8 @@ UNARY = methods(
     "conversions": lambda x: [x.to(t) for t in (*TOLERANCE, torch.bool)],
 }
 BINARY = methods(
-    """add sub rsub mul div floor_divide remainder fmod maximum minimum pow clamp_min clamp_max eq ne
-    lt le gt ge logical_and logical_or logical_xor _prelu_kernel sigmoid_backward tanh_backward
+    """add sub rsub mul div floor_divide remainder fmod maximum minimum pow clamp_min clamp_max eq
+    ne lt le gt ge logical_and logical_or logical_xor _prelu_kernel sigmoid_backward tanh_backward
     silu_backward gelu_backward"""
 ) | {
     "scaled sums": lambda a, b: [a.add(b, alpha=k) for k in (0, 2, -0.5)],

@@ -23,7 +23,7 @@ def register() -> None:
     if os.environ.get("VACCEL_AS_CUDA") == "1":
         from . import cuda
 
-        # A failure here fails `import torch`: the program would otherwise run on the CPU, unchecked.
+        # A failure here fails `import torch`: otherwise the program runs on the CPU, unchecked.
         cuda.enter()
         return
     try:

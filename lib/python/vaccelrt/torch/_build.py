@@ -61,7 +61,7 @@ def warn_if_untested() -> None:
 
 
 def _header_directories(torch: Path) -> list[Path]:
-    """conda keeps libtorch in its prefix, with the headers beside it, and links to the libraries."""
+    """conda keeps libtorch and its headers in its prefix, and links to the libraries."""
     prefix = (torch / "lib/libc10.so").resolve().parents[1]
     return [torch / "include", prefix / "include"]
 

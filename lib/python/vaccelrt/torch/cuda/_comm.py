@@ -68,7 +68,7 @@ def _gather_out(tensors: Sequence[Tensor], output: Tensor, dim: int) -> Tensor:
     for place, tensor in zip(places, tensors, strict=True):
         if not tensor.is_cuda or tensor.shape != place.shape:
             raise RuntimeError(
-                f"Expected all input tensors to be CUDA tensors that differ in dimension {dim} alone"
+                f"Expected all input tensors to be CUDA tensors that differ only in dim {dim}"
             )
         place.copy_(tensor, non_blocking=output.is_cuda)
     return output
