@@ -69,7 +69,7 @@ def refuse_by_default() -> None:
         for name in set(names.split()) & set(vars(torch.cuda)):
             old, refuse = getattr(torch.cuda, name), refusal(f"torch.cuda.{name}", reason)
             if isinstance(old, type):
-                old.__new__ = staticmethod(refuse)  # type: ignore[assignment]
+                old.__new__ = staticmethod(refuse)  # type: ignore[method-assign]
             else:
                 # Dynamo looks for the __wrapped__ of a context manager.
                 replace(old, functools.wraps(old)(refuse), name)
