@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "launcher_protocol.h"
-#include "settings.h"
+#include "support.h"
 
 static char *map_bytes(int fd, off_t offset, size_t size)
 {
@@ -46,7 +46,7 @@ static void note_failure(struct vck_log *log)
 		return;
 	log->has_failed = true;
 	if (!log->header) {
-		dprintf(STDERR_FILENO, "vaccel: cannot write to %s: %m\n", log->path);
+		vck_print("vaccel: cannot write to %s: %m\n", log->path);
 		return;
 	}
 	snprintf(number, sizeof(number), "%*d", VCK_LOG_ERRNO_WIDTH, errno);

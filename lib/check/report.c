@@ -261,9 +261,9 @@ bool vck_report(const struct vck_finding *finding)
 	errors += is_error(finding);
 	advice = vck_advice(finding);
 	text = as_text(finding, advice);
-	/* The log comes first, since writing to a closed pipe may end the process. */
+	/* The log comes first, since a pipe that nobody empties blocks the process. */
 	vck_log_entry(as_json(finding, cause, advice, text));
-	dprintf(STDERR_FILENO, "%s", text);
+	vck_print("%s", text);
 	free(text);
 	free(advice);
 	return true;

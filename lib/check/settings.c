@@ -72,8 +72,7 @@ static void take_settings(int launcher)
 	if (length > 0 && !inherited[inherited_size + length - 1])
 		inherited_size += length;
 	else if (!has_log_setting())
-		dprintf(STDERR_FILENO,
-			"vaccel: process %d goes unchecked: no settings reached it\n", getpid());
+		vck_print("vaccel: process %d goes unchecked: no settings reached it\n", getpid());
 }
 
 /*

@@ -1,12 +1,30 @@
 // SPDX-License-Identifier: MIT
 #include "support.h"
 
+#include <errno.h>
 #include <search.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+void vck_print(const char *format, ...)
+{
+	sigset_t broken_pipe, before;
+	va_list args;
+
+	sigemptyset(&broken_pipe);
+	sigaddset(&broken_pipe, SIGPIPE);
+	pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+	va_start(args, format);
+	/* The signal is now pending, and would end the program as soon as it was unblocked. */
+	if (vdprintf(STDERR_FILENO, format, args) < 0 && errno == EPIPE)
+		sigtimedwait(&broken_pipe, NULL, &(struct timespec){ 0 });
+	va_end(args);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
 
 void vck_fatal(const char *format, ...)
 {

@@ -23,6 +23,9 @@ uint64_t vck_digest(uint64_t digest, const void *bytes, size_t size);
 /* A JSON string. JSON is UTF-8, and a name that is not loses its bytes above ASCII. */
 json_t *vck_json_text(const char *text);
 
+/* Print to standard error. If nobody reads that any more, as after `| head`, the program runs on. */
+void vck_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Say what is wrong with a tool's setting or state, and end the process with status 2. */
 void vck_fatal(const char *format, ...) __attribute__((format(printf, 1, 2), noreturn));
 

@@ -98,12 +98,15 @@ def test_closed_output_does_not_cost_the_report(script, tmp_path, redirection):
     (tmp_path / "out").write_text("old")
     reader, writer = os.pipe()
     os.close(reader)
-    program = script("import signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL)\n" + RACE)
+    # Like a C program, it would be ended by a write to the pipe. It makes none of its own.
+    prelude = "import signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL); print = len\n"
+    program = script(prelude + RACE + RACE)
     command = ["sh", "-c", f'exec vaccel check --json out "$@" {redirection}', "sh", *program]
     done = subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=writer)
     os.close(writer)
     report = json.loads((tmp_path / "out").read_text())
-    assert (done.returncode, report["errors"], report["incomplete"]) == (1, 1, None)
+    assert (done.returncode, report["errors"], report["incomplete"]) == (1, 2, None)
+    assert report["program_status"] == 0
 
 
 @WRITERS
