@@ -96,13 +96,15 @@ def _free_port() -> int:
 def _wait_for(ranks: Sequence[multiprocessing.process.BaseProcess]) -> str | None:
     """Say what went wrong, if anything. One rank's failure ends the others, which would hang."""
     deadline = time.monotonic() + TIME_LIMIT_SECONDS
-    running = {rank.sentinel: rank for rank in ranks}
+    running: dict[object, multiprocessing.process.BaseProcess] = {r.sentinel: r for r in ranks}
     try:
         while running:
-            ended = multiprocessing.connection.wait(list(running), deadline - time.monotonic())
+            ended = multiprocessing.connection.wait(
+                [rank.sentinel for rank in running.values()], deadline - time.monotonic()
+            )
             if not ended:
                 return f"the driver took more than {TIME_LIMIT_SECONDS} seconds"
-            rank = running.pop(ended[0])  # type: ignore[call-overload]
+            rank = running.pop(ended[0])
             rank.join()
             if rank.exitcode:
                 return f"the driver ended with status {rank.exitcode}"
