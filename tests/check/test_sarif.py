@@ -67,6 +67,27 @@ def test_a_race_outside_the_repository_is_shown_at_its_caller(sarif, script, tmp
     assert frames[-2:] == [(f"file://{tmp_path}/library.py", 5), ("src/main.py", 3)]
 
 
+def test_a_packages_backward_function_is_shown_at_the_users_forward_call(sarif, script, tmp_path):
+    library = """\
+        import ctypes, os, threading
+        a, b, x = rt.Stream(), rt.Stream(), rt.empty(4)
+        checker = ctypes.CDLL("libvaccelrt.so.0", os.RTLD_NOLOAD)
+        checker.vaccel_check_site.restype = ctypes.c_uint64
+        def backward(site):
+            checker.vaccel_check_set_forward_site(ctypes.c_uint64(site))
+            with b: rt.ops.cast(2, out=x)
+        def train():
+            with a: rt.ops.cast(1, out=x)
+            thread = threading.Thread(target=backward, args=[checker.vaccel_check_site()])
+            thread.start(), thread.join(), rt.synchronize()
+    """
+    script(library, "repo/src/library.py")
+    (tmp_path / "repo/src/library-1.dist-info").mkdir()
+    (tmp_path / "repo/src/library-1.dist-info/RECORD").write_text("library.py,,\n")
+    (race,) = sarif(*script("import library\nlibrary.train()", "repo/src/main.py"))["results"]
+    assert place(*race["locations"]) == ("src/main.py", 3)
+
+
 def test_a_run_with_no_device_work_says_so(sarif):
     run = sarif("true")
     (notification,) = run["invocations"][0]["toolExecutionNotifications"]

@@ -127,6 +127,17 @@ static const json_t *line_in_repository(const json_t *site)
 	return NULL;
 }
 
+/* Autograd's thread has none of the user's lines, unless it runs a function of theirs. */
+static const json_t *line_of_access(const json_t *access)
+{
+	const json_t *forward = json_object_get(access, "forward");
+	const json_t *place = json_is_object(json_object_get(access, "user")) ?
+				      NULL :
+				      line_in_repository(forward);
+
+	return place ?: line_in_repository(access);
+}
+
 /* GitHub shows a result at one line of the repository. The latest access is where a wait belongs. */
 static json_t *main_location(const json_t *finding)
 {
@@ -134,7 +145,7 @@ static json_t *main_location(const json_t *finding)
 	size_t count = json_array_size(accesses);
 
 	for (size_t i = count; i-- && !place;)
-		place = line_in_repository(json_array_get(accesses, i));
+		place = line_of_access(json_array_get(accesses, i));
 	return location_of(place ?: json_array_get(accesses, count - 1));
 }
 
