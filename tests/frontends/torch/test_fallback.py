@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """The CPU fallback: 16-bit types, the rules of other libraries, and what it refuses."""
 
+from multiprocessing.reduction import ForkingPickler
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -24,6 +26,46 @@ def test_16_bit_floats_are_widened_where_the_cpu_has_no_kernel(name, dtype):
         WIDENED[name](x.clone())
     got, wide = (torch.utils._pytree.tree_leaves(WIDENED[name](y)) for y in (x.vaccel(), x.float()))
     torch.testing.assert_close(got, [y.to(dtype) for y in wide], check_device=False)
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize("kind", ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"])
+@pytest.mark.parametrize("axes", ["", "2", "n"])
+@pytest.mark.parametrize(
+    "dtype, real", [(torch.half,) * 2, (torch.bfloat16, torch.float), (torch.float,) * 2], ids=str
+)
+def test_fourier_transforms_take_16_bit_floats_as_on_cuda(kind, axes, dtype, real):
+    def run(x):
+        y = getattr(torch.fft, kind + axes)(x.requires_grad_(), norm="ortho")
+        out = getattr(torch.fft, kind + axes)(x.detach(), norm="ortho", out=y.new_empty(0))
+        return y, out, *torch.autograd.grad(y, x, y.detach())
+
+    x = torch.rand(2, 8).to(dtype)
+    got, expected = run(x.vaccel()), run(x.float())
+    assert [y.dtype.to_real() for y in got] == [real, real, dtype]
+    for y, wide in zip(got, expected, strict=True):
+        torch.testing.assert_close(y.cpu().to(wide.dtype), wide, rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_a_fourier_transform_takes_what_autocast_gives_it_in_inference():
+    with torch.inference_mode(), torch.autocast("vaccel"):
+        x = torch.ones(2, 2, device="vaccel")
+        assert torch.fft.rfft(x @ x).cfloat().tolist() == [[4, 0]] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_a_fourier_transform_is_exported_as_on_the_cpu():
+    class Spectrum(torch.nn.Module):
+        def forward(self, x):
+            return torch.fft.rfft(x)
+
+    def operators(x):
+        program = torch.export.export(Spectrum(), (x,)).run_decompositions()
+        return [node.target for node in program.graph.nodes]
+
+    assert operators(torch.ones(4, device="vaccel")) == operators(torch.ones(4))
 
 
 def test_widening_hides_no_mistake():
@@ -94,6 +136,14 @@ def test_a_custom_operator_follows_its_rule_for_cuda_or_else_the_cpu(rules):
 def test_what_is_unsupported_gets_one_sentence(reason, call):
     with pytest.raises(NotImplementedError, match=rf"\Avaccel (?=.*aten::\w+).*{reason}.*\.\Z"):
         call(torch.ones(2, 2, device="vaccel"))
+
+
+@pytest.mark.parametrize("strategy", ["file_descriptor", "file_system"])
+def test_sending_a_tensor_to_another_process_gets_one_sentence(strategy, monkeypatch):
+    monkeypatch.setattr(torch.multiprocessing, "_sharing_strategy", strategy)
+    with pytest.raises(NotImplementedError, match="vaccel shares no tensors between processes"):
+        ForkingPickler.dumps(torch.ones(2, device="vaccel"))
+    assert ForkingPickler.loads(ForkingPickler.dumps(torch.ones(2))).tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -27,12 +27,29 @@ def _use_gloo() -> None:
     BackendConfig.__init__ = configure_with_cpu
 
 
+def _refuse_sharing(method: str) -> None:
+    """PyTorch takes the storage for the CPU's, and then fails with the name of a private method."""
+    share = getattr(torch.UntypedStorage, method)
+
+    @functools.wraps(share)
+    def share_unless_ours(self: torch.UntypedStorage, *args: Any, **kwargs: Any) -> Any:
+        if self.device.type == "vaccel":
+            raise NotImplementedError(
+                "vaccel shares no tensors between processes, so send a copy made with cpu()."
+            )
+        return share(self, *args, **kwargs)
+
+    setattr(torch.UntypedStorage, method, share_unless_ours)
+
+
 def install() -> None:
     torch.utils.rename_privateuse1_backend("vaccel")
     torch._register_device_module("vaccel", module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     # Each step, even on the CPU, would open the device to ask whether it is capturing a graph.
     torch.optim.Optimizer._accelerator_graph_capture_health_check = lambda self: None
+    _refuse_sharing("_share_fd_cpu_")
+    _refuse_sharing("_share_filename_cpu_")
     # Whatever fails here fails again at first use, where the user wants to hear of it.
     with contextlib.suppress(RuntimeError, OSError):
         _build.back_end().check()
