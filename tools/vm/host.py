@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vaccel")
@@ -18,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 TRIPLETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 class VmError(Exception):
@@ -62,11 +63,15 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 class Archive:
-    """The host's apt sources, with package lists of our own: no root, and any architecture."""
+    """The host's apt sources, with package lists of our own: no root, and any architecture.
 
-    def __init__(self, scratch: Path, arch: str) -> None:
+    With suites, those of the host's Debian mirror take the place of its sources.
+    """
+
+    def __init__(self, scratch: Path, arch: str, suites: Sequence[str]) -> None:
         need("apt-get", "apt")
         (scratch / "lists/partial").mkdir(parents=True)
+        (scratch / "archives/partial").mkdir(parents=True)
         self.scratch = scratch
         self.options = scratch / "apt.conf"
         self.options.write_text(f"""
@@ -78,9 +83,31 @@ class Archive:
             Dir::State::Lists "{scratch}/lists";
             Dir::State::Status "/dev/null";
             Dir::Cache "{scratch}";
+            Dir::Cache::archives "archives";
             Dir::Cache::pkgcache "packages.bin";
         """)
+        if suites:
+            self._use_suites(suites)
         run("apt-get", "-c", self.options, "update")
+
+    def _use_suites(self, suites: Sequence[str]) -> None:
+        form = "--format=$(RELEASE) $(REPO_URI)"
+        listing = run("apt-get", "indextargets", "--no-release-info", form)
+        mirror = re.search(r"^(?:bookworm|trixie|stable|oldstable) (\S+)$", listing, re.MULTILINE)
+        if not mirror:
+            raise VmError("apt's sources name no mirror of Debian 12 or 13")
+        sources = self.scratch / "sources.list"
+        sources.write_text(
+            "".join(f"deb [signed-by={KEYRING}] {mirror[1]} {suite} main\n" for suite in suites)
+        )
+        with self.options.open("a") as options:
+            options.write(f"""
+                Dir::Etc::SourceList "{sources}";
+                Dir::Etc::SourceParts "/dev/null";
+                Dir::Etc::Preferences "/dev/null";
+                Dir::Etc::PreferencesParts "/dev/null";
+                APT::Default-Release "{suites[-1]}";
+            """)
 
     def dependencies(self, package: str) -> list[str]:
         listing = run("apt-cache", "-c", self.options, "depends", package)
@@ -88,16 +115,24 @@ class Archive:
 
     def unpack(self, packages: list[str], root: Path) -> None:
         run("apt-get", "-c", self.options, "download", *packages, cwd=self.scratch)
-        for deb in self.scratch.glob("*.deb"):
+        self._extract(root)
+
+    def unpack_with_dependencies(self, packages: list[str], root: Path) -> None:
+        only_fetch = "--download-only", "--no-install-recommends", "-oDebug::NoLocking=1"
+        run("apt-get", "-c", self.options, "install", "--yes", *only_fetch, *packages)
+        self._extract(root)
+
+    def _extract(self, root: Path) -> None:
+        for deb in [*self.scratch.glob("*.deb"), *self.scratch.glob("archives/*.deb")]:
             run("dpkg", "-x", deb, root)
             deb.unlink()
 
 
 @contextlib.contextmanager
-def archive(arch: str = ARCH) -> Iterator[Archive]:
+def archive(arch: str = ARCH, suites: Sequence[str] = ()) -> Iterator[Archive]:
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="apt-", dir=CACHE) as scratch:
-        yield Archive(Path(scratch), arch)
+        yield Archive(Path(scratch), arch, suites)
 
 
 def fetched_package(package: str, arch: str = ARCH) -> Path:
@@ -116,3 +151,9 @@ def static_busybox(arch: str) -> Path:
     """Debian's other busybox has the same path, but needs libraries."""
     installed = arch == ARCH and Path("/var/lib/dpkg/info/busybox-static.md5sums").exists()
     return (Path("/") if installed else fetched_package("busybox-static", arch)) / "bin/busybox"
+
+
+def relocate_headers(draft: Path, package: str, root: Path) -> None:
+    """Debian's kernel headers name their common half by its installed path: put root before it."""
+    makefile = draft / "usr/src" / package / "Makefile"
+    makefile.write_text(makefile.read_text().replace("/usr/src/", f"{root}/usr/src/"))

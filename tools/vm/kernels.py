@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The guest's kernels: finding or fetching one, and building vaccel.ko for it."""
+"""The guest's kernels: finding one, or fetching it."""
 
 import hashlib
 import lzma
@@ -10,12 +10,15 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import backports
 import host
-from host import CACHE, HERE, SOURCE, VmError
+from host import CACHE, HERE, VmError
 
 # What follows "linux-image-" in the name of each series' metapackage.
 SERIES = {"6.12": "6.12-{arch}", "6.1": "{arch}"}
-NAMES = [*SERIES, "debug"]
+NAMES = [*SERIES, "newest", "debug"]
+# Where a build tree has its image.
+IMAGES = {"amd64": "arch/x86/boot/bzImage", "arm64": "arch/arm64/boot/Image"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Kernel:
     image: Path
     headers: Path  # what kbuild takes as -C
     modules: Path  # holds modules.order and modules.builtin
+    toolchain: Path | None = None  # holds its compiler, unless that is the host's
 
     def read_modules(self, names: list[str]) -> dict[str, bytes]:
         """The named modules and those that they need, in loading order; none that is built in."""
@@ -35,10 +39,8 @@ class Kernel:
             if name in found or name in built_in:
                 return
             if name not in loadable:
-                raise VmError(f"kernel {self.name} has no module {name}")
-            path = loadable[name]
-            compressed = path.with_suffix(".ko.xz")
-            data = path.read_bytes() if path.exists() else lzma.decompress(compressed.read_bytes())
+                raise VmError(f"kernel {self.name} has {name} neither built in nor as a module")
+            data = _read_module(loadable[name])
             for needed in b",".join(re.findall(rb"\0depends=([^\0]+)", data)).split(b","):
                 if needed:
                     add(needed.decode().replace("-", "_"))
@@ -49,8 +51,23 @@ class Kernel:
         return found
 
     def _listed(self, listing: str) -> dict[str, Path]:
+        """A build tree lists its modules as .o files."""
         lines = (self.modules / listing).read_text().split()
-        return {Path(line).stem.replace("-", "_"): self.modules / line for line in lines}
+        paths = [(self.modules / line).with_suffix(".ko") for line in lines]
+        return {path.stem.replace("-", "_"): path for path in paths}
+
+
+def _read_module(path: Path) -> bytes:
+    if (xz := path.with_suffix(".ko.xz")).exists():
+        return lzma.decompress(xz.read_bytes())
+    if (zst := path.with_suffix(".ko.zst")).exists():
+        return subprocess.check_output([host.need("zstd", "zstd"), "-dc", zst])
+    return path.read_bytes()
+
+
+def _installed_modules(root: Path, release: str) -> Path | None:
+    places = root / "lib/modules" / release, root / "usr/lib/modules" / release
+    return next((place for place in places if (place / "modules.order").exists()), None)
 
 
 def _look_under(root: Path, name: str, arch: str) -> Kernel | None:
@@ -64,14 +81,12 @@ def _look_under(root: Path, name: str, arch: str) -> Kernel | None:
         headers = root / f"usr/src/linux-headers-{release}"
         if "cloud" in release or not headers.exists() or not os.access(image, os.R_OK):
             continue
-        for modules in root / "lib/modules" / release, root / "usr/lib/modules" / release:
-            if (modules / "modules.order").exists():
-                return Kernel(name, arch, image, headers, modules)
+        if modules := _installed_modules(root, release):
+            return Kernel(name, arch, image, headers, modules)
     return None
 
 
 def _fetch(name: str, arch: str, root: Path) -> None:
-    host.say(f"fetching Linux {name} for {arch} into {root.parent}")
     with host.archive(arch) as debian:
         image = debian.dependencies(f"linux-image-{SERIES[name].format(arch=arch)}:{arch}")[0]
         headers = image.replace("image", "headers")
@@ -82,9 +97,7 @@ def _fetch(name: str, arch: str, root: Path) -> None:
         ]
         draft = debian.scratch / "root"
         debian.unpack([f"{image}:{arch}", f"{headers}:{arch}", *shared], draft)
-        # Debian's headers include their common half by its installed path.
-        makefile = draft / "usr/src" / headers / "Makefile"
-        makefile.write_text(makefile.read_text().replace("/usr/src/", f"{root}/usr/src/"))
+        host.relocate_headers(draft, headers, root)
         draft.rename(root)
 
 
@@ -104,87 +117,98 @@ def _debug(arch: str) -> Kernel:
     return Kernel("debug", arch, directory / "vmlinuz", directory / "build", directory / "build")
 
 
-def find(name: str, arch: str) -> Kernel:
-    if name == "debug":
-        return _debug(arch)
-    if installed := _look_under(Path("/"), name, arch):
-        return installed
+def _fetched(name: str, arch: str) -> Path:
     root = CACHE / "kernels" / f"{name}-{arch}" / "root"
     with host.locked(root.parent):
         if not root.exists():
-            _fetch(name, arch, root)
+            host.say(f"fetching Linux {name} for {arch} into {root.parent}")
+            if name == "newest":
+                backports.fetch(arch, root)
+            else:
+                _fetch(name, arch, root)
+    return root
+
+
+def _newest(arch: str) -> Kernel:
+    root = _fetched("newest", arch)
+    (modules,) = root.glob("usr/lib/modules/*")
+    headers = root / f"usr/src/linux-headers-{modules.name}"
+    return Kernel("newest", arch, modules / "vmlinuz", headers, modules, root / "usr/bin")
+
+
+def _release_of(headers: Path) -> str:
+    path = headers / "include/generated/utsrelease.h"
+    if not path.is_file():
+        raise VmError(f"{headers} is neither a built kernel tree nor a kernel's headers")
+    return path.read_text().split('"')[1]
+
+
+def _own(path: Path, headers: Path | None, arch: str) -> Kernel:
+    """A user's build tree, or an image whose headers and modules are installed around it."""
+    if path.is_dir():
+        image, tree = path / IMAGES[arch], headers or path
+        release = _release_of(tree)
+        if not image.exists():
+            raise VmError(f"{image} has not been built")
+        modules = path
+    else:
+        image = path
+        # As boot/vmlinuz-RELEASE, or as lib/modules/RELEASE/vmlinuz.
+        named = image.name.partition("-")[2] or image.parent.name
+        places = [
+            root / place
+            for root in image.parents
+            for place in (f"usr/src/linux-headers-{named}", f"lib/modules/{named}/build")
+        ]
+        if not (found := headers or next(filter(Path.is_dir, places), None)):
+            raise VmError(f"cannot find the headers of {image}; name them with --headers")
+        tree, release = found, _release_of(found)
+        installed = (_installed_modules(root, release) for root in image.parents)
+        modules = next(filter(None, installed), tree)
+    if not (modules / "modules.order").exists():
+        raise VmError(f"cannot find the modules of {image}, which is Linux {release}")
+    name = f"{release}-{hashlib.sha256(bytes(image)).hexdigest()[:8]}"
+    return Kernel(name, arch, image, tree, modules)
+
+
+def find(name: str, arch: str, headers: Path | None = None) -> Kernel:
+    """One of NAMES, or else the kernel at that path."""
+    if name not in NAMES:
+        if not Path(name).exists():
+            raise VmError(f"there is no kernel {name}: give {', '.join(NAMES)} or a path")
+        return _own(Path(name).resolve(), headers and headers.resolve(), arch)
+    if headers:
+        raise VmError(f"kernel {name} has its own headers; --headers is for a path")
+    if name == "debug":
+        return _debug(arch)
+    if name == "newest":
+        return _newest(arch)
+    if installed := _look_under(Path("/"), name, arch):
+        return installed
+    root = _fetched(name, arch)
     if fetched := _look_under(root, name, arch):
         return fetched
     raise VmError(f"{root} has no Linux {name}: apt's sources are not those of Debian 12")
 
 
-def _sources() -> list[Path]:
-    files = [*(SOURCE / "kmod").rglob("*"), *(SOURCE / "include/uapi").rglob("*")]
-    wanted = (".c", ".h", ".S", "Kbuild", "Makefile")
-    return sorted(file.relative_to(SOURCE) for file in files if file.name.endswith(wanted))
-
-
-def module_directory(kernel: Kernel, output: Path | None) -> Path:
-    """Under output; by default under build/ in a checkout, and else in the cache."""
-    if not output:
-        checkout = (SOURCE / "Makefile").exists() and os.access(SOURCE, os.W_OK)
-        tree = hashlib.sha256(bytes(SOURCE)).hexdigest()[:12]
-        output = SOURCE / "build/kmod" if checkout else CACHE / "modules" / tree
-    return output.resolve() / f"{kernel.name}-{kernel.arch}"
-
-
-def build_module(kernel: Kernel, output: Path | None = None) -> Path:
-    """Bring vaccel.ko up to date. kbuild writes beside its sources, so it is given links."""
-    directory = module_directory(kernel, output)
-    module = directory / "kmod/vaccel.ko"
-    sources = _sources()
-    inputs = [kernel.image, *(SOURCE / source for source in sources)]
-    state = repr([(str(path), path.stat().st_mtime_ns) for path in inputs])
-
-    with host.locked(directory):
-        stamp = directory / "built-from"
-        if module.exists() and stamp.exists() and stamp.read_text() == state:
-            return module
-        host.say(f"building vaccel.ko for Linux {kernel.name}")
-        stamp.unlink(missing_ok=True)
-        for link in [path for path in directory.rglob("*") if path.is_symlink()]:
-            link.unlink()
-        for source in sources:
-            (directory / source).parent.mkdir(parents=True, exist_ok=True)
-            (directory / source).symlink_to(SOURCE / source)
-        print(kbuild(kernel, module.parent, "modules"), end="", file=sys.stderr)
-        stamp.write_text(state)
-    return module
-
-
-def kbuild(kernel: Kernel, directory: Path, *arguments: str) -> str:
-    if re.search(r"[\s:]", str(directory)):
-        raise VmError(f"kbuild cannot work in {directory}: its name has a space or a colon")
-    cross = f"{host.TRIPLETS[kernel.arch]}-" if kernel.arch != host.ARCH else ""
-    host.need(f"{cross}gcc", f"gcc-{cross[:-1]}" if cross else "gcc")
-    return host.run(
-        host.need("make", "make"),
-        *("-s", f"-j{os.cpu_count()}", "-C", kernel.headers, f"M={directory}"),
-        f"CROSS_COMPILE={cross}",
-        # Line numbers are all that a report needs; types and BTF would double the time.
-        *("KCFLAGS=-g1", "CONFIG_DEBUG_INFO_BTF_MODULES="),
-        *arguments,
-    )
-
-
 def unpack_tools() -> None:
-    """The test harness and checkpatch, which come only with the kernel's source."""
+    """kselftest's harness and runner, and checkpatch, which come only with the kernel's source."""
     directory = CACHE / "kernel-tools"
     wanted = [
         "tools/testing/selftests/kselftest.h",
         "tools/testing/selftests/kselftest_harness.h",
+        "tools/testing/selftests/lib.mk",
+        "tools/testing/selftests/run_kselftest.sh",
+        "tools/testing/selftests/kselftest/prefix.pl",
+        "tools/testing/selftests/kselftest/runner.sh",
         "scripts/checkpatch.pl",
         "scripts/spelling.txt",
         "scripts/const_structs.checkpatch",
     ]
     with host.locked(directory):
-        if not (directory / "unpacked").exists():
-            members = [f"linux-source-6.12/{path}" for path in wanted]
+        missing = [path for path in wanted if not (directory / path).exists()]
+        if missing or not (directory / "unpacked").exists():
+            members = [f"linux-source-6.12/{path}" for path in missing or wanted]
             host.run(
                 "tar", "-xf", source_tarball(), "--strip-components=1", *members, cwd=directory
             )

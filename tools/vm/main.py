@@ -17,6 +17,7 @@ import host
 import initramfs
 import kernels
 import machine
+import modules
 from host import VmError
 
 EXIT_TIMEOUT, EXIT_FAILED, EXIT_NOT_FOUND = 124, 125, 127
@@ -44,7 +45,12 @@ def parse_arguments() -> argparse.Namespace:
         prog="vaccel vm", usage="%(prog)s [OPTION...] -- COMMAND [ARGUMENT...]", description=__doc__
     )
     add = parser.add_argument
-    add("--kernel", choices=kernels.NAMES, default="6.12", help="default: %(default)s")
+    add(
+        "--kernel",
+        default="6.12",
+        help=f"{', '.join(kernels.NAMES)}, or your own build tree or image; default: %(default)s",
+    )
+    add("--headers", type=Path, metavar="DIR", help="those of your image, unless installed with it")
     add("--user", action="store_true", help="run as an ordinary user, not as the guest's root")
     add("--memory", type=positive, default=2048, metavar="MIB", help="default: %(default)s")
     add("--cpus", type=positive, default=2, metavar="N", help="default: %(default)s")
@@ -62,6 +68,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-module", action="store_true", help="neither build nor load vaccel.ko")
     add("--module", type=Path, metavar="FILE", help="use this vaccel.ko rather than build one")
     add("--modprobe", action="append", default=[], metavar="NAME", help="also load this module")
+    add(
+        "--build-module",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="also build and load the module whose source and Kbuild are here",
+    )
     add("--root", type=Path, default=Path("/"), metavar="DIR", help="the guest's root directory")
     add("--writable", action="store_true", help="let the guest change its root, in memory only")
     add("--arch", choices=host.TRIPLETS, default=host.ARCH, help="default: %(default)s")
@@ -122,11 +136,11 @@ def private_directories(options: argparse.Namespace) -> list[str]:
 
 
 def boot_files(options: argparse.Namespace, kernel: kernels.Kernel) -> dict[str, bytes]:
-    modules = kernel.read_modules(BOOT_MODULES + options.modprobe)
+    needed = kernel.read_modules(BOOT_MODULES + options.modprobe)
     return {
         "init": (host.HERE / "init").read_bytes(),
         f"{GUEST[1:]}/busybox": host.static_busybox(kernel.arch).read_bytes(),
-        **{f"modules/{n:02}-{name}.ko": modules[name] for n, name in enumerate(modules)},
+        **{f"modules/{n:02}-{name}.ko": needed[name] for n, name in enumerate(needed)},
     }
 
 
@@ -145,7 +159,9 @@ def session_files(options: argparse.Namespace, kernel: kernels.Kernel) -> dict[s
     ours["command"] = os.fsencode(command_script(options))
     ours["settings"] = os.fsencode("".join(f"{k}={shlex.quote(v)}\n" for k, v in settings.items()))
     if not options.no_module:
-        ours["vaccel.ko"] = (options.module or kernels.build_module(kernel)).read_bytes()
+        ours["vaccel.ko"] = (options.module or modules.build_vaccel(kernel)).read_bytes()
+    others = [path for top in options.build_module for path in modules.build_other(kernel, top)]
+    ours |= {f"modules/{n:02}-{path.name}": path.read_bytes() for n, path in enumerate(others)}
     return {f"{GUEST[1:]}/{name}": data for name, data in ours.items()}
 
 
@@ -172,7 +188,7 @@ def verdict(outcome: machine.Outcome, options: argparse.Namespace) -> int:
 def main() -> int:
     options = parse_arguments()
     options.command[0] = find_program(options.command[0], options.root)
-    kernel = kernels.find(options.kernel, options.arch)
+    kernel = kernels.find(options.kernel, options.arch, options.headers)
     guest = machine.Machine(
         kernel=kernel,
         initramfs=initramfs.pack(boot_files(options, kernel)),

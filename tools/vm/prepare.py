@@ -7,6 +7,7 @@ from pathlib import Path
 
 import host
 import kernels
+import modules
 
 
 def main() -> None:
@@ -20,14 +21,12 @@ def main() -> None:
     if arguments.what == "tools":
         kernels.unpack_tools()
     for name in arguments.kernels:
-        if name not in kernels.NAMES:
-            parser.error(f"there is no kernel {name}")
         kernel = kernels.find(name, arguments.arch)
         if arguments.what == "module":
-            print(kernels.build_module(kernel, arguments.output))
+            print(modules.build_vaccel(kernel, arguments.output))
         elif arguments.what == "sparse":
-            directory = kernels.build_module(kernel, arguments.output).parent
-            if findings := kernels.kbuild(kernel, directory, "C=2", "modules"):
+            directory = modules.build_vaccel(kernel, arguments.output).parent
+            if findings := modules.kbuild(kernel, directory, "C=2", "modules"):
                 sys.exit(findings)
 
 
