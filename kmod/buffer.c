@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* Buffers whose pages the driver allocates, and those that it pins in the caller's memory. */
+#include <linux/cred.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
+#include <linux/sched/user.h>
 #include <linux/vmalloc.h>
 
 #include "driver.h"
@@ -55,14 +57,16 @@ bool vaccel_buffer_is_control(const struct vdev_buffer *buffer)
 /**
  * struct vaccel_registration - a process's own pages
  * @base: the buffer, which need not start or end at a page's edge.
- * @mm: whose locked memory they count as.
- * @charged: how many pages count.
+ * @cred: holds the user whose locked memory they count as.
+ * @mm: shows them as VmPin.
+ * @charged: how many pages count against the user's limit.
  * @pinned: how many of @pages are held.
  * @pages: the pages.
  * @mapping: where engines reach the first of them.
  */
 struct vaccel_registration {
 	struct vdev_buffer base;
+	const struct cred *cred;
 	struct mm_struct *mm;
 	unsigned long charged;
 	unsigned long pinned;
@@ -78,9 +82,28 @@ static void vaccel_registration_release(struct vdev_buffer *buffer)
 	vunmap(user->mapping);
 	unpin_user_pages_dirty_lock(user->pages, user->pinned, written);
 	kvfree(user->pages);
-	account_locked_vm(user->mm, user->charged, false);
+	atomic_long_sub(user->charged, &user->cred->user->locked_vm);
+	put_cred(user->cred);
+	atomic64_sub(user->pinned, &user->mm->pinned_vm);
 	mmdrop(user->mm);
 	kfree(user);
+}
+
+/* The pages may outlive the process, so they are charged to its user, as io_uring's are. */
+static int vaccel_registration_charge(struct vaccel_registration *user, unsigned long count)
+{
+	unsigned long limit = rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT;
+	atomic_long_t *locked = &user->cred->user->locked_vm;
+	long before = atomic_long_read(locked);
+
+	if (capable(CAP_IPC_LOCK))
+		return 0;
+	do {
+		if (before + count > limit)
+			return -ENOMEM;
+	} while (!atomic_long_try_cmpxchg(locked, &before, before + count));
+	user->charged = count;
+	return 0;
 }
 
 static int vaccel_registration_pin(struct vaccel_registration *user, unsigned long start,
@@ -92,10 +115,9 @@ static int vaccel_registration_pin(struct vaccel_registration *user, unsigned lo
 	/* The limit comes first: it bounds all that follows, unless the caller is exempt. */
 	if (count > totalram_pages())
 		return -ENOMEM;
-	ret = account_locked_vm(user->mm, count, true);
+	ret = vaccel_registration_charge(user, count);
 	if (ret)
 		return ret;
-	user->charged = count;
 
 	user->pages = kvmalloc_array(count, sizeof(*user->pages), VACCEL_GFP);
 	if (!user->pages)
@@ -109,6 +131,7 @@ static int vaccel_registration_pin(struct vaccel_registration *user, unsigned lo
 		if (ret <= 0)
 			return ret ?: -EFAULT;
 		user->pinned += ret;
+		atomic64_add(ret, &user->mm->pinned_vm);
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		cond_resched();
@@ -131,6 +154,7 @@ int vaccel_buffer_register(struct vaccel_context *context, struct vaccel_buffer_
 	if (!user)
 		return -ENOMEM;
 	vdev_buffer_init(&user->base, NULL, args->size, args->flags, vaccel_registration_release);
+	user->cred = get_current_cred();
 	user->mm = current->mm;
 	mmgrab(user->mm);
 

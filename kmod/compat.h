@@ -1,18 +1,90 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* The driver is written for Linux 6.12. This gives 6.1 the same names. */
+/* The driver is written for the newest kernel. This gives older ones the same names: see probe.c. */
 #ifndef VACCEL_COMPAT_H
 #define VACCEL_COMPAT_H
 
 #include <linux/dma-buf.h>
 #include <linux/eventfd.h>
 #include <linux/mm.h>
+#include <linux/platform_device.h>
 #include <linux/version.h>
+#include <linux/workqueue.h>
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
+#include "probed.h"
+
+#ifdef VACCEL_HAS_URING_CMD_H
+#include <linux/io_uring/cmd.h>
+#else
+#include <linux/io_uring.h>
+#endif
+
+/* MODULE_IMPORT_NS() takes a string on some kernels, and a bare name on others. */
+#define VACCEL_IMPORT_NS(name) MODULE_INFO(import_ns, name)
+
+/* Define @name as a &platform_driver.remove that calls @function, which returns nothing. */
+#ifdef VACCEL_HAS_VOID_REMOVE
+#define VACCEL_DEFINE_REMOVE(name, function)           \
+	static void name(struct platform_device *pdev) \
+	{                                              \
+		function(pdev);                        \
+	}
+#else
+#define VACCEL_DEFINE_REMOVE(name, function)          \
+	static int name(struct platform_device *pdev) \
+	{                                             \
+		return function(pdev), 0;             \
+	}
+#endif
+
+#ifndef VACCEL_HAS_DMA_BUF_VMAP_UNLOCKED
 #define dma_buf_vmap_unlocked dma_buf_vmap
 #define dma_buf_vunmap_unlocked dma_buf_vunmap
+#define dma_buf_map_attachment_unlocked dma_buf_map_attachment
+#define dma_buf_unmap_attachment_unlocked dma_buf_unmap_attachment
+#endif
 
-/* A pin for reading would miss the copy that the owner's next write makes: make that copy now. */
+/* The &struct dma_buf_attach_ops of an importer that pins. Its memory never moves. */
+#ifdef VACCEL_HAS_MOVE_NOTIFY
+static inline void vaccel_ignore_move(struct dma_buf_attachment *attachment)
+{
+}
+
+#define VACCEL_PINNED_ATTACH_OPS .move_notify = vaccel_ignore_move
+#else
+#define VACCEL_PINNED_ATTACH_OPS .invalidate_mappings = NULL
+#endif
+
+#ifndef VACCEL_HAS_VM_FLAGS_SET
+#define vm_flags_set(vma, flags) ((vma)->vm_flags |= (flags))
+#define vm_flags_clear(vma, flags) ((vma)->vm_flags &= ~(flags))
+#endif
+
+#ifdef VACCEL_HAS_URING_CMD_SQE
+#define vaccel_uring_payload(command) ((const void *)(command)->sqe->cmd)
+#else
+#define vaccel_uring_payload(command) ((command)->cmd)
+#endif
+
+#ifdef VACCEL_HAS_EVENTFD_SIGNAL_COUNT
+#define eventfd_signal(eventfd) eventfd_signal(eventfd, 1)
+#endif
+
+#ifndef VACCEL_HAS_SYSTEM_DFL_WQ
+#define system_dfl_wq system_unbound_wq
+#endif
+
+#if defined(CONFIG_ARM64) && defined(VACCEL_HAS_FPU_H)
+#include <linux/fpu.h>
+#elif defined(CONFIG_ARM64)
+#define kernel_fpu_begin kernel_neon_begin
+#define kernel_fpu_end kernel_neon_end
+#endif
+
+/*
+ * A pin for reading would miss the copy that the owner's next write makes: make that copy now. No
+ * header shows whether the kernel does so itself, and doing it twice is harmless.
+ */
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
 static inline int vaccel_pin_unshared(unsigned long start, int count, unsigned int flags,
 				      struct page **pages)
 {
@@ -24,24 +96,6 @@ static inline int vaccel_pin_unshared(unsigned long start, int count, unsigned i
 }
 
 #define pin_user_pages_fast vaccel_pin_unshared
-#endif
-
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
-#define vm_flags_set(vma, flags) ((vma)->vm_flags |= (flags))
-#define vm_flags_clear(vma, flags) ((vma)->vm_flags &= ~(flags))
-#endif
-
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 4, 0)
-#define vaccel_uring_payload(command) ((command)->cmd)
-#else
-#define vaccel_uring_payload(command) io_uring_sqe_cmd((command)->sqe)
-#endif
-
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 8, 0)
-#include <linux/io_uring.h>
-#define eventfd_signal(eventfd) eventfd_signal(eventfd, 1)
-#else
-#include <linux/io_uring/cmd.h>
 #endif
 
 #endif

@@ -19,6 +19,8 @@ static int vaccel_open(struct inode *inode, struct file *file)
 	if (!context)
 		return -ENOMEM;
 	context->device = device;
+	mutex_init(&context->lock);
+	xa_init_flags(&context->dma_bufs, XA_FLAGS_ACCOUNT);
 
 	mutex_lock(&device->lock);
 	ret = device->vdev ? vdev_context_open(device->vdev, &context->vdev) : -ENODEV;
@@ -37,6 +39,7 @@ static int vaccel_release(struct inode *inode, struct file *file)
 	struct vaccel_context *context = file->private_data;
 
 	vdev_context_close(context->vdev);
+	vaccel_dma_bufs_release(context);
 	kfree(context);
 	/* So that the memory is free, and the module can go, as soon as close() returns. */
 	vaccel_flush_deferred();
@@ -56,6 +59,8 @@ int vaccel_call(struct vaccel_context *context, unsigned int code, union vaccel_
 		return vaccel_buffer_register(context, &request->buffer_register);
 	case VACCEL_IOCTL_BUFFER_IMPORT:
 		return vaccel_buffer_import(context, &request->buffer_fd);
+	case VACCEL_IOCTL_BUFFER_DESTROY:
+		return vaccel_buffer_destroy(context, &request->destroy);
 	case VACCEL_IOCTL_TIMELINE_IMPORT:
 		return vaccel_timeline_import(context, &request->timeline);
 	case VACCEL_IOCTL_SYNC_FILE_IMPORT:

@@ -2,6 +2,9 @@
 /* The platform driver: binding starts a device and gives it a node, and unbinding unplugs it. */
 #include "driver.h"
 
+/* As long as the freezer gives a task. */
+#define DRAIN_SECONDS 20
+
 static int major;
 
 static struct class vaccel_class = {
@@ -67,7 +70,7 @@ static int vaccel_probe(struct platform_device *pdev)
 	return ret;
 }
 
-static void vaccel_remove(struct platform_device *pdev)
+static void vaccel_unbind(struct platform_device *pdev)
 {
 	struct vaccel_device *device = vaccel_device_find(pdev->id);
 
@@ -76,10 +79,36 @@ static void vaccel_remove(struct platform_device *pdev)
 	mutex_unlock(&device->lock);
 }
 
+VACCEL_DEFINE_REMOVE(vaccel_remove, vaccel_unbind)
+
+/*
+ * Drivers that suspend after this one may wait for our fences, so those signal before the engines
+ * stop. User space is frozen, and exports no more. Work that no fence covers goes on at resume.
+ */
+static int vaccel_suspend(struct device *dev)
+{
+	if (!vaccel_fences_drain(DRAIN_SECONDS * HZ)) {
+		dev_err(dev, "cannot suspend: exported fences are still pending after %d s\n",
+			DRAIN_SECONDS);
+		return -EBUSY;
+	}
+	vaccel_engines_park(vaccel_device_find(to_platform_device(dev)->id));
+	return 0;
+}
+
+static int vaccel_resume(struct device *dev)
+{
+	vaccel_engines_unpark(vaccel_device_find(to_platform_device(dev)->id));
+	return 0;
+}
+
+static DEFINE_SIMPLE_DEV_PM_OPS(vaccel_pm_ops, vaccel_suspend, vaccel_resume);
+
 static struct platform_driver vaccel_driver = {
 	.probe = vaccel_probe,
-	.remove_new = vaccel_remove,
+	.remove = vaccel_remove,
 	.driver.name = KBUILD_MODNAME,
+	.driver.pm = pm_sleep_ptr(&vaccel_pm_ops),
 	.driver.probe_type = PROBE_FORCE_SYNCHRONOUS,
 };
 

@@ -11,7 +11,7 @@
  *
  * Lock order, outermost first:
  *
- *   vaccel_device.lock
+ *   vaccel_device.lock or vaccel_context.lock
  *     the device's mutexes
  *       mmap_lock
  *         a dma_fence's lock, ours or another driver's
@@ -32,6 +32,7 @@
 #include <linux/module.h>
 #include <linux/platform_device.h>
 #include <linux/slab.h>
+#include <linux/xarray.h>
 
 #include "compat.h"
 #include "device/host.h"
@@ -67,10 +68,18 @@ struct vaccel_device {
 	struct vaccel_engine *engines;
 };
 
-/* One open of the node. */
+/**
+ * struct vaccel_context - one open of the node
+ * @device: the node's.
+ * @vdev: the device's side of it.
+ * @lock: keeps @dma_bufs in step with the buffer handles.
+ * @dma_bufs: those that each handle was imported from or exported as, with a reference.
+ */
 struct vaccel_context {
 	struct vaccel_device *device;
 	struct vdev_context *vdev;
+	struct mutex lock; /* see above */
+	struct xarray dma_bufs;
 };
 
 /* module.c */
@@ -84,6 +93,9 @@ void vaccel_driver_unregister(void);
 bool vaccel_cpu_has_isa(enum vaccel_isa isa);
 int vaccel_engines_start(struct vaccel_device *device);
 void vaccel_engines_join(struct vaccel_device *device);
+void vaccel_engines_park(struct vaccel_device *device);
+void vaccel_engines_unpark(struct vaccel_device *device);
+bool vaccel_engine_should_park(void);
 
 /* irq.c */
 int vaccel_irq_create(struct vaccel_device *device);
@@ -107,6 +119,7 @@ extern const struct file_operations vaccel_fops;
 union vaccel_request {
 	struct vaccel_buffer_register buffer_register;
 	struct vaccel_buffer_fd buffer_fd;
+	struct vaccel_destroy destroy;
 	struct vaccel_timeline timeline;
 	struct vaccel_wait wait;
 	struct vaccel_arm arm;
@@ -130,6 +143,21 @@ int vaccel_mmap(struct file *file, struct vm_area_struct *vma);
 /* dma_buf.c */
 int vaccel_buffer_import(struct vaccel_context *context, struct vaccel_buffer_fd *args);
 struct file *vaccel_buffer_export(struct vaccel_context *context, struct vaccel_buffer_fd *args);
+int vaccel_buffer_destroy(struct vaccel_context *context, struct vaccel_destroy *args);
+void vaccel_dma_bufs_release(struct vaccel_context *context);
+
+/* The rights that a dma-buf's file gives: VACCEL_BUFFER_READ_ONLY or 0. */
+static inline u32 vaccel_dma_buf_flags(const struct dma_buf *dma_buf)
+{
+	return dma_buf->file->f_mode & FMODE_WRITE ? 0 : VACCEL_BUFFER_READ_ONLY;
+}
+
+/* export.c */
+struct dma_buf *vaccel_export_create(struct vdev_buffer *buffer, u32 flags, struct dma_buf *twin);
+struct vdev_buffer *vaccel_exported_buffer(struct dma_buf *dma_buf);
+
+/* import.c */
+struct vdev_buffer *vaccel_import_create(struct device *dev, struct dma_buf *dma_buf, u32 flags);
 
 /* timeline.c */
 int vaccel_timeline_import(struct vaccel_context *context, struct vaccel_timeline *args);
@@ -138,6 +166,7 @@ struct file *vaccel_timeline_export(struct vaccel_context *context, struct vacce
 /* fence.c */
 int vaccel_fence_import(struct vaccel_context *context, struct vaccel_timeline *args);
 struct file *vaccel_fence_export(struct vaccel_context *context, struct vaccel_timeline *args);
+bool vaccel_fences_drain(long timeout);
 
 /* wait.c */
 int vaccel_wait(struct vaccel_context *context, struct vaccel_wait *args);

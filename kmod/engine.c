@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /* The threads that the device runs on, and their use of the processor. */
 #include <linux/dma-fence.h>
-#include <linux/freezer.h>
 #include <linux/kthread.h>
 
 #include "driver.h"
@@ -48,14 +47,14 @@ bool vaccel_cpu_has_isa(enum vaccel_isa isa)
 
 void vdev_host_vector_begin(void)
 {
-	kernel_neon_begin();
+	kernel_fpu_begin();
 	write_sysreg(FPCR_FLUSH_TO_ZERO, fpcr);
 }
 
 void vdev_host_vector_end(void)
 {
 	write_sysreg(0, fpcr);
-	kernel_neon_end();
+	kernel_fpu_end();
 }
 #else
 #error vaccel needs x86-64 or arm64
@@ -67,11 +66,11 @@ struct vaccel_engine {
 	struct task_struct *thread;
 };
 
+/* Not freezable: after the freezer, another driver's suspend may wait for a fence of ours. */
 static int vaccel_engine_thread(void *data)
 {
 	struct vaccel_engine *engine = data;
 
-	set_freezable();
 	vdev_engine_run(engine->vdev, engine->index);
 	return 0;
 }
@@ -113,21 +112,29 @@ void vaccel_engines_join(struct vaccel_device *device)
 	device->engines = NULL;
 }
 
-/* To lockdep an engine's turn is a lock, and a frozen task may hold none. */
-static void vaccel_engine_freeze(void)
+/* Stop the engines where they are, even inside an operation, and return once they have stopped. */
+void vaccel_engines_park(struct vaccel_device *device)
 {
-	bool in_turn = dma_fence_begin_signalling();
+	for (unsigned int i = 0; i < device->config.engines; i++)
+		kthread_park(device->engines[i].thread);
+}
 
-	dma_fence_end_signalling(false);
-	try_to_freeze();
-	if (in_turn)
-		dma_fence_begin_signalling();
+void vaccel_engines_unpark(struct vaccel_device *device)
+{
+	for (unsigned int i = 0; i < device->config.engines; i++)
+		kthread_unpark(device->engines[i].thread);
+}
+
+/* Whether the caller is an engine that is to stop, which it does in vdev_host_breathe(). */
+bool vaccel_engine_should_park(void)
+{
+	return current->flags & PF_KTHREAD && kthread_should_park();
 }
 
 void vdev_host_breathe(void)
 {
-	if (current->flags & PF_KTHREAD && freezing(current))
-		vaccel_engine_freeze();
+	if (vaccel_engine_should_park())
+		kthread_parkme();
 	cond_resched();
 }
 

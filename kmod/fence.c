@@ -20,6 +20,22 @@ struct vaccel_fence {
 	const struct vaccel_device *device;
 };
 
+/* Exported and not yet signalled, on all devices: a fence may wait for another device's work. */
+static atomic_t pending;
+static DECLARE_WAIT_QUEUE_HEAD(drained);
+
+static void vaccel_fence_uncount(void)
+{
+	if (atomic_dec_and_test(&pending))
+		wake_up(&drained);
+}
+
+/* Wait until every exported fence has signalled. False if that takes more than @timeout jiffies. */
+bool vaccel_fences_drain(long timeout)
+{
+	return wait_event_timeout(drained, !atomic_read(&pending), timeout);
+}
+
 static const char *vaccel_fence_driver_name(struct dma_fence *fence)
 {
 	return KBUILD_MODNAME;
@@ -49,6 +65,7 @@ static void vaccel_fence_fire(struct vdev_notice *notice, int error)
 	if (error)
 		dma_fence_set_error(&fence->base, error);
 	dma_fence_signal(&fence->base);
+	vaccel_fence_uncount();
 }
 
 static void vaccel_fence_put(struct vdev_notice *notice)
@@ -80,6 +97,7 @@ struct file *vaccel_fence_export(struct vaccel_context *context, struct vaccel_t
 	if (!sync_file)
 		goto put_fence;
 
+	atomic_inc(&pending);
 	/* From here on the first reference is the notice's. */
 	ret = vdev_notify(context->vdev, &fence->notice, args->timeline, args->point);
 	if (ret)
@@ -87,6 +105,7 @@ struct file *vaccel_fence_export(struct vaccel_context *context, struct vaccel_t
 	return sync_file->file;
 
 put_file:
+	vaccel_fence_uncount();
 	fput(sync_file->file);
 put_fence:
 	dma_fence_put(&fence->base);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* The device's small needs: memory, the time, sleep, and a worker for what an engine may not do. */
+/* The device's small needs: memory, time, sleep, a log, and a worker for what an engine may not do. */
 #include <linux/hrtimer.h>
 #include <linux/sched/signal.h>
 #include <linux/workqueue.h>
@@ -31,6 +31,11 @@ int vdev_host_sleep(struct vdev_bell *bell, u64 deadline)
 		prepare_to_wait(&bell->waiters, &wait, TASK_INTERRUPTIBLE | TASK_FREEZABLE);
 		if (xchg(&bell->rung, 0))
 			break;
+		if (vaccel_engine_should_park()) {
+			finish_wait(&bell->waiters, &wait);
+			vdev_host_breathe();
+			continue;
+		}
 		/* A deadline is absolute, so the request can be restarted as it is. */
 		if (signal_pending(current))
 			ret = -ERESTARTSYS;
@@ -46,6 +51,13 @@ void vdev_host_wake(struct vdev_bell *bell)
 {
 	WRITE_ONCE(bell->rung, 1);
 	wake_up(&bell->waiters);
+}
+
+void vdev_host_report_hang(void *host, u64 context, u32 queue, const char *why)
+{
+	const struct vaccel_device *device = host;
+
+	pr_warn_ratelimited("%s: context %llu, queue %u: %s\n", device->name, context, queue, why);
 }
 
 static DEFINE_SPINLOCK(deferred_lock);
@@ -75,7 +87,7 @@ void vdev_host_defer(struct vdev_deferred *work)
 
 	spin_lock_irqsave(&deferred_lock, flags);
 	list_add_tail(&work->node, &deferred);
-	queue_work(system_unbound_wq, &deferred_work);
+	queue_work(system_dfl_wq, &deferred_work);
 	spin_unlock_irqrestore(&deferred_lock, flags);
 }
 

@@ -21,7 +21,7 @@ MODULE_PARM_DESC(engines, "Threads of each device; the last repeats (default: CP
 
 static unsigned int memory_mb[VACCEL_MAX_DEVICES], memory_given;
 module_param_array(memory_mb, uint, &memory_given, 0444);
-MODULE_PARM_DESC(memory_mb, "MiB of each device; the last repeats (default: half of RAM)");
+MODULE_PARM_DESC(memory_mb, "MiB of each device; the last repeats (default: all share RAM / 2)");
 
 static unsigned int hang_ms = 10000;
 module_param(hang_ms, uint, 0444);
@@ -61,8 +61,8 @@ static bool __init vaccel_in_range(const char *name, unsigned int value, unsigne
 static int __init vaccel_configure(void)
 {
 	unsigned int threads = min(num_online_cpus(), DEFAULT_ENGINES);
-	unsigned int megabytes = totalram_pages() / 2 / (SZ_1M / PAGE_SIZE);
 	int isa = vaccel_choose_isa();
+	unsigned int megabytes;
 
 	if (isa < 0 || !vaccel_in_range("devices", device_count, VACCEL_MAX_DEVICES) ||
 	    !vaccel_in_range("hang_ms", hang_ms, UINT_MAX))
@@ -71,6 +71,9 @@ static int __init vaccel_configure(void)
 		pr_err("engines or memory_mb has more values than devices=%u\n", device_count);
 		return -EINVAL;
 	}
+
+	/* Filling every device must leave the rest of the machine its memory. */
+	megabytes = totalram_pages() / 2 / device_count / (SZ_1M / PAGE_SIZE);
 
 	for (unsigned int i = 0; i < device_count; i++) {
 		if (i < engines_given)

@@ -71,6 +71,9 @@ void vdev_host_raise(void *host);
 bool vdev_host_signalling_begin(void);
 void vdev_host_signalling_end(bool cookie);
 
+/* Log that a queue was reset because it hung. From an engine. */
+void vdev_host_report_hang(void *host, u64 context, u32 queue, const char *why);
+
 /* Tracepoints. Any context. @context is vdev_context_id(). */
 
 /* The device saw the queue's tail move to @tail. */

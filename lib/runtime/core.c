@@ -89,12 +89,25 @@ static int probe(const struct vrt_backend *backend)
 	return err;
 }
 
+/* One who loaded the module and may not open its node must not believe that it was tested. */
+static int probe_either(void)
+{
+	int err = probe(&vrt_kernel_backend);
+
+	if (err && err != -ENODEV)
+		fprintf(stderr,
+			"vaccel: %s. Using the embedded device instead; "
+			"VACCEL_BACKEND=embedded chooses it without this note.\n",
+			start_why);
+	return err ? probe(&vrt_embedded_backend) : 0;
+}
+
 static int choose_backend(void)
 {
 	const char *wanted = getenv("VACCEL_BACKEND");
 
 	if (!wanted || !*wanted)
-		return probe(&vrt_kernel_backend) ? probe(&vrt_embedded_backend) : 0;
+		return probe_either();
 	if (!strcmp(wanted, vrt_kernel_backend.name))
 		return probe(&vrt_kernel_backend);
 	if (!strcmp(wanted, vrt_embedded_backend.name))

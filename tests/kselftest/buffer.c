@@ -226,9 +226,9 @@ TEST_F(device, a_read_only_registration_sees_later_writes)
 	EXPECT_TRUE(all_bytes_are(self->data.host, 6, PAGE));
 }
 
-static long long locked_bytes(void)
+static long long pinned_bytes(void)
 {
-	return number_after(read_text("/proc/self/status"), "VmLck:") * KIB;
+	return number_after(read_text("/proc/self/status"), "VmPin:") * KIB;
 }
 
 TEST_F(device, only_registered_pages_are_locked_memory)
@@ -240,14 +240,30 @@ TEST_F(device, only_registered_pages_are_locked_memory)
 	become_user(MIB);
 	EXPECT_GT(create(context, 4 * MIB, VACCEL_BUFFER_HOST), 0);
 	EXPECT_EQ(-ENOMEM, register_memory(context, memory, MIB + 1, 0));
-	EXPECT_EQ(0, locked_bytes());
+	EXPECT_EQ(0, pinned_bytes());
 
 	handle = register_memory(context, memory, MIB, 0);
 	ASSERT_GT(handle, 0);
-	EXPECT_EQ(MIB, locked_bytes());
+	EXPECT_EQ(MIB, pinned_bytes());
 	EXPECT_EQ(-ENOMEM, register_memory(context, memory + MIB, 1, 0));
 	ASSERT_EQ(0, destroy(context, VACCEL_IOCTL_BUFFER_DESTROY, handle));
-	EXPECT_EQ(0, locked_bytes());
+	EXPECT_EQ(0, pinned_bytes());
+}
+
+TEST_F(device, pinned_pages_stay_charged_when_their_process_has_gone)
+{
+	struct context *context = &self->context;
+	int handle;
+	pid_t worker;
+
+	become_user(MIB);
+	worker = spawn();
+	if (!worker)
+		_exit(register_memory(context, own_memory(MIB, 0), MIB, 0));
+	handle = reap(worker);
+	EXPECT_EQ(-ENOMEM, register_memory(context, own_memory(PAGE, 0), PAGE, 0));
+	ASSERT_EQ(0, destroy(context, VACCEL_IOCTL_BUFFER_DESTROY, handle));
+	EXPECT_GT(register_memory(context, own_memory(MIB, 0), MIB, 0), 0);
 }
 
 TEST_F(device, memory_is_charged_to_the_cgroup)

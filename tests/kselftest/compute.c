@@ -126,4 +126,4 @@ TEST_F(path, the_device_rounds_to_nearest_and_flushes_denormals)
 	EXPECT_EQ(true, data->a[0] * data->b[0] > 0);
 }
 
-TEST_HARNESS_MAIN
+TEST_MAIN_WITH("")

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Buffers that come from other drivers, and buffers that go to them. */
 #include <linux/dma-buf.h>
+#include <sys/stat.h>
 
 #include "exporters.h"
 #include "fixture.h"
@@ -188,9 +189,109 @@ TEST_F(device, another_driver_can_import)
 	if (ret == -ENOENT)
 		SKIP(return, "this kernel lacks vgem");
 	EXPECT_GT(ret, 0);
-	/* vgem asks to map it for writing too. */
-	EXPECT_EQ(-EACCES,
-		  vgem_import(export_buffer(context, self->data.handle, VACCEL_BUFFER_READ_ONLY)));
+}
+
+/* A pending write fence on @fd, which the end of the test signals. */
+static void add_write_fence(struct context *context, int fd)
+{
+	struct queue queue = new_queue(context, DEPTH, 0);
+	struct dma_buf_import_sync_file fence = {
+		.flags = DMA_BUF_SYNC_WRITE,
+		.fd = export_fence(&queue.timeline, start_endless(&queue)),
+	};
+
+	MUST(!ioctl(fd, DMA_BUF_IOCTL_IMPORT_SYNC_FILE, &fence));
+}
+
+static ino_t inode_of(int fd)
+{
+	struct stat status;
+
+	MUST(!fstat(fd, &status));
+	return status.st_ino;
+}
+
+TEST_F(imported, its_fences_are_shared_and_not_awaited)
+{
+	struct context *context = &self->context;
+	__u32 handle;
+
+	add_write_fence(context, self->fd);
+	handle = import(context, self->fd, 0).handle;
+	EXPECT_EQ(0,
+		  run(&self->queue, fill_cmd(bind_range(context, handle, 0, 1, READ_WRITE), 1, 1)));
+	EXPECT_EQ(inode_of(self->fd), inode_of(export_buffer(context, handle, 0)));
+	EXPECT_FALSE(is_readable(export_buffer(context, handle, VACCEL_BUFFER_READ_ONLY), 0));
+}
+
+TEST_F(device, every_export_of_a_buffer_has_the_same_fences)
+{
+	const __u32 rights[] = { 0, VACCEL_BUFFER_READ_ONLY };
+	struct context *context = &self->context;
+
+	for (size_t i = 0; i < ARRAY_SIZE(rights); i++) {
+		__u32 handle = new_buffer(context, PAGE, 0).handle;
+		int first = export_buffer(context, handle, rights[i]), again;
+		ino_t inode = inode_of(first);
+
+		EXPECT_TRUE(is_readable(first, 0));
+		add_write_fence(context, first);
+		ASSERT_EQ(0, close(first));
+		again = export_buffer(context, handle, rights[i]);
+		EXPECT_CASE(i, inode, inode_of(again));
+		EXPECT_CASE(i, false, is_readable(again, 0));
+		EXPECT_CASE(i, false, is_readable(export_buffer(context, handle, rights[!i]), 0));
+	}
+}
+
+TEST_F(device, a_destroyed_handle_forgets_its_dma_buf)
+{
+	struct context *context = &self->context;
+	struct vaccel_buffer_create create = { .size = PAGE };
+	int old;
+
+	ASSERT_EQ(0, request(context, VACCEL_IOCTL_BUFFER_CREATE, &create));
+	old = export_buffer(context, create.handle, 0);
+	ASSERT_EQ(0, close(export_buffer(context, create.handle, VACCEL_BUFFER_READ_ONLY)));
+	ASSERT_EQ(0, destroy(context, VACCEL_IOCTL_BUFFER_DESTROY, create.handle));
+	EXPECT_EQ(DATA_SIZE + PAGE, usage_of(context, 0).memory);
+	ASSERT_EQ(0, close(old));
+	EXPECT_EQ(DATA_SIZE, usage_of(context, 0).memory);
+}
+
+TEST_F(device, a_udmabuf_of_huge_pages_has_the_right_bytes)
+{
+	const struct {
+		size_t offset, size;
+	} cases[] = {
+		{ 0, 2 * MIB }, { 0, PAGE }, { 3 * PAGE, PAGE }, { 2 * MIB - PAGE, 2 * PAGE }
+	};
+	struct context *context = &self->context;
+	struct buffer copy = new_buffer(context, 2 * MIB, VACCEL_BUFFER_HOST);
+	__u8 *bytes;
+	int memfd;
+
+	if (access("/dev/udmabuf", F_OK) || write_text("/proc/sys/vm/nr_overcommit_hugepages", "2"))
+		SKIP(return, "this kernel lacks udmabuf or huge pages");
+	memfd = memfd_create("huge", MFD_ALLOW_SEALING | MFD_HUGETLB);
+	ASSERT_EQ(0, ftruncate(memfd, 4 * MIB));
+	bytes = mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+	ASSERT_NE(MAP_FAILED, bytes);
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		size_t offset = cases[i].offset, size = cases[i].size;
+		__u64 addr;
+
+		for (__u32 word = 0; word < MIB; word++)
+			((__u32 *)bytes)[word] = word;
+		addr = bind_range(context,
+				  import(context, udmabuf_of(memfd, offset, size), 0).handle, 0,
+				  size, READ_WRITE);
+		ASSERT_EQ(0, run(&self->queue, copy_cmd(copy.addr, addr, size)));
+		EXPECT_CASE(i, 0, memcmp(copy.host, bytes + offset, size));
+		ASSERT_EQ(0, run(&self->queue, fill_cmd(addr, 7, size)));
+		EXPECT_CASE(i, true, all_bytes_are(bytes + offset, 7, size));
+	}
 }
 
 TEST_F(device, registered_memory_passes_only_to_vaccel)

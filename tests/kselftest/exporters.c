@@ -31,20 +31,26 @@ struct vgem_signal {
 #define VGEM_FENCE_ATTACH _IOWR('d', 0x41, struct vgem_attach)
 #define VGEM_FENCE_SIGNAL _IOW('d', 0x42, struct vgem_signal)
 
-int udmabuf_create(size_t size)
+int udmabuf_of(int memfd, size_t offset, size_t size)
 {
-	struct udmabuf_create create = { .size = size };
+	struct udmabuf_create create = { .memfd = memfd, .offset = offset, .size = size };
 	int device = open("/dev/udmabuf", O_RDWR);
 	int fd;
 
 	if (device < 0)
 		return -errno;
-	create.memfd = memfd_create("udmabuf", MFD_ALLOW_SEALING);
-	MUST(!ftruncate(create.memfd, size));
-	MUST(!fcntl(create.memfd, F_ADD_SEALS, F_SEAL_SHRINK));
+	MUST(!fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK));
 	fd = ioctl(device, UDMABUF_CREATE, &create);
 	MUST(fd >= 0);
 	return fd;
+}
+
+int udmabuf_create(size_t size)
+{
+	int memfd = memfd_create("udmabuf", MFD_ALLOW_SEALING);
+
+	MUST(!ftruncate(memfd, size));
+	return udmabuf_of(memfd, 0, size);
 }
 
 int heap_create(size_t size)
@@ -65,7 +71,7 @@ static int vgem_device(void)
 	char path[64];
 	glob_t cards;
 
-	if (device >= 0 || glob("/sys/devices/platform/vgem/drm/card*", 0, NULL, &cards))
+	if (device >= 0 || glob("/sys/devices/*/vgem/drm/card*", 0, NULL, &cards))
 		return device;
 	snprintf(path, sizeof(path), "/dev/dri%s", strrchr(cards.gl_pathv[0], '/'));
 	globfree(&cards);

@@ -7,10 +7,11 @@
 
 /* These give a dma-buf that is open for reading and writing. */
 int udmabuf_create(size_t size);
+int udmabuf_of(int memfd, size_t offset, size_t size);
 int heap_create(size_t size);
 int vgem_create(size_t size);
 
-/* Have vgem attach to a dma-buf and map it for DMA. */
+/* Have vgem attach to a dma-buf. */
 int vgem_import(int dma_buf);
 
 /* A sync_file that signals when its @trigger is passed to vgem_fence_signal(), or after 10 s. */

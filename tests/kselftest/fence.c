@@ -7,8 +7,6 @@
 
 TEST_F(device, a_fence_signals_with_its_point)
 {
-	struct sync_fence_info fence;
-	struct sync_file_info info = { .num_fences = 1, .sync_fence_info = (uintptr_t)&fence };
 	__u64 point = submit(&self->queue, fill_cmd(self->data.addr, 1, DATA_SIZE));
 	int fd = export_fence(&self->queue.timeline, point);
 
@@ -16,11 +14,22 @@ TEST_F(device, a_fence_signals_with_its_point)
 	EXPECT_EQ(1, wait_fence(fd));
 	EXPECT_TRUE(all_bytes_are(self->data.host, 1, DATA_SIZE));
 	EXPECT_EQ(1, fence_status(export_fence(&self->queue.timeline, point)));
+}
 
-	close_context(&self->context);
+TEST_F(device, a_fence_names_its_device)
+{
+	struct sync_fence_info fence;
+	struct sync_file_info info = { .num_fences = 1, .sync_fence_info = (uintptr_t)&fence };
+	int fd = export_fence(&self->queue.timeline, start_endless(&self->queue));
+
 	ASSERT_EQ(0, ioctl(fd, SYNC_IOC_FILE_INFO, &info));
 	EXPECT_STREQ("vaccel", fence.driver_name);
 	EXPECT_STREQ("vaccel0", fence.obj_name);
+
+	/* Once it has signalled, newer kernels give names of their own. */
+	close_context(&self->context);
+	ASSERT_EQ(0, ioctl(fd, SYNC_IOC_FILE_INFO, &info));
+	EXPECT_EQ(-ECANCELED, fence.status);
 }
 
 TEST_F(device, a_fence_carries_a_fault)

@@ -42,12 +42,27 @@ FIXTURE_TEARDOWN_PARENT(device)
 		TH_LOG("in case %d", (int)(index)); \
 	} while (0)
 
+/* Without root or the module, skip the whole program. Listing its tests, or help, needs neither. */
+static inline void load_or_skip(int argc, char **argv, const char *parameters)
+{
+	const char *module = getenv("VACCEL_MODULE");
+
+	for (int i = 1; i < argc; i++)
+		if (!strcmp(argv[i], "-l") || !strcmp(argv[i], "-h"))
+			return;
+	if (geteuid())
+		ksft_exit_skip("loading vaccel.ko takes root\n");
+	if (!module || access(module, R_OK))
+		ksft_exit_skip("VACCEL_MODULE does not name vaccel.ko\n");
+	MUST(!load_module(parameters));
+}
+
 /* In place of TEST_HARNESS_MAIN: first load the module with the parameters that the tests need. */
-#define TEST_MAIN_WITH(parameters)                   \
-	int main(int argc, char **argv)              \
-	{                                            \
-		MUST(!load_module(parameters));      \
-		return test_harness_run(argc, argv); \
+#define TEST_MAIN_WITH(parameters)                    \
+	int main(int argc, char **argv)               \
+	{                                             \
+		load_or_skip(argc, argv, parameters); \
+		return test_harness_run(argc, argv);  \
 	}
 
 #endif

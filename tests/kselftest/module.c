@@ -34,6 +34,15 @@ TEST(each_device_has_its_own_size_and_engines)
 	}
 }
 
+TEST(by_default_the_devices_share_half_of_ram)
+{
+	long long half = number_after(read_text("/proc/meminfo"), "MemTotal:") * KIB / 2;
+
+	ASSERT_EQ(0, load_module("devices=3"));
+	EXPECT_EQ(half / 3 / MIB * MIB, read_number(DEVICE_DIR "memory_total"));
+	EXPECT_EQ(half / 3 / MIB * MIB, read_number("/sys/class/vaccel/vaccel2/memory_total"));
+}
+
 TEST(bad_parameters_are_refused)
 {
 	static const char *const cases[] = {
@@ -180,7 +189,7 @@ TEST_F(loaded, memory_survives_unbinding_and_rebinding_works)
 	}
 }
 
-TEST_F(loaded, engines_freeze_in_mid_operation)
+TEST_F(loaded, the_freezer_does_not_wait_for_an_operation)
 {
 	struct queue other = new_queue(&self->context, DEPTH, 0);
 	__u64 point = start_endless(&self->queue);
@@ -195,4 +204,4 @@ TEST_F(loaded, engines_freeze_in_mid_operation)
 	EXPECT_FALSE(is_over(&self->queue.timeline, point));
 }
 
-TEST_HARNESS_MAIN
+TEST_MAIN_WITH("")

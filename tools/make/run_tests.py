@@ -187,13 +187,14 @@ class Run:
         """One boot runs every program. The machine's own health is one more test."""
         options = self.options
         programs = [*options.vm_root, *options.vm_user]
-        results = self.logs / kernel
+        results = self.logs / kernel.replace("/", "-")
         results.mkdir()
         log = self.log_for(kernel)
         command: list[str | Path] = [
             *("vaccel", "vm", "--kernel", kernel, "--no-load"),
             # An exporter of dma-bufs and fences to test with; the debug kernel has its own.
             *(["--modprobe", "vgem"] if kernel != "debug" else []),
+            *("--build-module", "tests/kselftest/mock"),
             *("--", Path(__file__).with_name("guest-tests"), results, str(options.timeout)),
             *(" ".join(words) for words in (options.vm_root, options.vm_user, options.parameters)),
         ]

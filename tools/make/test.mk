@@ -2,7 +2,7 @@
 # Tests and benchmarks. Each target installs what it needs, and then builds in a second make, which
 # reads the build.mk files again now that they can see the packages.
 
-KERNELS := 6.12 6.1
+KERNELS := 6.12 6.1 newest
 jobs = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 run_tests := $(RUN) MAKE='$(MAKE)' python3 tools/make/run_tests.py --logs $(BUILD)/test-logs
@@ -16,7 +16,7 @@ test_needs := all $(NATIVE_TESTS) $(vm_needs) $(PYTEST_NEEDS)
 
 .PHONY: test test-all test-debug test-native test-vm test-python uncalled bench
 
-test: ## the quick tests: native, in the VM on both kernels, and Python
+test: ## the quick tests: native, in the VM on each kernel, and Python
 	tools/setup test
 	+$(run_tests) --build='$(jobs) $(test_needs)' $(native) $(call vm,$(KERNELS)) \
 		--pytest $(PYTHON) --marks 'not slow'

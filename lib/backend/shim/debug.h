@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The hooks for lockdep and tracepoints, which a process has not. Every command passes them. */
+/* The hooks for lockdep, tracepoints and the kernel's log, which a process does not have. */
 #ifndef VRT_SHIM_DEBUG_H
 #define VRT_SHIM_DEBUG_H
 
@@ -12,6 +12,7 @@ static inline void shim_trace(const void *host __always_unused, ...)
 {
 }
 
+#define vdev_host_report_hang shim_trace
 #define vdev_host_trace_submit shim_trace
 #define vdev_host_trace_start shim_trace
 #define vdev_host_trace_end shim_trace
