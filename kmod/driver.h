@@ -11,10 +11,10 @@
  *
  * Lock order, outermost first:
  *
- *   vaccel_device.lock or vaccel_context.lock
+ *   vaccel_device.lock, vaccel_context.lock or eventfds_mutex
  *     the device's mutexes
  *       mmap_lock
- *         a dma_fence's lock, ours or another driver's
+ *         a dma_fence's lock, ours or another driver's; or an eventfd's, then vaccel_eventfd.lock
  *           the device's spinlocks
  *             a bell's wait queue, deferred_lock
  *
@@ -170,6 +170,8 @@ bool vaccel_fences_drain(long timeout);
 
 /* wait.c */
 int vaccel_wait(struct vaccel_context *context, struct vaccel_wait *args);
+
+/* arm.c */
 int vaccel_arm(struct vaccel_context *context, const struct vaccel_arm *args);
 
 #endif

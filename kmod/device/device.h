@@ -219,4 +219,10 @@ struct vdev_notice {
 /* On failure nothing has changed, and neither function is called. Sleeps only for a promise. */
 int vdev_notify(struct vdev_context *context, struct vdev_notice *notice, u32 handle, u64 point);
 
+/*
+ * Withdraw a notice whose @fire has not returned: it is released without firing, unless it is too
+ * late for that. Any context.
+ */
+void vdev_notice_withdraw(struct vdev_notice *notice);
+
 #endif

@@ -179,6 +179,14 @@ int vdev_notify(struct vdev_context *context, struct vdev_notice *notice, u32 ha
 	return 0;
 }
 
+void vdev_notice_withdraw(struct vdev_notice *notice)
+{
+	if (!vdev_watch_cancel(&notice->watch))
+		return;
+	uncount(notice);
+	vdev_host_defer(&notice->cleanup);
+}
+
 /* The context is closing: fire those of its notices that do not outlast it. */
 void vdev_notices_cancel(struct vdev_context *context)
 {

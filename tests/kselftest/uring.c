@@ -132,6 +132,31 @@ static int result_of(struct uring *uring, __u64 tag)
 	return first.user_data == tag ? first.res : second.res;
 }
 
+TEST_F(device, a_cancelled_wait_gives_its_arm_back_with_its_eventfd)
+{
+	struct timeline gate = new_gate(&self->context);
+	struct uring uring = new_uring();
+	int others = eventfd(0, 0), cancelled;
+	eventfd_t count;
+
+	for (__u32 i = 1; i < self->context.query.max_waits; i++)
+		ASSERT_EQ(0, arm(&gate, 1, others));
+	cancelled = push_wait(&uring, &gate, 1, 1)->fd;
+	enter(&uring, 0);
+	ASSERT_EQ(-ENOSPC, arm(&gate, 1, others));
+
+	push(&uring, IORING_OP_ASYNC_CANCEL, -1, 2)->addr = 1;
+	ASSERT_GT(0, result_of(&uring, 1));
+	ASSERT_EQ(0, close(cancelled));
+	EXPECT_TRUE(EVENTUALLY(!arm(&gate, 1, others)));
+
+	ASSERT_EQ(0, signal_point(&gate, 1, 0));
+	for (__u64 heard = 0; heard < self->context.query.max_waits; heard += count) {
+		ASSERT_TRUE(is_readable(others, PATIENCE_MS));
+		ASSERT_EQ(0, eventfd_read(others, &count));
+	}
+}
+
 TEST_F(device, a_wait_can_time_out_or_be_cancelled)
 {
 	struct __kernel_timespec soon = { .tv_nsec = NS_PER_MS };
