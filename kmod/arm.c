@@ -70,8 +70,9 @@ static struct vaccel_eventfd *vaccel_eventfd_find_locked(struct file *file, stru
 {
 	struct vaccel_eventfd *eventfd;
 
-	hash_for_each_possible(eventfds, eventfd, node,
-			       (unsigned long)ctx) if (eventfd->ctx == ctx) return eventfd;
+	hash_for_each_possible(eventfds, eventfd, node, (unsigned long)ctx)
+		if (eventfd->ctx == ctx)
+			return eventfd;
 
 	eventfd = kzalloc(sizeof(*eventfd), VACCEL_GFP);
 	if (!eventfd)

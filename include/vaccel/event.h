@@ -73,7 +73,7 @@ struct io_uring;
  * @user_data: of the one completion, whose result is 8. Then query the event.
  *
  * The last entry queued is an ordinary read, which can be cancelled, or linked to
- * a timeout. After that the eventfd still gets its 1, so do not use it again.
+ * a timeout. After that the eventfd still gets its 1, so close it.
  *
  * Return: 0, or -EAGAIN if the ring has no room.
  */

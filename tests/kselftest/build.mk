@@ -30,6 +30,7 @@ fuzz-driver: $(VACCEL) kselftests ## fuzz ioctls and rings in the VM; takes SEED
 
 test-arm64: $(VACCEL) ## the driver's tests on an emulated arm64 machine
 	$(MAKE) BUILD=$(BUILD)/arm64 CC=aarch64-linux-gnu-gcc LDFLAGS=-static kselftests
-	$(VACCEL) vm --arch arm64 --modprobe vgem --no-load --timeout 3000 -- \
+	$(VACCEL) vm --arch arm64 --modprobe vgem --build-module tests/kselftest/mock \
+		--no-load --timeout 3000 -- \
 		/run/vaccel/busybox sh -c 'for test; do $$test || status=1; done; exit $$status' \
 		sh $(KSELFTESTS:$(BUILD)/%=$(BUILD)/arm64/%)

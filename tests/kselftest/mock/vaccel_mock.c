@@ -279,8 +279,9 @@ static int mock_suspend(struct device *dev)
 		return 0;
 	signalled = dma_fence_is_signaled(watched);
 	rcu_read_lock();
-	for_each_process(task) parked_engines += strstarts(task->comm, "vaccel") &&
-						 task_state_to_char(task) == 'P';
+	for_each_process(task)
+		parked_engines += strstarts(task->comm, "vaccel") &&
+				  task_state_to_char(task) == 'P';
 	rcu_read_unlock();
 	return -EBUSY;
 }
