@@ -120,6 +120,19 @@ int vaccel_event_notify(vaccel_event_t event, int eventfd)
 	return notify(&record, eventfd);
 }
 
+/* Passthrough came after liburing 2.1, whose headers lack these parts of the kernel's ABI. */
+#define URING_CMD 46
+#define CQE_SKIP_SUCCESS (1U << 6)
+#define CMD_OP_OFFSET 8
+#define CMD_OFFSET 48
+
+#ifdef IORING_SETUP_SQE128
+_Static_assert(URING_CMD == IORING_OP_URING_CMD && CQE_SKIP_SUCCESS == IOSQE_CQE_SKIP_SUCCESS &&
+		       CMD_OP_OFFSET == offsetof(struct io_uring_sqe, cmd_op) &&
+		       CMD_OFFSET == offsetof(struct io_uring_sqe, cmd),
+	       "liburing disagrees");
+#endif
+
 /* If the arm fails, its completion is the only one: the flags drop the read's. */
 static void prep_arm(struct io_uring_sqe *sqe, const struct vrt_point *record, int eventfd,
 		     uint64_t user_data)
@@ -129,14 +142,15 @@ static void prep_arm(struct io_uring_sqe *sqe, const struct vrt_point *record, i
 		.timeline = record->timeline->handle,
 		.eventfd = eventfd,
 	};
+	const uint32_t code = VACCEL_IOCTL_ARM;
 
 	VRT_NOTIFY(need, record, false);
 	VRT_NOTIFY(escape, record);
-	io_uring_prep_rw(IORING_OP_URING_CMD, sqe, record->timeline->context->link->fd, NULL, 0, 0);
-	sqe->cmd_op = VACCEL_IOCTL_ARM;
-	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &arm, sizeof(arm));
-	io_uring_sqe_set_flags(sqe, IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS);
-	io_uring_sqe_set_data64(sqe, user_data);
+	io_uring_prep_rw(URING_CMD, sqe, record->timeline->context->link->fd, NULL, 0, 0);
+	memcpy((char *)sqe + CMD_OP_OFFSET, &code, sizeof(code));
+	memcpy((char *)sqe + CMD_OFFSET, &arm, sizeof(arm));
+	io_uring_sqe_set_flags(sqe, IOSQE_IO_LINK | CQE_SKIP_SUCCESS);
+	sqe->user_data = user_data;
 }
 
 int vaccel_event_prep_wait(vaccel_event_t event, struct io_uring *ring, int eventfd,
@@ -158,6 +172,6 @@ int vaccel_event_prep_wait(vaccel_event_t event, struct io_uring *ring, int even
 		VRT_TRY(notify(&record, eventfd));
 	sqe = io_uring_get_sqe(ring);
 	io_uring_prep_read(sqe, eventfd, count, sizeof(*count), 0);
-	io_uring_sqe_set_data64(sqe, user_data);
+	sqe->user_data = user_data;
 	return 0;
 }

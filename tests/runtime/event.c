@@ -211,8 +211,9 @@ TEST_F(uring, wait_can_be_cancelled)
 	struct io_uring_sqe *sqe = io_uring_get_sqe(&self->ring);
 	struct completion cqe;
 
-	io_uring_prep_cancel64(sqe, 3, 0);
-	io_uring_sqe_set_data64(sqe, LOOP_STREAMS);
+	io_uring_prep_rw(IORING_OP_ASYNC_CANCEL, sqe, -1, NULL, 0, 0);
+	sqe->addr = 3;
+	sqe->user_data = LOOP_STREAMS;
 	ASSERT_EQ(1, io_uring_submit(&self->ring));
 	do
 		cqe = next_completion(&self->ring);
