@@ -29,8 +29,10 @@
 
 #include <linux/fs.h>
 #include <linux/irq_work.h>
+#include <linux/kfifo.h>
 #include <linux/module.h>
 #include <linux/platform_device.h>
+#include <linux/ratelimit.h>
 #include <linux/slab.h>
 #include <linux/xarray.h>
 
@@ -43,6 +45,20 @@
 #define VACCEL_GFP (GFP_KERNEL_ACCOUNT | __GFP_NOWARN)
 
 /**
+ * struct vaccel_reports - a device's faults, on their way to the operator
+ * @lock: guards @limit and @faults.
+ * @limit: on how often one is reported.
+ * @faults: logged, and not yet sent. It holds more than @limit lets through at once.
+ * @work: sends them.
+ */
+struct vaccel_reports {
+	spinlock_t lock; /* see above */
+	struct ratelimit_state limit;
+	DECLARE_KFIFO(faults, struct vdev_fault, 16);
+	struct work_struct work;
+};
+
+/**
  * struct vaccel_device - one /dev/vaccelN
  * @id: N.
  * @name: of the node and the interrupt.
@@ -50,6 +66,7 @@
  * @irq: its interrupt line.
  * @pulse: raises the line.
  * @pdev: what the driver binds to.
+ * @reports: of its faults.
  * @lock: guards what follows, which is set only while the driver is bound.
  * @vdev: the running device.
  * @node: the character device, with the attributes.
@@ -62,6 +79,7 @@ struct vaccel_device {
 	int irq;
 	struct irq_work pulse;
 	struct platform_device *pdev;
+	struct vaccel_reports reports;
 	struct mutex lock; /* see above */
 	struct vdev_device *vdev;
 	struct device *node;
@@ -96,6 +114,10 @@ void vaccel_engines_join(struct vaccel_device *device);
 void vaccel_engines_park(struct vaccel_device *device);
 void vaccel_engines_unpark(struct vaccel_device *device);
 bool vaccel_engine_should_park(void);
+
+/* report.c */
+void vaccel_reports_init(struct vaccel_reports *reports);
+void vaccel_reports_flush(struct vaccel_reports *reports);
 
 /* irq.c */
 int vaccel_irq_create(struct vaccel_device *device);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* The device's small needs: memory, time, sleep, a log, and a worker for what an engine may not do. */
+/* The device's small needs: memory, the time, sleep, and a worker for what an engine may not do. */
 #include <linux/hrtimer.h>
 #include <linux/sched/signal.h>
 #include <linux/workqueue.h>
@@ -51,13 +51,6 @@ void vdev_host_wake(struct vdev_bell *bell)
 {
 	WRITE_ONCE(bell->rung, 1);
 	wake_up(&bell->waiters);
-}
-
-void vdev_host_report_hang(void *host, u64 context, u32 queue, const char *why)
-{
-	const struct vaccel_device *device = host;
-
-	pr_warn_ratelimited("%s: context %llu, queue %u: %s\n", device->name, context, queue, why);
 }
 
 static DEFINE_SPINLOCK(deferred_lock);

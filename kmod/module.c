@@ -110,6 +110,7 @@ static int __init vaccel_device_add(struct vaccel_device *device)
 
 	snprintf(device->name, sizeof(device->name), KBUILD_MODNAME "%u", device->id);
 	mutex_init(&device->lock);
+	vaccel_reports_init(&device->reports);
 	ret = vaccel_irq_create(device);
 	if (ret)
 		return ret;
@@ -127,6 +128,7 @@ static void vaccel_devices_remove(unsigned int count)
 	/* What is released late may still be attached to a device, or raise its line. */
 	vaccel_flush_deferred();
 	while (count--) {
+		vaccel_reports_flush(&devices[count].reports);
 		platform_device_unregister(devices[count].pdev);
 		vaccel_irq_destroy(&devices[count]);
 	}

@@ -66,13 +66,27 @@ void vdev_host_vector_end(void);
  */
 void vdev_host_raise(void *host);
 
+/**
+ * struct vdev_fault - what is known of a queue as it fails
+ * @context: its vdev_context_id().
+ * @submitted: how many commands the device had seen submitted.
+ * @status: as VACCEL_IOCTL_QUEUE_STATUS will give it.
+ * @cmd: the command at fault, or zeros if the ring itself was wrong.
+ */
+struct vdev_fault {
+	u64 context;
+	u64 submitted;
+	struct vaccel_queue_status status;
+	struct vaccel_cmd cmd;
+};
+
 #ifdef __KERNEL__
 /* Around each turn of an engine, which is on the way to a fence. */
 bool vdev_host_signalling_begin(void);
 void vdev_host_signalling_end(bool cookie);
 
-/* Log that a queue was reset because it hung. From an engine. */
-void vdev_host_report_hang(void *host, u64 context, u32 queue, const char *why);
+/* A queue has faulted or hung, and its waiters are about to be told. From an engine. */
+void vdev_host_report_fault(void *host, const struct vdev_fault *fault);
 
 /* Tracepoints. Any context. @context is vdev_context_id(). */
 

@@ -337,6 +337,8 @@ void vdev_queue_free_locked(struct vdev_queue *queue);
 int vdev_queue_status(struct vdev_context *context, struct vaccel_queue_status *status);
 __printf(4, 5) __cold
 	int vdev_queue_fail(struct vdev_queue *queue, int error, u64 addr, const char *format, ...);
+__printf(3, 4) __cold
+	void vdev_queue_abandon(struct vdev_queue *queue, int error, const char *format, ...);
 
 /* Whether the command in progress must be ended, and its queue failed. */
 static inline bool vdev_queue_doomed(struct vdev_queue *queue)

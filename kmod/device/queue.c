@@ -78,13 +78,12 @@ void vdev_queue_unblock(struct vdev_queue *queue)
 	WRITE_ONCE(queue->released, false);
 }
 
-/* Fail the queue for good, from the command in progress on. For the baton's holder. Returns @error. */
-int vdev_queue_fail(struct vdev_queue *queue, int error, u64 addr, const char *format, ...)
+static __printf(4, 0) void describe(struct vdev_queue *queue, int error, u64 addr,
+				    const char *format, va_list args)
 {
 	struct vaccel_queue_status *status = &queue->status;
 	struct vdev_context *context = queue->context;
 	int length = 0;
-	va_list args;
 
 	status->error = error;
 	status->addr = addr;
@@ -97,15 +96,54 @@ int vdev_queue_fail(struct vdev_queue *queue, int error, u64 addr, const char *f
 		vdev_host_trace_end(context->device->config.host, context->id, queue->index,
 				    queue->head + 1, error);
 	}
-	va_start(args, format);
 	vsnprintf(status->why + length, sizeof(status->why) - length, format, args);
-	va_end(args);
+}
 
+static void report(const struct vdev_queue *queue)
+{
+	struct vdev_fault fault = {
+		.context = queue->context->id,
+		.submitted = queue->tail,
+		.status = queue->status,
+	};
+
+	fault.status.queue = queue->index;
+	fault.status.point = queue->head + 1;
+	if (queue->entry.active)
+		fault.cmd = queue->listed.active ? queue->listed.cmd : queue->entry.cmd;
+	vdev_host_report_fault(queue->context->device->config.host, &fault);
+}
+
+static void stop(struct vdev_queue *queue)
+{
 	queue->sched.alarm = 0;
 	vdev_queue_unblock(queue);
-	atomic64_inc(&context->counters.faults);
-	vdev_timeline_advance(queue->timeline, 0, error, context);
+	atomic64_inc(&queue->context->counters.faults);
+	vdev_timeline_advance(queue->timeline, 0, queue->status.error, queue->context);
+}
+
+/* Fail the queue for good, from the command in progress on. For the baton's holder. Returns @error. */
+int vdev_queue_fail(struct vdev_queue *queue, int error, u64 addr, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	describe(queue, error, addr, format, args);
+	va_end(args);
+	report(queue);
+	stop(queue);
 	return error;
+}
+
+/* The same when the cause lies outside the queue, which leaves no fault to report. */
+void vdev_queue_abandon(struct vdev_queue *queue, int error, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	describe(queue, error, 0, format, args);
+	va_end(args);
+	stop(queue);
 }
 
 int vdev_queue_status(struct vdev_context *context, struct vaccel_queue_status *status)

@@ -54,11 +54,6 @@ static bool find_entries(struct vdev_engine *engine, struct vdev_queue *queue)
 	return found;
 }
 
-static void report_hang(const struct vdev_queue *queue)
-{
-	vdev_host_report_hang(host_of(queue), queue->context->id, queue->index, queue->status.why);
-}
-
 /* Rest until the injected fault's delay is over, and then fail. */
 static enum vdev_step stall(struct vdev_queue *queue)
 {
@@ -69,13 +64,11 @@ static enum vdev_step stall(struct vdev_queue *queue)
 	if (now < queue->sched.alarm)
 		return VDEV_STEP_REST;
 
-	if (queue->injected == VACCEL_INJECT_HANG) {
+	if (queue->injected == VACCEL_INJECT_HANG)
 		vdev_queue_fail(queue, -ETIME, 0, "hung, and reset after %u ms (injected)",
 				queue->injected_ms);
-		report_hang(queue);
-	} else {
+	else
 		vdev_queue_fail(queue, -ECOMM, 0, "its interrupt was lost (injected)");
-	}
 	return VDEV_STEP_REST;
 }
 
@@ -151,8 +144,8 @@ static enum vdev_step step_wait(struct vdev_engine *engine, struct vdev_queue *q
 
 	vdev_queue_unblock(queue);
 	if (error) {
-		vdev_queue_fail(queue, error, 0, "point %llu of timeline %u failed", watch->point,
-				queue->entry.cmd.sync.timeline);
+		vdev_queue_abandon(queue, error, "point %llu of timeline %u failed", watch->point,
+				   queue->entry.cmd.sync.timeline);
 		return VDEV_STEP_REST;
 	}
 	return finish(engine, queue, &queue->entry);
@@ -255,13 +248,11 @@ enum vdev_step vdev_ring_step(struct vdev_engine *engine, struct vdev_queue *que
 	if (unlikely(queue->status.error))
 		return VDEV_STEP_REST;
 	if (unlikely(vdev_queue_doomed(queue))) {
-		if (READ_ONCE(queue->context->gone)) {
-			vdev_queue_fail(queue, -ENODEV, 0, VDEV_GONE_TEXT);
-		} else {
+		if (READ_ONCE(queue->context->gone))
+			vdev_queue_abandon(queue, -ENODEV, VDEV_GONE_TEXT);
+		else
 			vdev_queue_fail(queue, -ETIME, 0, "hung: past its budget of %u ms",
 					engine->device->config.hang_ms);
-			report_hang(queue);
-		}
 		return VDEV_STEP_REST;
 	}
 	if (unlikely(queue->sched.alarm))

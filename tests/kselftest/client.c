@@ -46,6 +46,11 @@ void close_context(struct context *context)
 	MUST(!close(context->fd));
 }
 
+long long context_id(const struct context *context)
+{
+	return number_after(read_text("/proc/self/fdinfo/%d", context->fd), "vaccel-context:");
+}
+
 struct vaccel_usage usage_of(const struct context *context, __u32 flags)
 {
 	struct vaccel_usage usage = { .flags = flags };

@@ -51,6 +51,7 @@ void *map(const struct context *context, __u64 offset, size_t size, int protecti
 
 void open_context(struct context *context, unsigned int device);
 void close_context(struct context *context);
+long long context_id(const struct context *context);
 struct vaccel_usage usage_of(const struct context *context, __u32 flags);
 
 /* A bound buffer, mapped too if @flags has VACCEL_BUFFER_HOST. */

@@ -30,29 +30,16 @@ TEST_F(device, a_hung_queue_is_reset_alone)
 	EXPECT_EQ(1, usage_of(&self->context, 0).faults);
 }
 
-static int count_log_lines(int log, const char *text)
-{
-	char line[1024];
-	int count = 0;
-
-	for (ssize_t size; (size = read(log, line, sizeof(line))) > 0;)
-		count += !!memmem(line, size, text, strlen(text));
-	return count;
-}
-
 TEST_F(device, a_hang_is_logged_once)
 {
 	struct queue behind = new_queue(&self->context, DEPTH, 0);
-	int log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK);
-	const char *info = read_text("/proc/self/fdinfo/%d", self->context.fd);
+	int log = open_log();
 	char line[128];
 
 	snprintf(line, sizeof(line),
-		 "vaccel0: context %lld, queue %u: ", number_after(info, "vaccel-context:"),
+		 "vaccel0: context %lld, queue %u: ", context_id(&self->context),
 		 self->queue.handle);
-	ASSERT_EQ(0, lseek(log, 0, SEEK_END));
 	submit(&behind, wait_cmd(&self->queue.timeline, start_endless(&self->queue)));
-	/* The only engine logs before it comes to the queue behind. */
 	ASSERT_EQ(-ETIME, finish(&behind));
 	strncat(line, status_of(&self->queue).why, sizeof(line) - strlen(line) - 1);
 	EXPECT_NE(NULL, strstr(line, "hung: past its budget of 500 ms"));

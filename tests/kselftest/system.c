@@ -200,6 +200,24 @@ int merge_fences(int first, int second)
 	return merge.fence;
 }
 
+int open_log(void)
+{
+	int log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK);
+
+	MUST(!lseek(log, 0, SEEK_END));
+	return log;
+}
+
+int count_log_lines(int log, const char *text)
+{
+	char line[1024];
+	int count = 0;
+
+	for (ssize_t size; (size = read(log, line, sizeof(line))) > 0;)
+		count += !!memmem(line, size, text, strlen(text));
+	return count;
+}
+
 int load_module(const char *parameters)
 {
 	const char *path = getenv("VACCEL_MODULE");

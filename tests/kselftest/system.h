@@ -73,6 +73,10 @@ int fence_status(int fd);
 int wait_fence(int fd);
 int merge_fences(int first, int second);
 
+/* The kernel's log from now on, and how many of its unread lines hold @text. */
+int open_log(void);
+int count_log_lines(int log, const char *text);
+
 /* Load $VACCEL_MODULE afresh. */
 int load_module(const char *parameters);
 int unload_module(void);

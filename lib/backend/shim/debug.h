@@ -12,7 +12,7 @@ static inline void shim_trace(const void *host __always_unused, ...)
 {
 }
 
-#define vdev_host_report_hang shim_trace
+#define vdev_host_report_fault shim_trace
 #define vdev_host_trace_submit shim_trace
 #define vdev_host_trace_start shim_trace
 #define vdev_host_trace_end shim_trace
