@@ -24,6 +24,8 @@ static int vaccel_open(struct inode *inode, struct file *file)
 
 	mutex_lock(&device->lock);
 	ret = device->vdev ? vdev_context_open(device->vdev, &context->vdev) : -ENODEV;
+	if (!ret)
+		list_add_tail(&context->node, &device->contexts);
 	mutex_unlock(&device->lock);
 	if (ret) {
 		kfree(context);
@@ -37,6 +39,10 @@ static int vaccel_open(struct inode *inode, struct file *file)
 static int vaccel_release(struct inode *inode, struct file *file)
 {
 	struct vaccel_context *context = file->private_data;
+
+	mutex_lock(&context->device->lock);
+	list_del(&context->node);
+	mutex_unlock(&context->device->lock);
 
 	vdev_context_close(context->vdev);
 	vaccel_dma_bufs_release(context);

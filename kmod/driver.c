@@ -20,6 +20,8 @@ static void vaccel_unplug(struct vaccel_device *device)
 	if (!IS_ERR_OR_NULL(device->node))
 		device_unregister(device->node);
 	device->node = NULL;
+	while (!list_empty(&device->contexts))
+		list_del_init(device->contexts.next);
 
 	vdev_device_stop(device->vdev);
 	vaccel_engines_join(device);

@@ -65,12 +65,15 @@ struct vaccel_reports {
  * @config: from the module's parameters.
  * @irq: its interrupt line.
  * @pulse: raises the line.
+ * @irq_delay_ms: how late the operator wants that.
+ * @late_pulse: queues @pulse after that delay.
  * @pdev: what the driver binds to.
  * @reports: of its faults.
  * @lock: guards what follows, which is set only while the driver is bound.
  * @vdev: the running device.
  * @node: the character device, with the attributes.
  * @engines: their threads.
+ * @contexts: those that are open on @vdev.
  */
 struct vaccel_device {
 	unsigned int id;
@@ -78,24 +81,29 @@ struct vaccel_device {
 	struct vdev_config config;
 	int irq;
 	struct irq_work pulse;
+	unsigned int irq_delay_ms;
+	struct delayed_work late_pulse;
 	struct platform_device *pdev;
 	struct vaccel_reports reports;
 	struct mutex lock; /* see above */
 	struct vdev_device *vdev;
 	struct device *node;
 	struct vaccel_engine *engines;
+	struct list_head contexts;
 };
 
 /**
  * struct vaccel_context - one open of the node
  * @device: the node's.
  * @vdev: the device's side of it.
+ * @node: in the device's list, until it closes or the driver is unbound.
  * @lock: keeps @dma_bufs in step with the buffer handles.
  * @dma_bufs: those that each handle was imported from or exported as, with a reference.
  */
 struct vaccel_context {
 	struct vaccel_device *device;
 	struct vdev_context *vdev;
+	struct list_head node;
 	struct mutex lock; /* see above */
 	struct xarray dma_bufs;
 };
@@ -114,6 +122,10 @@ void vaccel_engines_join(struct vaccel_device *device);
 void vaccel_engines_park(struct vaccel_device *device);
 void vaccel_engines_unpark(struct vaccel_device *device);
 bool vaccel_engine_should_park(void);
+
+/* debugfs.c */
+void vaccel_debugfs_create(void);
+void vaccel_debugfs_remove(void);
 
 /* report.c */
 void vaccel_reports_init(struct vaccel_reports *reports);

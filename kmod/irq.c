@@ -13,11 +13,20 @@ static void vaccel_irq_pulse(struct irq_work *work)
 	generic_handle_irq_safe(container_of(work, struct vaccel_device, pulse)->irq);
 }
 
+static void vaccel_irq_pulse_late(struct work_struct *work)
+{
+	irq_work_queue(&container_of(work, struct vaccel_device, late_pulse.work)->pulse);
+}
+
 void vdev_host_raise(void *host)
 {
 	struct vaccel_device *device = host;
+	unsigned int delay_ms = READ_ONCE(device->irq_delay_ms);
 
-	irq_work_queue(&device->pulse);
+	if (unlikely(delay_ms))
+		queue_delayed_work(system_dfl_wq, &device->late_pulse, msecs_to_jiffies(delay_ms));
+	else
+		irq_work_queue(&device->pulse);
 }
 
 int vaccel_irq_create(struct vaccel_device *device)
@@ -31,11 +40,13 @@ int vaccel_irq_create(struct vaccel_device *device)
 	irq_set_chip_and_handler_name(device->irq, &dummy_irq_chip, handle_edge_irq, "edge");
 	irq_modify_status(device->irq, IRQ_NOREQUEST, IRQ_NOPROBE);
 	device->pulse = IRQ_WORK_INIT_HARD(vaccel_irq_pulse);
+	INIT_DELAYED_WORK(&device->late_pulse, vaccel_irq_pulse_late);
 	return 0;
 }
 
 void vaccel_irq_destroy(struct vaccel_device *device)
 {
+	cancel_delayed_work_sync(&device->late_pulse);
 	irq_work_sync(&device->pulse);
 	irq_free_desc(device->irq);
 }

@@ -110,6 +110,7 @@ static int __init vaccel_device_add(struct vaccel_device *device)
 
 	snprintf(device->name, sizeof(device->name), KBUILD_MODNAME "%u", device->id);
 	mutex_init(&device->lock);
+	INIT_LIST_HEAD(&device->contexts);
 	vaccel_reports_init(&device->reports);
 	ret = vaccel_irq_create(device);
 	if (ret)
@@ -162,6 +163,7 @@ static int __init vaccel_init(void)
 			goto unregister_driver;
 		}
 	}
+	vaccel_debugfs_create();
 	return 0;
 
 unregister_driver:
@@ -174,6 +176,7 @@ module_init(vaccel_init);
 
 static void __exit vaccel_exit(void)
 {
+	vaccel_debugfs_remove();
 	vaccel_driver_unregister();
 	vaccel_devices_remove(device_count);
 }

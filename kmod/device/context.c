@@ -126,7 +126,6 @@ void vdev_context_usage(struct vdev_context *context, struct vaccel_usage *usage
 	vdev_context_add_usage(context, usage);
 }
 
-/* Make the device gone for this context alone. Never sleeps. */
 void vdev_context_unplug(struct vdev_context *context)
 {
 	WRITE_ONCE(context->gone, true);

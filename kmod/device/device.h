@@ -85,6 +85,8 @@ void vdev_device_usage(struct vdev_device *device, struct vaccel_usage *usage);
 int vdev_context_open(struct vdev_device *device, struct vdev_context **out);
 /* The last call on a context; no other may be in progress. */
 void vdev_context_close(struct vdev_context *context);
+/* Make the device gone for this context alone. Never sleeps. */
+void vdev_context_unplug(struct vdev_context *context);
 /* Unique on its device, from 1. */
 u64 vdev_context_id(const struct vdev_context *context);
 void vdev_context_usage(struct vdev_context *context, struct vaccel_usage *usage);

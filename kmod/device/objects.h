@@ -281,7 +281,6 @@ static inline u64 vdev_map_offset(enum vdev_map_kind kind, u32 handle)
 /* context.c */
 void vdev_context_put(struct vdev_context *context);
 void vdev_context_add_usage(struct vdev_context *context, struct vaccel_usage *usage);
-void vdev_context_unplug(struct vdev_context *context);
 void vdev_inject(struct vdev_context *context, const struct vaccel_inject *inject);
 u32 vdev_inject_strike(struct vdev_context *context, u32 *delay_ms);
 
