@@ -197,6 +197,8 @@ class Run:
             *("--build-module", "tests/kselftest/mock"),
             *("--", Path(__file__).with_name("guest-tests"), results, str(options.timeout)),
             *(" ".join(words) for words in (options.vm_root, options.vm_user, options.parameters)),
+            # Emulated, kselftest's runner takes seconds to start a program, so one kernel has it.
+            *(["runner"] if kernel == options.kernels[0] else []),
         ]
         status, whole = self.execute(command, log, options.timeout * (len(programs) + 2))
         for number, program in enumerate(programs):
