@@ -21,19 +21,13 @@
 /* MODULE_IMPORT_NS() takes a string on some kernels, and a bare name on others. */
 #define VACCEL_IMPORT_NS(name) MODULE_INFO(import_ns, name)
 
-/* Define @name as a &platform_driver.remove that calls @function, which returns nothing. */
+/* What &platform_driver.remove returns. */
 #ifdef VACCEL_HAS_VOID_REMOVE
-#define VACCEL_DEFINE_REMOVE(name, function)           \
-	static void name(struct platform_device *pdev) \
-	{                                              \
-		function(pdev);                        \
-	}
+#define VACCEL_REMOVE_TYPE void
+#define VACCEL_REMOVED
 #else
-#define VACCEL_DEFINE_REMOVE(name, function)          \
-	static int name(struct platform_device *pdev) \
-	{                                             \
-		return function(pdev), 0;             \
-	}
+#define VACCEL_REMOVE_TYPE int
+#define VACCEL_REMOVED 0
 #endif
 
 #ifndef VACCEL_HAS_DMA_BUF_VMAP_UNLOCKED

@@ -72,16 +72,15 @@ static int vaccel_probe(struct platform_device *pdev)
 	return ret;
 }
 
-static void vaccel_unbind(struct platform_device *pdev)
+static VACCEL_REMOVE_TYPE vaccel_remove(struct platform_device *pdev)
 {
 	struct vaccel_device *device = vaccel_device_find(pdev->id);
 
 	mutex_lock(&device->lock);
 	vaccel_unplug(device);
 	mutex_unlock(&device->lock);
+	return VACCEL_REMOVED;
 }
-
-VACCEL_DEFINE_REMOVE(vaccel_remove, vaccel_unbind)
 
 /*
  * Drivers that suspend after this one may wait for our fences, so those signal before the engines

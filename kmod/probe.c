@@ -13,7 +13,7 @@ static_assert(__same_type(((struct platform_driver *)NULL)->remove,
 
 #ifdef PROBE_DMA_BUF_VMAP_UNLOCKED
 #include <linux/dma-buf.h>
-static_assert(sizeof(&dma_buf_vmap_unlocked));
+static_assert(sizeof(typeof(dma_buf_vmap_unlocked) *));
 #endif
 
 #ifdef PROBE_MOVE_NOTIFY
@@ -23,7 +23,7 @@ static_assert(sizeof_field(struct dma_buf_attach_ops, move_notify));
 
 #ifdef PROBE_VM_FLAGS_SET
 #include <linux/mm.h>
-static_assert(sizeof(&vm_flags_set));
+static_assert(sizeof(typeof(vm_flags_set) *));
 #endif
 
 #ifdef PROBE_FPU_H
@@ -35,7 +35,7 @@ static_assert(sizeof(&vm_flags_set));
 #endif
 
 #ifdef PROBE_URING_CMD_SQE
-#if __has_include(<linux/io_uring/cmd.h>)
+#if __has_include("linux/io_uring/cmd.h")
 #include <linux/io_uring/cmd.h>
 #else
 #include <linux/io_uring.h>
