@@ -142,6 +142,10 @@ def test_streams_and_events():
     assert start.elapsed_time(end) >= 50 and end.device == side.device
     with pytest.raises(ValueError, match="enable_timing"):
         start.elapsed_time(side.record_event())
+    elsewhere = torch.cuda.Stream(1 - side.device_index).record_event(torch.cuda.Event(True))
+    elsewhere.synchronize()
+    with pytest.raises(RuntimeError, match="two devices"):
+        start.elapsed_time(elsewhere)
 
 
 def test_a_dispatch_mode_sees_only_the_programs_operators():

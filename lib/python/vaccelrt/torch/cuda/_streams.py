@@ -59,6 +59,8 @@ class Event(torch.Event):
             raise ValueError("Both events must be created with argument 'enable_timing=True'.")
         if not (self.cuda_event and end_event.cuda_event):
             raise ValueError("Both events must be recorded before calculating elapsed time.")
+        if self.device != end_event.device:
+            raise RuntimeError(f"The events are on two devices: {self.device}, {end_event.device}.")
         if not (self.query() and end_event.query()):
             raise RuntimeError("Both events must be completed before calculating elapsed time.")
         return torch.ops.vaccel.elapsed_milliseconds(self.cuda_event, end_event.cuda_event)
