@@ -146,7 +146,7 @@ ROWS = {
     ],
     "products times zero": lambda x: [
         f(alpha=alpha, beta=beta)
-        for alpha, beta in [(0, 1), (1, 0), (0, 0)]
+        for alpha, beta in [(0, 1), (1, 0)]
         for f in (
             lambda **k: torch.addmm(x[:, :1], x, constant(x, x.shape[1], 3), **k),
             lambda **k: torch.addmv(x[:, 0], x, constant(x, x.shape[1]), **k),
@@ -269,3 +269,16 @@ def test_extreme_values_give_the_results_of_the_cpu(dtype, flushing):
     }
     missed = kernels - set(map(family, torch.vaccel.operator_counts().device))
     assert kernels and not [name for name in missed if not name.startswith(NOT_SWEPT)]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE, ids=str)
+def test_a_product_with_both_scales_at_zero_is_zero(dtype):
+    """This is BLAS's rule. The CPU's own answer depends on the processor, and may be unwritten."""
+    x = torch.full([72, 72], math.nan, dtype=dtype, device="vaccel")
+    with torch.vaccel.allow_fallback(False):
+        results = [
+            torch.addmm(x, x, x, alpha=0, beta=0),
+            torch.addmv(x[0], x, x[0], alpha=0, beta=0),
+            torch.baddbmm(x[None], x[None], x[None], alpha=0, beta=0),
+        ]
+    assert [result.cpu().unique().tolist() for result in results] == [[0]] * 3

@@ -21,8 +21,13 @@ void multiply(const Tensor &y, const Tensor &a, const Tensor &b, const Tensor &b
 
 	require(all_of_type(y.scalar_type(), { a, b, bias }));
 	require(!bias.defined() || at::is_expandable_to(bias.sizes(), y.sizes()));
-	/* Whether a NaN in @a or @b then counts depends on which kernel the CPU picks. */
-	require(alpha.toDouble() != 0);
+	if (alpha.toDouble() == 0) {
+		/* Whether a NaN in @a or @b then counts depends on which kernel the CPU picks. */
+		require(beta.toDouble() == 0);
+		/* With both at 0, a CPU with bfloat16 instructions leaves its result unwritten. */
+		multiply(y, a.narrow(-1, 0, 0), b.narrow(-2, 0, 0), {}, 0, 1, activation);
+		return;
+	}
 	op.matmul.activation.fn = activation;
 	op.matmul.alpha = vaccel_real(alpha.toDouble());
 	op.matmul.beta = vaccel_real(beta.toDouble());
