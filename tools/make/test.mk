@@ -19,9 +19,9 @@ test_needs := all $(NATIVE_TESTS) $(vm_needs) $(PYTEST_NEEDS)
 test: ## the quick tests: native, in the VM on each kernel, and Python
 	tools/setup test
 	+$(run_tests) --build='$(jobs) $(test_needs)' $(native) $(call vm,$(KERNELS)) \
-		--pytest $(PYTHON) --marks 'not slow'
+		--pytest $(PYTHON) --jobs 2 --marks 'not slow'
 
-test-all: ## those and the slow ones, two suites at a time
+test-all: ## those and the slow ones
 	tools/setup test slow
 	+$(run_tests) --build='$(jobs) $(test_needs)' $(native) $(call vm,$(KERNELS)) \
 		--pytest $(PYTHON) --jobs 2 --targets $(SLOW_TESTS)
