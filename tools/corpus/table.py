@@ -177,10 +177,10 @@ NEWEST = [
     Run(
         deepspeed("0.20.4"),
         "deepspeed_zero --stage 3 --accumulate 2 --partition-all",
-        ["stage3.py:3200"],
+        ["stage3.py:3202"],
         ranks=2,
     ),
-    Run(deepspeed("0.20.4"), "deepspeed_zero --branch", ["stage_1_and_2.py:1587"], ranks=2),
+    Run(deepspeed("0.20.4"), "deepspeed_zero --branch", ["stage_1_and_2.py:1588"], ranks=2),
     Run(diffusers("0.43.0"), "diffusers_offload"),
     Run(diffusers("0.43.0"), "diffusers_offload --record-stream"),
     Run(diffusers("0.43.0"), "diffusers_offload --leaves"),
