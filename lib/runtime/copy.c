@@ -238,7 +238,6 @@ static int fill_on(struct vrt_stream *stream, char *dst, uint64_t pattern, size_
 	const struct vrt_access access = vrt_bytes(dst, size, VDEV_WRITE);
 	struct vrt_command command = {
 		.cmd.code = VACCEL_CMD_FILL,
-		.cmd.fill = { .dst = access.addr, .pattern = pattern, .size = size },
 		.name = "fill",
 		.accesses = &access,
 		.access_count = 1,
@@ -246,6 +245,9 @@ static int fill_on(struct vrt_stream *stream, char *dst, uint64_t pattern, size_
 	int err;
 
 	VRT_NEED(dst);
+	command.cmd.fill.dst = access.addr;
+	command.cmd.fill.pattern = pattern;
+	command.cmd.fill.size = size;
 	if (stream && !vrt_is_pageable(dst, size))
 		return vrt_submit(stream, &command);
 	err = stream ? vrt_synchronize(vrt_stream_tail(stream), VACCEL_FOREVER) : 0;

@@ -304,9 +304,6 @@ int vaccel_operator_execute(vaccel_operator_t handle, vaccel_stream_t stream_han
 
 	struct vrt_command command = {
 		.cmd.code = VACCEL_CMD_CALL,
-		.cmd.call.list = (uintptr_t)recorded->list->data,
-		.cmd.call.count = recorded->count,
-		.cmd.call.base_count = recorded->arg_count,
 		.name = recorded->name,
 		.accesses = recorded->accesses,
 		.access_count = recorded->span_count,
@@ -315,6 +312,10 @@ int vaccel_operator_execute(vaccel_operator_t handle, vaccel_stream_t stream_han
 		.payload_addr = &command.cmd.call.bases,
 		.held = recorded,
 	};
+
+	command.cmd.call.list = (uintptr_t)recorded->list->data;
+	command.cmd.call.count = recorded->count;
+	command.cmd.call.base_count = recorded->arg_count;
 	return vrt_submit(stream, &command);
 }
 

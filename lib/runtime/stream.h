@@ -115,7 +115,8 @@ static inline struct vrt_access vrt_bytes(const void *ptr, size_t size, uint32_t
 
 /**
  * struct vrt_command - a command on its way into a ring
- * @cmd: the entry, less the fields that vrt_submit() fills.
+ * @cmd: the entry, less the fields that vrt_submit() fills. Assign its union's members: an
+ *       initializer that names one need not zero the rest, and the device refuses that.
  * @name: for reports and traces.
  * @accesses: the program's memory that it uses, which vrt_submit() checks and binds.
  * @access_count: how many.

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Any bytes as a model: parsed, described, lowered, fused and, if it is small, run. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <vaccel/inference.h>
 
@@ -53,8 +54,10 @@ static void run(vaccel_model_t model, const struct vaccel_array *inputs, size_t 
 	err = err ?: vaccel_inference_set_wait(set, true, VACCEL_FOREVER);
 
 	/* Only an index can be wrong in a plan that was made. */
-	if ((err && err != -ERANGE) || vaccel_inference_set_destroy(set))
+	if ((err && err != -ERANGE) || vaccel_inference_set_destroy(set)) {
+		fprintf(stderr, "%s\n", vaccel_last_error());
 		abort();
+	}
 }
 
 static bool has_small_outputs(vaccel_model_t model, const struct vaccel_array *inputs, size_t count)

@@ -106,10 +106,10 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
 	ProtobufCAllocator allocator = onnx_allocator(&arena);
 	Onnx__ModelProto *model = seed % 4 ? onnx__model_proto__unpack(&allocator, size, data) :
 					     NULL;
-	struct choice choice = { seed };
+	struct choice choice = { .seed = seed };
 
 	for (unsigned int left = model ? 1 + below(&choice, 3) : 0; left--;) {
-		choice = (struct choice){ choice.seed };
+		choice = (struct choice){ .seed = choice.seed };
 		choose(&choice, &model->base);
 		if (choice.field)
 			change(&choice);

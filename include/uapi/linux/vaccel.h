@@ -84,7 +84,8 @@ enum vaccel_cmd_code {
  * @call.bases: a table of __u64 addresses.
  * @call.count: entries in the list.
  * @call.base_count: and in the table.
- * @words: the whole payload. What the command does not use must be zero.
+ * @words: the whole payload. What the command does not use must be zero, which C does not
+ *         promise of an initializer that names a smaller member.
  *
  * What a command points to must stay unchanged until the command completes.
  */
