@@ -64,13 +64,19 @@ def c_checks(files: list[str]) -> Iterator[Command]:
 def python_checks(files: list[str]) -> Iterator[Command]:
     yield [VENV / "ruff", "check", "--quiet", "--output-format=concise", *files]
     yield [VENV / "ruff", "format", "--quiet", "--check", *files]
+    # The packages are spread over the front ends, so mypy reads them where make joins them.
+    output_of("make", "-s", f"BUILD={BUILD}", "python-sources")
+    os.environ["MYPYPATH"] = str(BUILD / "python")
     # Scripts in different directories may share a name, so each directory has its own run.
     groups: dict[str, list[str]] = {}
     for file in files:
         # mypy takes a module or its stub, not both.
-        if file.startswith(("lib/", "tools/")) and f"{file}i" not in files:
-            group = "lib/python" if file.startswith("lib/python/") else os.path.dirname(file)
-            groups.setdefault(group, []).append(file)
+        if not file.startswith(("lib/", "tools/")) or f"{file}i" in files:
+            continue
+        if module := re.fullmatch(r"lib/frontends/\w+/(python/.*)", file):
+            groups.setdefault("packages", []).append(str(BUILD / module[1]))
+        else:
+            groups.setdefault(os.path.dirname(file), []).append(file)
     for group, members in groups.items():
         yield [VENV / "mypy", "--no-error-summary", "--cache-dir", BUILD / "mypy" / group, *members]
 

@@ -2,7 +2,8 @@
 # pip builds with no torch at hand, so the package carries these sources and compiles them at first
 # use, into the user's cache. `make torch` does that ahead of time.
 
-PYTHON_FILES += lib/frontends/torch:vaccelrt/share/vaccel/torch \
+torch_sources := $(filter-out %/python %/build.mk,$(wildcard lib/frontends/torch/*))
+PYTHON_FILES += $(foreach path,$(torch_sources),$(path):vaccelrt/share/vaccel/torch/$(notdir $(path))) \
 	lib/frontends/torch/include/c10:vaccelrt/include/c10
 
 # CUDA mode loads these in place of NVIDIA's driver. Only the soname tells them apart.

@@ -1,27 +1,20 @@
 # SPDX-License-Identifier: MIT
 # `make python` assembles $(BUILD)/python, which is also what the wheel holds. It is made of links,
-# so an edit to a source shows at once. Any build.mk may add a file or a directory to it:
-#   PYTHON_FILES += SOURCE:PLACE      SOURCE is built first, if it has a rule
-#   PYTHON_LIBRARIES += NAME          one from $(call library,NAME,...), for a file read before this
+# so an edit to a source shows at once. Each front end's python/ folder is laid over it, so a file
+# there has the path that it is imported by. A front end's build.mk may add more:
+#   PYTHON_FILES += SOURCE:PLACE      a file or a directory; SOURCE is built first, if it has a rule
+#   PYTHON_LIBRARIES += NAME          one from $(call library,NAME,...)
+#   PYTHON_MODULES += FILE            one that its own rule builds inside $(BUILD)/python
 # vaccelrt/ is a prefix laid out like $(BUILD), with bin, lib, include and share. So relative run
 # paths hold, and every front end finds the one vaccelrt/lib/libvaccelrt.so.$(SOVERSION).
 
 python_tree := $(BUILD)/python
-python_native := $(wildcard lib/python/native/*.c)
 python_include = $(shell $(or $(wildcard $(PYTHON)),python3) -c \
 	'import sysconfig; print(sysconfig.get_path("include"))')
-python_run_path := -Wl,-rpath,'$$ORIGIN/lib'
-
-$(call obj,$(python_native)): FLAGS += -DPy_LIMITED_API=0x030b0000 -isystem $(python_include)
-$(call obj,$(python_native)): lib/python/build.mk
-python_module := $(call plugin,python/vaccelrt/_native.abi3.so,$(python_native),$$(python_run_path))
+# $(call python_run_path,DIRECTORY): the way from an extension module to vaccelrt/lib
+python_run_path = -Wl,-rpath,'$$ORIGIN/$1'
 
 python_libraries := $(patsubst %,$(python_tree)/vaccelrt/lib/lib%.so,vaccelrt $(PYTHON_LIBRARIES))
-
-PYTHON_FILES += $(foreach name,vaccelrt acl qaicrt,lib/python/$(name):$(name)) \
-	$(VACCEL):vaccelrt/bin/vaccel include/vaccel:vaccelrt/include/vaccel \
-	include/uapi/linux:vaccelrt/include/linux \
-	$(foreach path,tools/vm kmod include/uapi,$(path):vaccelrt/share/vaccel/$(path))
 
 # A wheel cannot hold links, and a copy would be a second runtime: the linker gets a script.
 $(python_libraries): $(python_tree)/vaccelrt/lib/%: $(BUILD)/lib/%
@@ -38,8 +31,12 @@ $(python_pkg_config): $(python_tree)/vaccelrt/%: $(BUILD)/%
 
 python_sources = $(foreach pair,$(PYTHON_FILES),$(firstword $(subst :, ,$(pair))))
 
-.PHONY: python
-python: $(python_module) $(python_libraries) $(python_pkg_config)
+.PHONY: python python-sources
+python-sources:
+	mkdir -p $(python_tree)
+	cp -Rsf $(abspath $(wildcard lib/frontends/*/python/*)) $(python_tree)
+
+python: python-sources $(PYTHON_MODULES) $(python_libraries) $(python_pkg_config)
 python: $$(python_sources) ## the Python packages, in build/python
 	for pair in $(PYTHON_FILES); do \
 		source=$$(realpath -s $${pair%:*}) place=$(python_tree)/$${pair#*:}; \
