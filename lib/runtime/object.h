@@ -2,7 +2,7 @@
 /*
  * Handles, and the runtime's one lock.
  *
- * The lock guards every structure under lib/runtime/ and lib/check/. It is held
+ * The lock guards every structure under lib/runtime/ and lib/observers/. It is held
  * for bookkeeping only: a call drops it to wait, to copy in bulk, or to run the
  * user's code, and holds references to what it needs afterwards.
  */

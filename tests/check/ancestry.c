@@ -3,20 +3,20 @@
 #include <harness.h>
 #include <sys/prctl.h>
 
-#include "check/launcher_protocol.h"
+#include "observers/common/launcher_protocol.h"
 
 /* Take one step up, have that parent end, and look for @launcher. Returns an exit status. */
 static int walk_past_parent(pid_t launcher)
 {
-	struct vck_ancestry walk = { .start = getpid() };
+	struct vob_ancestry walk = { .start = getpid() };
 	pid_t parent = getppid();
 
-	if (vck_next_ancestor(&walk) != parent)
+	if (vob_next_ancestor(&walk) != parent)
 		return EXIT_FAILURE;
 	kill(parent, SIGKILL);
 	while (!kill(parent, 0))
 		usleep(1000);
-	return vck_next_ancestor(&walk) == launcher ? EXIT_SUCCESS : EXIT_FAILURE;
+	return vob_next_ancestor(&walk) == launcher ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 TEST(an_ancestor_that_ends_during_the_walk_does_not_end_it)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Overlap of strided views, against a map of their bytes. */
-#include "check/shape.h"
+#include "observers/checker/shape.h"
 
 #include <harness.h>
 #include <vaccel/tensor.h>

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "check/support.h"
+#include "observers/common/support.h"
 
 #define REPORT_VERSION 1
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -50,7 +50,7 @@ static json_t *list_suppressions(const char *path)
 		if (*text != '#' && strchr(text, ':'))
 			json_object_set_new(lines, key,
 					    json_pack("{si so}", "line", number, "text",
-						      vck_json_text(text)));
+						      vob_json_text(text)));
 	}
 	if (file)
 		fclose(file);
@@ -109,7 +109,7 @@ json_t *report_gather(const struct launch *launch, const char *suppressions)
 {
 	struct tally tally = {
 		.findings = json_object(),
-		.suppressions = vck_json_text(suppressions),
+		.suppressions = vob_json_text(suppressions),
 		.unused = list_suppressions(suppressions),
 	};
 	const char *failure = launch->log_failure;
@@ -124,6 +124,6 @@ json_t *report_gather(const struct launch *launch, const char *suppressions)
 			 "program_status", launch->status, "processes", tally.processes, "streams",
 			 tally.streams, "commands", tally.commands, "errors", tally.errors,
 			 "warnings", warnings, "unchecked", launch->missed, "incomplete",
-			 vck_json_text(failure), "unused_suppressions", values_of(tally.unused),
+			 vob_json_text(failure), "unused_suppressions", values_of(tally.unused),
 			 "findings", values_of(tally.findings));
 }

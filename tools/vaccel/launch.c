@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "check/support.h"
+#include "observers/common/support.h"
 #include "command.h"
 
 /* As a shell has them. */
@@ -75,7 +75,7 @@ void launch_hint_unused(void)
 /* The file that posix_spawnp() will run. */
 static void protect_program(const char *name)
 {
-	char *folders = vck_format("%s", strchr(name, '/') ? "" :
+	char *folders = vob_format("%s", strchr(name, '/') ? "" :
 					 getenv("PATH")	   ?:
 							     "/bin:/usr/bin");
 	char *rest = folders;
@@ -83,7 +83,7 @@ static void protect_program(const char *name)
 
 	while (rest && !found) {
 		const char *folder = strsep(&rest, ":");
-		char *path = vck_format("%s%s%s", folder, *folder ? "/" : "", name);
+		char *path = vob_format("%s%s%s", folder, *folder ? "/" : "", name);
 
 		found = !access(path, X_OK);
 		if (found)
@@ -103,7 +103,7 @@ static void protect_argument(const char *argument)
 	if (equals)
 		output_protect(equals + 1, role);
 	if (colons) {
-		char *file = vck_format("%.*s", (int)(colons - argument), argument);
+		char *file = vob_format("%.*s", (int)(colons - argument), argument);
 
 		output_protect(file, role);
 		free(file);

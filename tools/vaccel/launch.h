@@ -72,7 +72,7 @@ void launch_hint_unused(void);
 void launch_create_log(struct launch *launch);
 void launch_finish_log(struct launch *launch);
 
-/* launch_socket.c: see check/launcher_protocol.h. Listening returns a descriptor, or -1. */
+/* launch_socket.c: see launcher_protocol.h. Listening returns a descriptor, or -1. */
 int launch_listen(void);
 void launch_answer(struct launch *launch, int listener);
 

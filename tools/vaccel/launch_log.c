@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "check/launcher_protocol.h"
-#include "check/support.h"
+#include "observers/common/launcher_protocol.h"
+#include "observers/common/support.h"
 #include "launch.h"
 
 /* Taken at the start, so that hundreds of findings fit even if the program fills the disk. */
@@ -22,7 +22,7 @@ static const char *temporary_folder(void)
 
 static bool write_header(int fd)
 {
-	return pwrite(fd, VCK_LOG_HEADER, strlen(VCK_LOG_HEADER), 0) == strlen(VCK_LOG_HEADER);
+	return pwrite(fd, VOB_LOG_HEADER, strlen(VOB_LOG_HEADER), 0) == strlen(VOB_LOG_HEADER);
 }
 
 static void remove_name(const struct launch *launch)
@@ -42,10 +42,10 @@ static int create_on_disk(struct launch *launch)
 	char *parent = realpath(temporary_folder(), NULL);
 	int fd = -1, cause;
 
-	launch->log_folder = vck_format("%s/vaccel-XXXXXX", parent ?: P_tmpdir);
+	launch->log_folder = vob_format("%s/vaccel-XXXXXX", parent ?: P_tmpdir);
 	free(parent);
 	if (mkdtemp(launch->log_folder)) {
-		launch->log_path = vck_format("%s/log", launch->log_folder);
+		launch->log_path = vob_format("%s/log", launch->log_folder);
 		fd = open(launch->log_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 		if (fd >= 0 && write_header(fd) &&
 		    (!fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, RESERVED_BYTES) || errno == EOPNOTSUPP))
@@ -72,7 +72,7 @@ void launch_create_log(struct launch *launch)
 		fd = memfd_create("vaccel-log", MFD_CLOEXEC);
 		if (fd < 0 || !write_header(fd))
 			err(EXIT_FAILURE, "cannot create the log");
-		launch->log_path = vck_format("/proc/%d/fd/%d", getpid(), fd);
+		launch->log_path = vob_format("/proc/%d/fd/%d", getpid(), fd);
 	}
 	launch->log = fdopen(fd, "r");
 	if (!launch->log)
@@ -81,14 +81,14 @@ void launch_create_log(struct launch *launch)
 
 void launch_finish_log(struct launch *launch)
 {
-	char header[sizeof(VCK_LOG_HEADER)] = "";
+	char header[sizeof(VOB_LOG_HEADER)] = "";
 	int error = EIO;
 
 	remove_name(launch);
 	if (fgets(header, sizeof(header), launch->log))
-		error = (int)strtol(header + strlen(VCK_LOG_HEADER_START), NULL, 10);
+		error = (int)strtol(header + strlen(VOB_LOG_HEADER_START), NULL, 10);
 	if (error)
-		launch->log_failure = vck_format("a process could not write to the log in %s: %s",
+		launch->log_failure = vob_format("a process could not write to the log in %s: %s",
 						 launch->log_folder ? temporary_folder() : "memory",
 						 strerror(error));
 }

@@ -12,8 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "check/launcher_protocol.h"
-#include "check/support.h"
+#include "observers/common/launcher_protocol.h"
+#include "observers/common/support.h"
 #include "launch.h"
 
 /* As a shell has it. */
@@ -66,7 +66,7 @@ const struct argp wait_option = { .options = options, .parser = parse };
 
 void launch_note_missed(struct launch *launch, pid_t process, const char *reason)
 {
-	char *path = vck_format("/proc/%d/comm", process), name[32] = "";
+	char *path = vob_format("/proc/%d/comm", process), name[32] = "";
 	FILE *file = fopen(path, "re");
 
 	if (file && fgets(name, sizeof(name), file))
@@ -75,7 +75,7 @@ void launch_note_missed(struct launch *launch, pid_t process, const char *reason
 		fclose(file);
 	free(path);
 	json_array_append_new(launch->missed, json_pack("{si so ss}", "pid", process, "name",
-							vck_json_text(name), "reason", reason));
+							vob_json_text(name), "reason", reason));
 }
 
 /* Our children's ids as the keys of an object, but for those that @except has. */
@@ -92,7 +92,7 @@ static json_t *list_children(const json_t *except)
 	while (all && (entry = readdir(all))) {
 		pid_t process = (pid_t)strtol(entry->d_name, NULL, 10);
 
-		if (process && vck_parent_of(process) == getpid() &&
+		if (process && vob_parent_of(process) == getpid() &&
 		    !json_object_get(except, entry->d_name))
 			json_object_set_new(children, entry->d_name, json_integer(process));
 	}

@@ -5,14 +5,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "check/launcher_protocol.h"
+#include "observers/common/launcher_protocol.h"
 #include "launch.h"
 
 int launch_listen(void)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	struct sockaddr_un address;
-	socklen_t length = vck_launcher_address(getpid(), &address);
+	socklen_t length = vob_launcher_address(getpid(), &address);
 
 	if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) || listen(fd, SOMAXCONN)) {
 		warn("a process with an environment or a user of its own will be missed");
@@ -25,9 +25,9 @@ int launch_listen(void)
 /* We are a subreaper, so even an orphan of the program has us among its ancestors. */
 static bool is_descendant(pid_t process)
 {
-	struct vck_ancestry walk = { .start = process };
+	struct vob_ancestry walk = { .start = process };
 
-	while (vck_next_ancestor(&walk))
+	while (vob_next_ancestor(&walk))
 		if (walk.current == getpid())
 			return true;
 	return false;
@@ -46,7 +46,7 @@ static bool is_tool_setting(const char *entry)
 
 static void send_settings(int client)
 {
-	char answer[VCK_MAX_MESSAGE], *end = answer;
+	char answer[VOB_MAX_MESSAGE], *end = answer;
 
 	for (char **entry = environ; *entry; entry++)
 		if (is_tool_setting(*entry) && strlen(*entry) < sizeof(answer) - (end - answer))
@@ -56,7 +56,7 @@ static void send_settings(int client)
 
 static void send_file(int client, const char *path, int flags)
 {
-	union vck_descriptor_message control = { .header = {
+	union vob_descriptor_message control = { .header = {
 							 .cmsg_len = CMSG_LEN(sizeof(int)),
 							 .cmsg_level = SOL_SOCKET,
 							 .cmsg_type = SCM_RIGHTS,
@@ -73,8 +73,8 @@ static void send_file(int client, const char *path, int flags)
 
 static void answer_request(struct launch *launch, int client, pid_t process)
 {
-	const struct timeval limit = { .tv_sec = VCK_ANSWER_SECONDS };
-	char request[VCK_MAX_MESSAGE];
+	const struct timeval limit = { .tv_sec = VOB_ANSWER_SECONDS };
+	char request[VOB_MAX_MESSAGE];
 	ssize_t length;
 
 	setsockopt(client, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof(limit));
@@ -82,9 +82,9 @@ static void answer_request(struct launch *launch, int client, pid_t process)
 	if (length <= 0)
 		return;
 	request[length] = '\0';
-	if (!strcmp(request, VCK_ASK_SETTINGS))
+	if (!strcmp(request, VOB_ASK_SETTINGS))
 		send_settings(client);
-	else if (!strcmp(request, VCK_SAY_UNCHECKED))
+	else if (!strcmp(request, VOB_SAY_UNCHECKED))
 		launch_note_missed(launch, process,
 				   "it has gained rights, and lost the VACCEL_ variables");
 	else if (!strcmp(request, launch->log_path))

@@ -12,7 +12,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "check/support.h"
+#include "observers/common/support.h"
 
 /* As in Linux. */
 #define MAX_LINKS 40
@@ -51,9 +51,9 @@ void output_protect(const char *path, const char *role)
 
 	if (stat(path, &status) || !S_ISREG(status.st_mode))
 		return;
-	inputs = vck_resize(inputs, input_count + 1, sizeof(*inputs));
+	inputs = vob_resize(inputs, input_count + 1, sizeof(*inputs));
 	inputs[input_count++] = (struct protected_file){
-		status, vck_format("that would replace %s, %s", role, path)
+		status, vob_format("that would replace %s, %s", role, path)
 	};
 }
 
@@ -72,7 +72,7 @@ static char *folder_of(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 
-	return slash ? vck_format("%.*s", (int)(slash + 1 - path), path) : vck_format(".");
+	return slash ? vob_format("%.*s", (int)(slash + 1 - path), path) : vob_format(".");
 }
 
 static bool is_descriptor_folder(const char *folder)
@@ -93,7 +93,7 @@ static bool follow_links(struct target *target)
 		free(folder);
 		if (!found)
 			return false;
-		path = vck_format("%s/%s", real, basename(target->path));
+		path = vob_format("%s/%s", real, basename(target->path));
 		free(target->path);
 		target->path = path;
 		if (target->exists && is_descriptor_folder(real)) {
@@ -105,8 +105,8 @@ static bool follow_links(struct target *target)
 		if (length < 0 || (is_stream(target) && !strncmp(path, "/proc/", strlen("/proc/"))))
 			return true;
 		link[length] = '\0';
-		target->path = *link == '/' ? vck_format("%s", link) :
-					      vck_format("%s/%s", real, link);
+		target->path = *link == '/' ? vob_format("%s", link) :
+					      vob_format("%s/%s", real, link);
 		free(path);
 	}
 	errno = ELOOP;
@@ -134,7 +134,7 @@ static bool is_writable(const struct target *target)
 
 static bool find_target(const char *path, struct target *target)
 {
-	*target = (struct target){ .path = vck_format("%s", path), .descriptor = -1 };
+	*target = (struct target){ .path = vob_format("%s", path), .descriptor = -1 };
 	target->exists = !stat(path, &target->status);
 	return (target->exists || (errno == ENOENT && *path)) && follow_links(target) &&
 	       is_writable(target);
@@ -187,7 +187,7 @@ static void free_targets(struct target *targets, size_t count)
 
 struct output *outputs_check(struct output *outputs, size_t count)
 {
-	struct target *targets = vck_zalloc((count + 1) * sizeof(*targets));
+	struct target *targets = vob_zalloc((count + 1) * sizeof(*targets));
 	struct output *failed = find_targets(outputs, targets, count);
 
 	free_targets(targets, count);
@@ -229,7 +229,7 @@ static int create_draft(struct target *target)
 	if (getentropy(&suffix, sizeof(suffix)))
 		return -1;
 	folder = folder_of(target->path);
-	draft = vck_format("%s.vaccel-%016" PRIx64, folder, suffix);
+	draft = vob_format("%s.vaccel-%016" PRIx64, folder, suffix);
 	fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, target->exists ? 0600 : 0666);
 	free(folder);
 	if (fd >= 0 && target->exists &&
@@ -320,7 +320,7 @@ static struct output *write_streams(struct output *outputs, struct target *targe
 
 struct output *outputs_write(struct output *outputs, size_t count)
 {
-	struct target *targets = vck_zalloc((count + 1) * sizeof(*targets));
+	struct target *targets = vob_zalloc((count + 1) * sizeof(*targets));
 	struct output *failed = find_targets(outputs, targets, count);
 	sigset_t all, before;
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <vaccel/base.h>
 
-#include "check/support.h"
+#include "observers/common/support.h"
 #include "check_report.h"
 
 #define SCHEMA                                                                             \
@@ -21,11 +21,11 @@ static char *root;
 /* The nearest folder at or above the current one that has a .git; else the current one. */
 static char *find_root(void)
 {
-	char *current = getcwd(NULL, 0), *start = vck_format("%s/", current ?: "");
+	char *current = getcwd(NULL, 0), *start = vob_format("%s/", current ?: "");
 
 	free(current);
 	for (int length = (int)strlen(start); length > 0; length--) {
-		char *git = vck_format("%.*s.git", length, start);
+		char *git = vob_format("%.*s.git", length, start);
 		bool found = start[length - 1] == '/' && !access(git, F_OK);
 
 		free(git);
@@ -39,7 +39,7 @@ static char *find_root(void)
 
 static json_t *uri(const char *scheme, const char *path)
 {
-	char *text = vck_zalloc(strlen(scheme) + 3 * strlen(path) + 1), *end = stpcpy(text, scheme);
+	char *text = vob_zalloc(strlen(scheme) + 3 * strlen(path) + 1), *end = stpcpy(text, scheme);
 	json_t *string;
 
 	for (const unsigned char *c = (const unsigned char *)path; *c; c++)
@@ -52,7 +52,7 @@ static json_t *uri(const char *scheme, const char *path)
 /* Braces would begin a placeholder, and brackets a link. */
 static json_t *message(const char *text)
 {
-	char *escaped = vck_zalloc(2 * strlen(text) + 1), *end = escaped;
+	char *escaped = vob_zalloc(2 * strlen(text) + 1), *end = escaped;
 	bool may_have_link = strstr(text, "](");
 	json_t *object;
 
@@ -63,7 +63,7 @@ static json_t *message(const char *text)
 			*end++ = '\\';
 		*end++ = *text;
 	}
-	object = json_pack("{so}", "text", vck_json_text(escaped));
+	object = json_pack("{so}", "text", vob_json_text(escaped));
 	free(escaped);
 	return object;
 }
@@ -157,7 +157,7 @@ static void add_related(json_t *related, const json_t *place, const char *role, 
 	if (!*text_at(place, "file"))
 		return;
 	location = location_of(place);
-	text = vck_format("%s%s", role, detail);
+	text = vob_format("%s%s", role, detail);
 	json_object_set_new(location, "id", json_integer((json_int_t)json_array_size(related) + 1));
 	json_object_set_new(location, "message", message(text));
 	json_array_append_new(related, location);
@@ -195,7 +195,7 @@ static json_t *result_of(const json_t *finding)
 			   main_location(finding), "relatedLocations", "stacks");
 	/* The number keeps two equal accesses apart, since SARIF wants its stacks distinct. */
 	json_array_foreach(json_object_get(finding, "accesses"), i, access) {
-		char *role = vck_format("%zu. %s on %s", i + 1, text_at(access, "action"),
+		char *role = vob_format("%zu. %s on %s", i + 1, text_at(access, "action"),
 					text_at(access, "stream"));
 
 		add_site(result, access, role);
@@ -239,7 +239,7 @@ static json_t *invocation_of(const json_t *report)
 	if (!number_at(report, "commands"))
 		notify(notifications, "warning", "There was no device work to check.");
 	json_array_foreach(json_object_get(report, "unchecked"), i, process) {
-		char *text = vck_format("%s went unchecked: %s.", text_at(process, "name"),
+		char *text = vob_format("%s went unchecked: %s.", text_at(process, "name"),
 					text_at(process, "reason"));
 
 		notify(notifications, "warning", text);

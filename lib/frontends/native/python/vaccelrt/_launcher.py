@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The launcher's side of lib/check/launcher_protocol.h, for the pytest plug-in."""
+"""The launcher's side of lib/observers/common/launcher_protocol.h, for the pytest plug-in."""
 
 import contextlib
 import json

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+/* The words of the reports, and the calls that they recommend in each front end. */
+#include <string.h>
+
+#include "report.h"
+#include "observers/common/support.h"
+
+static const struct {
+	const char *name;
+	const char *summary;
+} kinds[VCK_KINDS] = {
+	[VCK_RACE] = { "race", "two streams use the same bytes with no order between them" },
+	[VCK_HOST_RACE] = { "host-race", "the host touches memory that queued work still uses" },
+	[VCK_FREED_IN_USE] = { "freed-in-use", "memory is freed while queued work still uses it" },
+	[VCK_REUSED_IN_USE] = { "reused-in-use",
+				"memory is handed out again while another stream still uses it" },
+	[VCK_USE_AFTER_FREE] = { "use-after-free",
+				 "work is queued on memory that is not allocated" },
+	[VCK_OUT_OF_BOUNDS] = { "out-of-bounds", "an access runs past the end of its allocation" },
+	[VCK_UNINITIALIZED] = { "uninitialized", "memory is read that was never written" },
+	[VCK_DEADLOCK] = { "deadlock", "a cycle of waits can never end" },
+	[VCK_UNRECORDED_EVENT] = { "unrecorded-event",
+				   "a wait for an event that was never recorded orders nothing" },
+	[VCK_LEAK] = { "leak", "memory is never freed" },
+	[VCK_SHARED_STREAM] = { "shared-stream",
+				"two threads use one stream, which a card does not allow" },
+};
+
+static const struct calls {
+	const char *stream_wait;
+	const char *host_wait;
+	const char *record_stream;
+} calls[] = {
+	[VCK_C] = { "vaccel_stream_wait_stream() or vaccel_stream_wait_event()",
+		    "vaccel_stream_synchronize() or vaccel_event_synchronize()",
+		    "vaccel_record_stream()" },
+	[VCK_PYTHON] = { "Stream.wait_stream() or Stream.wait_event()",
+			 "Stream.synchronize() or Event.synchronize()", "record_stream()" },
+	[VCK_ACL] = { "aclrtRecordEvent() and aclrtStreamWaitEvent()",
+		      "aclrtSynchronizeStream() or aclrtSynchronizeEvent()", NULL },
+	[VCK_ACL_PYTHON] = { "acl.rt.record_event() and acl.rt.stream_wait_event()",
+			     "acl.rt.synchronize_stream() or acl.rt.synchronize_event()", NULL },
+	[VCK_QAIC] = { NULL, "getCompletedId() or waitForCompletion()", NULL },
+	[VCK_TORCH] = { "Stream.wait_stream() or Stream.wait_event()",
+			"Stream.synchronize() or Event.synchronize()", "Tensor.record_stream()" },
+	[VCK_PADDLE] = { "Stream.wait_stream() or Stream.wait_event()",
+			 "Stream.synchronize() or Event.synchronize()", NULL },
+};
+
+const char *vck_kind_name(enum vck_kind kind)
+{
+	return kinds[kind].name;
+}
+
+const char *vck_summary(const struct vck_finding *finding)
+{
+	if (finding->is_potential)
+		return "memory could be handed out again while another stream still uses it";
+	return kinds[finding->kind].summary;
+}
+
+static char *advise_order(const struct vck_finding *finding)
+{
+	const enum vck_kind kind = finding->kind;
+	const struct vck_party *first = finding->parties;
+	const struct vck_party *second = &finding->parties[kind == VCK_REUSED_IN_USE ? 2 : 1];
+	const struct calls *call = &calls[vck_locate(first->site)->dialect];
+	const char *host_wait = call->host_wait;
+
+	if (call != &calls[VCK_QAIC] && first->what && !strcmp(first->what, "inference"))
+		host_wait = "vaccel_inference_collect()";
+	if (finding->lacks_record && call->record_stream)
+		return vob_format("before the memory is freed, name %s to %s", first->stream,
+				  call->record_stream);
+	if (kind == VCK_FREED_IN_USE && call->record_stream)
+		return vob_format("first wait for %s, with %s; or name it to %s", first->stream,
+				  host_wait, call->record_stream);
+	if ((kind == VCK_RACE || kind == VCK_REUSED_IN_USE) && call->stream_wait &&
+	    !strstr(second->stream, "internal stream"))
+		return vob_format("make %s wait for %s, with %s", second->stream, first->stream,
+				  call->stream_wait);
+	return vob_format("first wait for %s, with %s", first->stream, host_wait);
+}
+
+char *vck_advice(const struct vck_finding *finding)
+{
+	switch (finding->kind) {
+	case VCK_USE_AFTER_FREE:
+		return vob_format("free the memory only after its last use is queued");
+	case VCK_OUT_OF_BOUNDS:
+		return vob_format("allocate more, or correct the size, shape or offset");
+	case VCK_UNINITIALIZED:
+		return vob_format("fill the memory, or copy to it, first");
+	case VCK_DEADLOCK:
+		return vob_format("release the gate, or let the callback run and return, first");
+	case VCK_UNRECORDED_EVENT:
+		return vob_format("record the event before the wait is made");
+	case VCK_LEAK:
+		return vob_format("free it before its context ends");
+	case VCK_SHARED_STREAM:
+		return vob_format("give each thread a stream of its own");
+	default:
+		return advise_order(finding);
+	}
+}

@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The life of an allocation. Stream-ordered memory may be freed with work still
+ * queued. That work then stays with the segment, and passes to whichever allocation
+ * gets those bytes next: its owner may use it on any stream.
+ */
+#include <stdlib.h>
+
+#include "runtime/segment.h"
+#include "shadow.h"
+#include "observers/common/support.h"
+
+#define REMEMBERED_FREES 1024
+
+struct vck_allocations vck_allocations;
+
+static struct {
+	struct vck_memory memory;
+	struct vck_site *site;
+} frees[REMEMBERED_FREES];
+static size_t free_count;
+
+struct vck_actor *vck_home_of(const struct vrt_block *block)
+{
+	const struct vrt_pool *pool = block->segment->pool;
+
+	return pool && pool->stream ? vck_actor_of(pool->stream->timeline) : NULL;
+}
+
+/*
+ * Whether a leftover makes another needless. The next owner of device memory must write first,
+ * and that races with a read as it does with a write.
+ */
+static bool hides(const struct vck_access *newer, const struct vck_access *older,
+		  const struct vrt_segment *segment)
+{
+	if (newer->actor != older->actor || newer->point < older->point)
+		return false;
+	if (segment->flags & VACCEL_MEMORY_HOST)
+		return vck_stands_in_for(newer, older);
+	return vck_shape_covers(&newer->shape, &older->shape);
+}
+
+/* Move an access from its allocation to the segment. */
+static void keep_leftover(const struct vrt_block *block, struct vck_access *access,
+			  struct vck_site *freed_at)
+{
+	struct vrt_segment *segment = block->segment;
+	struct vck_history *leftovers = segment->checked;
+	static struct vck_found near;
+
+	if (!leftovers) {
+		leftovers = segment->checked = vob_zalloc(sizeof(*leftovers));
+		TAILQ_INIT(&leftovers->accesses);
+	}
+	vck_history_remove(access);
+	access->allocation = NULL;
+	access->freed_at = access->freed_at ?: freed_at;
+	access->inherited = true;
+	/* No stream's order keeps the host from pinned memory. */
+	access->lacks_record = segment->flags & VACCEL_MEMORY_HOST ||
+			       !vck_before(access->actor, access->point, vck_home_of(block));
+	vck_history_make_room(leftovers);
+	vck_history_find(leftovers, access->shape.begin, access->shape.end, &near);
+	for (size_t i = 0; i < near.count; i++)
+		if (hides(access, near.accesses[i], segment))
+			vck_access_drop(near.accesses[i]);
+	vck_history_add(leftovers, access);
+}
+
+/* A stream's memory passes to its context only when the stream's work is over. */
+static bool is_settled(const struct vck_access *leftover, bool has_home)
+{
+	return vck_before_host(leftover->actor, leftover->point) ||
+	       (!leftover->lacks_record && !has_home);
+}
+
+static void inherit_leftovers(struct vck_allocation *allocation, bool has_home)
+{
+	const struct vck_history *leftovers = allocation->block->segment->checked;
+	const struct vck_memory *memory = &allocation->memory;
+	static struct vck_found near;
+
+	vck_history_find(leftovers, memory->addr, memory->addr + memory->size, &near);
+	vck_sort_oldest_first(&near);
+	for (size_t i = 0; i < near.count; i++) {
+		if (is_settled(near.accesses[i], has_home))
+			vck_access_drop(near.accesses[i]);
+		else
+			vck_access_add(allocation, near.accesses[i]);
+	}
+}
+
+/*
+ * Most memory begins with a write of all of it on its own stream. If that stream comes after all
+ * the leftovers, the write stands in for them.
+ */
+void vck_inherit(struct vck_allocation *allocation, const struct vck_access *first)
+{
+	const struct vck_history *leftovers = allocation->block->segment->checked;
+
+	allocation->may_inherit = false;
+	if (leftovers->lacking_record || first->actor != vck_home_of(allocation->block) ||
+	    !(first->mode & VDEV_WRITE) || first->shape.run != allocation->memory.size)
+		inherit_leftovers(allocation, true);
+}
+
+static const char *kind_of(const struct vrt_segment *segment)
+{
+	if (segment->origin != VRT_ALLOCATED)
+		return segment->origin == VRT_IMPORTED ? "imported" : "registered";
+	return segment->flags & VACCEL_MEMORY_HOST ? "pinned" : "device";
+}
+
+void vck_allocated(struct vrt_block *block)
+{
+	struct vck_allocation *allocation = vob_zalloc(sizeof(*allocation));
+	const struct vrt_segment *segment = block->segment;
+
+	allocation->block = block;
+	allocation->memory = (struct vck_memory){ block->addr, block->requested, kind_of(segment),
+						  vck_site_here() };
+	allocation->may_leak = !vck_home_of(block) && !vrt_thread.internal_waits;
+	/*
+	 * The host may write its memory unseen, what has no pool starts with a value, and a
+	 * framework's own cache copies the padding in its blocks.
+	 */
+	if (segment->pool && !(segment->flags & VACCEL_MEMORY_HOST) && !vrt_thread.internal_waits)
+		allocation->written.left = block->requested;
+	allocation->serial = vck_next_serial();
+	TAILQ_INIT(&allocation->history.accesses);
+	LIST_INSERT_HEAD(&vck_allocations, allocation, node);
+	block->checked = allocation;
+	/* The host may touch pinned memory before any command does. */
+	if (segment->checked && vck_home_of(block) && !(segment->flags & VACCEL_MEMORY_HOST))
+		allocation->may_inherit = true;
+	else if (segment->checked)
+		inherit_leftovers(allocation, vck_home_of(block));
+}
+
+void vck_cached(const void *address)
+{
+	const struct vrt_block *block = vrt_block_find((uintptr_t)address);
+	struct vck_allocation *allocation = block ? block->checked : NULL;
+
+	if (allocation)
+		allocation->is_cache = true;
+}
+
+static bool is_recorded(const struct vrt_block *block, const struct vck_access *access)
+{
+	struct vrt_use *use;
+
+	LIST_FOREACH(use, &block->uses, in_block)
+		if (vck_before(access->actor, access->point, vck_actor_of(use->stream->timeline)))
+			return true;
+	return false;
+}
+
+static void report_leak(const struct vck_allocation *allocation)
+{
+	const struct vck_party party = { .action = "allocation", .site = allocation->memory.site };
+
+	if (allocation->may_leak)
+		vck_report(&(struct vck_finding){ VCK_LEAK, allocation->memory,
+						  .parties = { party } });
+}
+
+void vck_report_leaks(void)
+{
+	struct vck_allocation *allocation;
+
+	LIST_FOREACH(allocation, &vck_allocations, node)
+		report_leak(allocation);
+}
+
+/* Whether queued work may still make the access when the memory is handed out again. */
+static bool outlives(const struct vck_access *access, const struct vrt_block *block)
+{
+	return !access->inherited && !vck_before_host(access->actor, access->point) &&
+	       !is_recorded(block, access);
+}
+
+/* A stream's memory may be freed under work. What races with that work is found later. */
+static void free_in_stream_order(struct vck_allocation *allocation, struct vck_site *site)
+{
+	const struct vrt_block *block = allocation->block;
+	const struct vck_access *kept = NULL;
+	struct vck_access *access;
+	bool is_last;
+
+	while ((access = TAILQ_LAST(&allocation->history.accesses, vck_accesses))) {
+		if (!outlives(access, block) || (kept && hides(kept, access, block->segment))) {
+			vck_access_drop(access);
+			continue;
+		}
+		/* A wait for a stream's last command is a wait for its earlier ones. */
+		is_last = !kept || kept->actor != access->actor || kept->point == access->point;
+		vck_unwatch(access);
+		keep_leftover(block, access, site);
+		kept = access;
+		if (is_last && access->lacks_record)
+			vck_note_unordered_free(vck_home_of(block), access, &allocation->memory);
+	}
+}
+
+static void free_at_once(struct vck_allocation *allocation, struct vck_site *site)
+{
+	const struct vck_party freeing = { .action = "free", .site = site };
+	bool reported = allocation->block->segment->context->dead;
+	struct vck_access *access;
+
+	while ((access = TAILQ_LAST(&allocation->history.accesses, vck_accesses))) {
+		vck_unwatch(access);
+		if (!reported && outlives(access, allocation->block))
+			reported = vck_report(&(struct vck_finding){
+				VCK_FREED_IN_USE, allocation->memory,
+				.parties = { vck_party_of(access), freeing } });
+		vck_access_drop(access);
+	}
+}
+
+void vck_freed(struct vrt_block *block)
+{
+	struct vck_allocation *allocation = block->checked;
+	struct vck_site *site = vck_site_here();
+
+	if (block->segment->context->dead && !(block->segment->flags & VACCEL_MEMORY_HOST) &&
+	    !allocation->is_cache)
+		report_leak(allocation);
+	if (vck_home_of(block))
+		free_in_stream_order(allocation, site);
+	else
+		free_at_once(allocation, site);
+	frees[free_count % REMEMBERED_FREES].memory = allocation->memory;
+	frees[free_count++ % REMEMBERED_FREES].site = site;
+
+	LIST_REMOVE(allocation, node);
+	vck_pieces_drop(allocation);
+	free(allocation->written.bits);
+	free(allocation->pages);
+	free(allocation);
+	block->checked = NULL;
+}
+
+void vck_segment_released(struct vrt_segment *segment)
+{
+	struct vck_history *leftovers = segment->checked;
+
+	while (leftovers && leftovers->count)
+		vck_access_drop(TAILQ_FIRST(&leftovers->accesses));
+	free(leftovers);
+}
+
+static void report_not_allocated(const struct vck_access *access)
+{
+	struct vck_finding finding = { VCK_USE_AFTER_FREE, .parties = { vck_party_of(access) } };
+
+	for (size_t age = 1; age <= min(free_count, (size_t)REMEMBERED_FREES); age++) {
+		size_t i = (free_count - age) % REMEMBERED_FREES;
+
+		if (access->shape.begin - frees[i].memory.addr < frees[i].memory.size) {
+			finding.memory = frees[i].memory;
+			finding.parties[1] = finding.parties[0];
+			finding.parties[0] = (struct vck_party){ "free", .site = frees[i].site };
+			break;
+		}
+	}
+	vck_report(&finding);
+}
+
+struct vck_allocation *vck_allocation_for(const struct vck_access *access, struct vck_piece **piece)
+{
+	const struct vrt_block *block = vrt_block_find(access->shape.begin);
+	struct vck_allocation *allocation = block ? block->checked : NULL;
+	const struct vck_memory *memory;
+
+	if (!allocation) {
+		if (!vrt_is_pageable((void *)access->shape.begin, 1))
+			report_not_allocated(access);
+		return NULL;
+	}
+	*piece = vck_piece_at(allocation, access->shape.begin);
+	memory = *piece ? &(*piece)->memory : &allocation->memory;
+	if (access->shape.end - memory->addr <= memory->size &&
+	    access->shape.end > access->shape.begin)
+		return allocation;
+	vck_report(&(struct vck_finding){ VCK_OUT_OF_BOUNDS, *memory,
+					  .parties = { vck_party_of(access) } });
+	return NULL;
+}

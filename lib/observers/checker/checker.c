@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: MIT
+/* The checker's hooks into the runtime: where order comes from. */
+#include <string.h>
+#include <vaccel/check.h>
+
+#include "check_log.h"
+#include "runtime/observer.h"
+#include "shadow.h"
+#include "observers/common/support.h"
+
+static bool enabled;
+
+/* The work of each device's destroyed streams, which only a wait for the device observes. */
+static struct vck_clock *orphans[VACCEL_MAX_DEVICES];
+
+static void observe_tick(struct vck_actor *actor, uint64_t point)
+{
+	actor->observed = max(actor->observed, point);
+	vck_unwatch_until(actor, point);
+}
+
+static void on_observe(const struct vrt_point *point)
+{
+	struct vck_actor *actor = vck_actor_of(point->timeline);
+
+	if (point->value <= actor->observed)
+		return;
+	vck_clock_visit(vck_clock_at(actor, point->value), observe_tick);
+	observe_tick(actor, point->value);
+}
+
+static void on_synchronized(int device)
+{
+	vck_clock_visit(orphans[device], observe_tick);
+	vck_clock_put(orphans[device]);
+	orphans[device] = NULL;
+}
+
+static void on_stream_killed(struct vrt_stream *stream)
+{
+	struct vrt_point tail = vrt_stream_tail(stream);
+
+	if (stream->context->dead)
+		on_observe(&tail);
+	else
+		vck_clock_add(&orphans[stream->context->device], vck_actor_of(tail.timeline),
+			      tail.value);
+}
+
+/* The host may hear of the point by its descriptor, and then make a system call. */
+static void on_escape(const struct vrt_point *point)
+{
+	vck_clock_add(&vck_escaped, vck_actor_of(point->timeline), point->value);
+	vck_clock_visit(vck_escaped, vck_unwatch_until);
+}
+
+/* A gate only decides the timing, so it orders nothing. */
+static void order_wait(struct vck_actor *stream, uint64_t from, const struct vrt_point *awaited)
+{
+	if (awaited->timeline->kind == VRT_TIMELINE_IMPORTED)
+		vck_order_after_clock(stream, from, vck_escaped);
+	else if (awaited->timeline->kind != VRT_TIMELINE_GATE)
+		vck_order_after(stream, from, vck_actor_of(awaited->timeline), awaited->value);
+}
+
+static void warn(enum vck_kind kind, const char *action, const struct vrt_stream *stream)
+{
+	const struct vck_party party = {
+		.action = action,
+		.stream = stream ? stream->timeline->name : NULL,
+		.site = vck_site_here(),
+	};
+
+	vck_report(&(struct vck_finding){ kind, .parties = { party } });
+}
+
+/* A default stream is every front end's, so there the rule follows the caller. */
+static bool allows_one_thread(const struct vrt_stream *stream)
+{
+	return stream->options.flags & VACCEL_STREAM_ONE_THREAD ||
+	       (stream->role == VRT_STREAM_DEFAULT && vck_site_is_acl(vck_site_here()));
+}
+
+static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
+{
+	struct vck_actor *actor = vck_actor_of(stream->timeline);
+
+	vck_note_activity();
+	vck_count_command(stream, command);
+	/* A stream that was drained first has been handed over, not shared. */
+	if (actor->thread != &vrt_thread && actor->observed < stream->tail &&
+	    allows_one_thread(stream))
+		warn(VCK_SHARED_STREAM, "work from a second thread", stream);
+	actor->thread = &vrt_thread;
+
+	if (command->awaited.timeline)
+		order_wait(actor, stream->tail + 1, &command->awaited);
+	if (command->access_count)
+		vck_check_command(stream, command, true);
+}
+
+static void on_refused(struct vrt_stream *stream, const struct vrt_command *command)
+{
+	vck_check_command(stream, command, false);
+}
+
+static void on_unrecorded_wait(struct vrt_stream *stream)
+{
+	if (!vrt_thread.internal_waits)
+		warn(VCK_UNRECORDED_EVENT, "wait", stream);
+}
+
+static void on_recorded(const struct vrt_point *point, bool held)
+{
+	vck_keep_epoch(vck_actor_of(point->timeline), point->value, held);
+}
+
+static void on_callback_returned(const struct vrt_point *released)
+{
+	vck_note_activity();
+	vck_actor_of(released->timeline)->observed = released->value;
+	vck_watch_after_callback();
+}
+
+static void on_fork(void)
+{
+	vck_watch_abandon();
+	vck_loans_abandon();
+	enabled = false;
+}
+
+__attribute__((constructor)) static void start_checker(void)
+{
+	static const struct vrt_observer checker = {
+		.forked = on_fork,
+		.context_created = vck_count_process,
+		.timeline_released = vck_actor_detach,
+		.stream_killed = on_stream_killed,
+		.submit = on_submit,
+		.refused = on_refused,
+		.unrecorded_wait = on_unrecorded_wait,
+		.sleep = vck_sleep,
+		.wake = vck_wake,
+		.deadlock = vck_refused_wait,
+		.recorded = on_recorded,
+		.synchronized = on_synchronized,
+		.observe = on_observe,
+		.escape = on_escape,
+		.callback_returned = on_callback_returned,
+		.allocated = vck_allocated,
+		.cached = vck_cached,
+		.freed = vck_freed,
+		.segment_released = vck_segment_released,
+		.lent = vck_lent,
+		.returned = vck_returned,
+	};
+	const char *setting = vob_setting("VACCEL_CHECK");
+
+	enabled = setting && strcmp(setting, "0") != 0;
+	if (!enabled)
+		return;
+	vck_report_start();
+	vck_python_start();
+	vrt_spaced_allocations = true;
+	vrt_observer_add(&checker);
+}
+
+__attribute__((destructor)) static void finish_checker(void)
+{
+	if (!enabled)
+		return;
+	vrt_lock();
+	vck_watch_compare_all();
+	vck_report_leaks();
+	vrt_unlock();
+}
+
+static int need_checker(void)
+{
+	if (enabled)
+		return 0;
+	return vrt_fail(-EOPNOTSUPP, "the checker is off: run the program under vaccel check");
+}
+
+int vaccel_check_flush(unsigned int *findings)
+{
+	VRT_CALL();
+	VRT_NEED(findings);
+	VRT_TRY(need_checker());
+	vck_find_logs();
+	vck_watch_compare_all();
+	*findings = vck_report_reset();
+	return 0;
+}
+
+int vaccel_check_pool_take(const void *ptr, size_t size)
+{
+	VRT_CALL();
+	VRT_TRY(need_checker());
+	return size ? vck_piece_take((uintptr_t)ptr, size) : 0;
+}
+
+int vaccel_check_pool_return(const void *ptr)
+{
+	VRT_CALL();
+	VRT_TRY(need_checker());
+	return vck_piece_return((uintptr_t)ptr);
+}
+
+vaccel_site_t vaccel_check_site(void)
+{
+	struct vck_site *site;
+
+	if (!enabled)
+		return 0;
+	vrt_lock();
+	site = vck_site_for_gradient();
+	vrt_unlock();
+	return (uintptr_t)site;
+}
+
+vaccel_site_t vaccel_check_set_forward_site(vaccel_site_t site)
+{
+	struct vck_site *old = vck_forward_site;
+
+	vck_forward_site = (struct vck_site *)(uintptr_t)site;
+	return (uintptr_t)old;
+}
