@@ -22,10 +22,11 @@ def declarations(code: str) -> Iterator[str]:
     for declaration in DECLARATION.findall(code):
         text = " ".join(declaration.rstrip(";").split())
         if text.startswith("typedef"):
-            yield f".. c:type:: {text.removeprefix('typedef ')}"
+            text = text.removeprefix("typedef ").replace("VACCEL_HANDLE", "uint64_t")
+            yield f".. c:type:: {text}"
         elif not text.startswith("#"):
             yield f".. c:function:: {text}"
-        elif not re.search(r"(_H|_DECLS)$", name := re.match(r"\w+(\(.*?\))?", text[8:])[0]):
+        elif not re.search(r"_(H|DECLS|HANDLE)$", name := re.match(r"\w+(\(.*?\))?", text[8:])[0]):
             yield f".. c:macro:: {name}"
 
 

@@ -35,7 +35,10 @@ VACCEL_BEGIN_DECLS
  */
 int vaccel_check_flush(unsigned int *findings);
 
-/* Leave out the findings that a file's lines of KIND:PATTERN name. On failure it adds none. */
+/*
+ * Leave out the findings that a file's lines of KIND:PATTERN name. On failure it adds none.
+ * Return: 0, -EINVAL for a bad line, or the file's errno.
+ */
 int vaccel_check_suppress(const char *path);
 
 /**
@@ -50,13 +53,13 @@ int vaccel_check_suppress(const char *path);
  */
 int vaccel_check_pool_take(const void *ptr, size_t size);
 
-/* The piece at @ptr goes back to its pool. Returns as above. */
+/* The piece at @ptr goes back to its pool. Return: as vaccel_check_pool_take(). */
 int vaccel_check_pool_return(const void *ptr);
 
 /* A thread's stack at one moment. It stays valid until the process ends, and 0 is none. */
 typedef uint64_t vaccel_site_t;
 
-/* Where the calling thread is in the program, or 0 if the checker is off. It cannot fail. */
+/* Return: where the calling thread is in the program, or 0 if the checker is off. It cannot fail. */
 vaccel_site_t vaccel_check_site(void);
 
 /**

@@ -16,7 +16,8 @@ VACCEL_BEGIN_DECLS
  * error. A directory stands for its programqpc.bin, and that file for the one
  * .onnx file in the directory.
  *
- * Return: as vaccel_model_open(), with a text that says which file to provide.
+ * Return: as vaccel_model_open(), with a text that says which file to provide; -EINVAL if a
+ * directory holds two .onnx files.
  */
 int vaccel_model_open_compiled(const char *path, vaccel_model_t *model);
 

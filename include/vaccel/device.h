@@ -47,7 +47,11 @@ struct vaccel_device_info {
 	uint64_t busy_ns;
 };
 
-/* Counting does not open a device: a child forked afterwards can still use them. */
+/*
+ * Counting does not open a device: a child forked afterwards can still use them.
+ * Return: 0, -ENODEV or the errno of opening the node if VACCEL_BACKEND=kernel cannot be met, or
+ * -EINVAL if it names no back end.
+ */
 int vaccel_device_count(int *count);
 
 /**
@@ -60,15 +64,22 @@ int vaccel_device_count(int *count);
  */
 int vaccel_select_devices(const int *devices, size_t count);
 
+/* Describe a device, which opens it. Return: 0 or -ENODEV. */
 int vaccel_device_get_info(int device, struct vaccel_device_info *info);
 
-/* Wait for all that this process has queued on the device. */
+/*
+ * Wait for all that this process has queued on the device.
+ * Return: 0, -ENODEV, or a wait's errors.
+ */
 int vaccel_device_synchronize(int device, int64_t timeout_ns);
 
-/* Destroy the device's default context. Its next use makes a new one. */
+/* Destroy the device's default context. Its next use makes a new one. Return: 0 or -ENODEV. */
 int vaccel_device_reset(int device);
 
-/* Make the device's default context current; get the current context's device, or 0. */
+/*
+ * Make the device's default context current; get the current context's device, or 0.
+ * Return: 0 or -ENODEV.
+ */
 int vaccel_set_device(int device);
 int vaccel_get_device(int *device);
 
@@ -88,8 +99,13 @@ struct vaccel_context_info {
 	bool is_default;
 };
 
-/* A new context. It does not become current. */
+/*
+ * A new context. It does not become current.
+ * Return: 0, -ENODEV, or -ENOSPC past the device's limit of contexts.
+ */
 int vaccel_context_create(int device, vaccel_context_t *context);
+
+/* The device's default context, made if need be. Return: as vaccel_context_create(). */
 int vaccel_context_get_default(int device, vaccel_context_t *context);
 
 /**
@@ -98,15 +114,20 @@ int vaccel_context_get_default(int device, vaccel_context_t *context);
  *
  * Its streams and device memory go. Host memory lasts until it is freed.
  *
- * Return: 0, or -EPERM for a default context.
+ * Return: 0, -EBADF, or -EPERM for a default context.
  */
 int vaccel_context_destroy(vaccel_context_t context);
 
+/* Return: 0 or -EBADF. */
 int vaccel_context_get_info(vaccel_context_t context, struct vaccel_context_info *info);
+
+/* Wait for the work queued so far on all its streams. Return: 0, -EBADF, or a wait's errors. */
 int vaccel_context_synchronize(vaccel_context_t context, int64_t timeout_ns);
 
-/* Setting 0 leaves the thread with none. With none, or a dead one, getting gives -ENXIO. */
+/* Setting 0 leaves the thread with none. Return: 0 or -EBADF. */
 int vaccel_context_set_current(vaccel_context_t context);
+
+/* Return: 0, or -ENXIO if the thread has none, or a destroyed one. */
 int vaccel_context_get_current(vaccel_context_t *context);
 
 /**
@@ -134,7 +155,7 @@ enum vaccel_fault {
  * @fault: what happens.
  * @nth: to which allocation, or to which copy, fill or operator, from now; from 1.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -EBADF, or -EINVAL for an unknown fault or an @nth of 0.
  */
 int vaccel_context_inject(vaccel_context_t context, enum vaccel_fault fault, uint64_t nth);
 

@@ -16,8 +16,8 @@ VACCEL_BEGIN_DECLS
  *
  * Each inference may have input shapes of its own. One that fails harms no other.
  */
-typedef uint64_t vaccel_inference_set_t;
-typedef uint64_t vaccel_inference_t;
+typedef VACCEL_HANDLE vaccel_inference_set_t;
+typedef VACCEL_HANDLE vaccel_inference_t;
 
 /* Take the device's time before and after each inference. */
 #define VACCEL_INFERENCE_TIMING (1U << 0)
@@ -63,57 +63,77 @@ struct vaccel_inference_set_options {
 	size_t dmabuf_count;
 };
 
-/* Loads the weights. @options may be NULL. */
+/*
+ * Loads the weights. @options may be NULL.
+ * Return: as vaccel_plan_create() and vaccel_import(), -EINVAL for bad options, -E2BIG for one that
+ * this library does not know, or -ENOSPC for too many activations or too great a depth.
+ */
 int vaccel_inference_set_create(vaccel_model_t model, vaccel_context_t context,
 				const struct vaccel_inference_set_options *options,
 				vaccel_inference_set_t *set);
 
-/* Does not wait for work in flight. Blocked calls, and its inferences, give -EBADF. */
+/*
+ * Does not wait for work in flight. Blocked calls, and its inferences, give -EBADF.
+ * Return: 0 or -EBADF.
+ */
 int vaccel_inference_set_destroy(vaccel_inference_set_t set);
 
-/* A port, as it is with the set's first shapes. */
+/* A port, as it is with the set's first shapes. Return: as vaccel_model_get_port(). */
 int vaccel_inference_set_get_port(vaccel_inference_set_t set, enum vaccel_port_kind kind,
 				  size_t index, struct vaccel_port_info *info);
 
-/* Take the inference that has been available longest, waiting for one to be released. */
+/*
+ * Take the inference that has been available longest, waiting for one to be released.
+ * Return: 0, -EBADF, -ETIMEDOUT or -EINTR.
+ */
 int vaccel_inference_acquire(vaccel_inference_set_t set, int64_t timeout_ns,
 			     vaccel_inference_t *inference);
 
-/* Acquire this very one, unless it is acquired or collected already; -EBUSY if it is submitted. */
+/*
+ * Acquire this very one, unless it is acquired or collected already.
+ * Return: 0, -EBADF, or -EBUSY if it is submitted.
+ */
 int vaccel_inference_claim(vaccel_inference_t inference);
 
 /*
- * The inference that was given the byte at @offset of this dma-buf, through any of
- * its descriptors; -ENOENT if none was. If it is available, it is also acquired.
+ * The inference that was given the byte at @offset of this dma-buf, through any of its descriptors.
+ * If it is available, it is also acquired.
+ * Return: 0, -EBADF, -EINVAL if @fd is no descriptor, or -ENOENT if none was given that byte.
  */
 int vaccel_inference_find(vaccel_inference_set_t set, int fd, uint64_t offset,
 			  vaccel_inference_t *inference);
 
 /*
- * Copy in an input, and give it @array's shape. With NULL data, only the shape
- * changes. After a failure, submitting is refused until this input is written.
+ * Copy in an input, and give it @array's shape. With NULL data, only the shape changes. After a
+ * failure, submitting is refused until this input is written.
+ * Return: as vaccel_inference_release(), or -EINVAL for a bad @index, type, shape or size, or for
+ * data in a dma-buf set.
  */
 int vaccel_inference_write(vaccel_inference_t inference, size_t index,
 			   const struct vaccel_array *array);
 
 /*
- * An input or an output, in place: for filling or reading with no copy. It lasts until
- * the input is next written or the inference next submitted, or the set is destroyed.
- * In a dma-buf set the data is NULL. Gives -EBUSY while the inference is in flight.
+ * An input or an output, in place: for filling or reading with no copy. It lasts until the input is
+ * next written or the inference next submitted, or the set is destroyed. In a dma-buf set the data
+ * is NULL.
+ * Return: as vaccel_inference_release(), or -EINVAL for a bad @kind or @index.
  */
 int vaccel_inference_get_array(vaccel_inference_t inference, enum vaccel_port_kind kind,
 			       size_t index, struct vaccel_array *array);
 
 /*
- * From now on, have an output copied to @data when the inference is collected or
- * discarded; NULL ends that. Submitting is refused if @bytes is too few.
+ * From now on, have an output copied to @data when the inference is collected or discarded; NULL
+ * ends that. Submitting is refused if @bytes is too few.
+ * Return: as vaccel_inference_release(), or -EINVAL for a bad @index, or in a dma-buf set.
  */
 int vaccel_inference_set_output(vaccel_inference_t inference, size_t index, void *data,
 				size_t bytes);
 
 /*
- * Queue an acquired or collected inference on the least busy activation. Ids may
- * repeat. If its inputs are refused, or it cannot be queued, it is released.
+ * Queue an acquired or collected inference on the least busy activation. Ids may repeat. If its
+ * inputs are refused, or it cannot be queued, it is released.
+ * Return: as vaccel_inference_release(), vaccel_plan_create() and vaccel_plan_execute(), or -EINVAL
+ * after a failed write or for an output that does not fit.
  */
 int vaccel_inference_submit(vaccel_inference_t inference, uint64_t id);
 
@@ -124,18 +144,22 @@ int vaccel_inference_submit(vaccel_inference_t inference, uint64_t id);
  * @timeout_ns: how long to wait.
  * @inference: out; 0 if none was taken.
  *
- * Return: 0 or a negative errno. With an inference, the error is that inference's
- * own, and it must still be released.
+ * Return: 0, -EBADF, -ETIMEDOUT or -EINTR. With an inference, the error is the failure of that
+ * inference's work, and it must still be released.
  */
 int vaccel_inference_collect(vaccel_inference_set_t set, const uint64_t *id, int64_t timeout_ns,
 			     vaccel_inference_t *inference);
 
-/* Make an acquired or collected inference available again. */
+/*
+ * Make an acquired or collected inference available again.
+ * Return: 0, -EBADF, -EBUSY if it is submitted and not collected, or -EINVAL if it is not acquired.
+ */
 int vaccel_inference_release(vaccel_inference_t inference);
 
 /*
- * Wait for all that has been submitted so far. With @discard, release those that
- * nobody has collected, and return the last failure among them.
+ * Wait for all that has been submitted so far. With @discard, release those that nobody has
+ * collected.
+ * Return: 0, -EBADF, -ETIMEDOUT, -EINTR, or the last failure among those that it released.
  */
 int vaccel_inference_set_wait(vaccel_inference_set_t set, bool discard, int64_t timeout_ns);
 
@@ -163,6 +187,7 @@ struct vaccel_inference_info {
 	int64_t end_ns;
 };
 
+/* Return: 0 or -EBADF. */
 int vaccel_inference_get_info(vaccel_inference_t inference, struct vaccel_inference_info *info);
 
 VACCEL_END_DECLS

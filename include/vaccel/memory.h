@@ -25,7 +25,10 @@ VACCEL_BEGIN_DECLS
 /* For registering and importing: the device may only read it. */
 #define VACCEL_MEMORY_READ_ONLY (1U << 2)
 
-/* A @size of 0 gives NULL, which may be freed. */
+/*
+ * A @size of 0 gives NULL, which may be freed.
+ * Return: 0, -EBADF, -ENOMEM if the device is full, or -EINVAL for unknown flags.
+ */
 int vaccel_malloc(vaccel_context_t context, size_t size, unsigned int flags, void **ptr);
 
 /**
@@ -38,17 +41,27 @@ int vaccel_malloc(vaccel_context_t context, size_t size, unsigned int flags, voi
  * Once freed, the memory goes only to later allocations on @stream, so it may be
  * freed while that stream's work on it is still queued.
  *
- * Return: 0 or a negative errno.
+ * Return: as vaccel_malloc().
  */
 int vaccel_malloc_on(vaccel_stream_t stream, size_t size, unsigned int flags, void **ptr);
 
-/* Free an allocation, or end a registration or an import. */
+/*
+ * Free an allocation, or end a registration or an import.
+ * Return: 0, or -EINVAL if @ptr is not the start of a live allocation.
+ */
 int vaccel_free(void *ptr);
 
-/* When the allocation around @ptr is freed, keep it until @stream has done what it then holds. */
+/*
+ * When the allocation around @ptr is freed, keep it until @stream has done what it then holds.
+ * Return: 0, -EBADF, or -ENOENT if @ptr is in no live allocation.
+ */
 int vaccel_record_stream(const void *ptr, vaccel_stream_t stream);
 
-/* Pin the caller's own memory; this alone counts against RLIMIT_MEMLOCK. */
+/*
+ * Pin the caller's own memory; this alone counts against RLIMIT_MEMLOCK.
+ * Return: 0, -EBADF, -EINVAL for a @size of 0 or unknown flags, -EFAULT if it is not mapped,
+ * -EEXIST if it overlaps memory that the runtime knows, or -ENOMEM past that limit.
+ */
 int vaccel_register(vaccel_context_t context, void *ptr, size_t size, unsigned int flags);
 
 /**
@@ -61,16 +74,25 @@ int vaccel_register(vaccel_context_t context, void *ptr, size_t size, unsigned i
  * @flags: VACCEL_MEMORY_READ_ONLY; VACCEL_MEMORY_HOST to map it for the host too.
  * @ptr: out: the address of that first byte.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -EBADF for a bad context or descriptor, the errno of mmap(), or -EINVAL for unknown
+ * flags, a descriptor of another kind, or a range that is empty or does not fit.
  */
 int vaccel_import(vaccel_context_t context, int fd, uint64_t offset, size_t size,
 		  unsigned int flags, void **ptr);
 
-/* Bracket the host's use of an import that is mapped for it. */
+/*
+ * Bracket the host's use of an import that is mapped for it.
+ * Return: 0, -ENOENT if @ptr is in no live allocation, -EINVAL if that is not mapped for the host,
+ * or the exporter's errno.
+ */
 int vaccel_begin_cpu_access(const void *ptr);
 int vaccel_end_cpu_access(const void *ptr);
 
-/* A dedicated allocation as a dma-buf; the embedded device has none. */
+/*
+ * A dedicated allocation as a dma-buf.
+ * Return: 0, -EINVAL if @ptr is not the start of one, -EMFILE, or -EOPNOTSUPP on the embedded
+ * device.
+ */
 int vaccel_export(const void *ptr, int *fd);
 
 /**
@@ -91,7 +113,7 @@ struct vaccel_pointer_info {
 	int32_t device;
 };
 
-/* -ENOENT for memory that is not the runtime's, or is free. */
+/* Return: 0, or -ENOENT for memory that is not the runtime's, or is free. */
 int vaccel_pointer_get_info(const void *ptr, struct vaccel_pointer_info *info);
 
 /**
@@ -134,7 +156,10 @@ struct vaccel_memory_stats {
 	int64_t failures;
 };
 
+/* Return: 0, -ENODEV, or -EINVAL for unknown flags. */
 int vaccel_memory_get_stats(int device, struct vaccel_memory_stats *stats);
+
+/* Return: 0 or -ENODEV. */
 int vaccel_memory_reset_peaks(int device);
 int vaccel_memory_reset_totals(int device);
 
@@ -177,7 +202,7 @@ typedef void (*vaccel_block_fn)(const struct vaccel_block_info *block, void *dat
  */
 int vaccel_memory_walk(int device, vaccel_block_fn visit, void *data);
 
-/* Give the device back the cached memory that no queued work can use. */
+/* Give the device back the cached memory that no queued work can use. Return: 0 or -ENODEV. */
 int vaccel_memory_trim(int device);
 
 /**
@@ -187,15 +212,22 @@ int vaccel_memory_trim(int device);
  * @src: if this is ordinary host memory, it is read before the call returns.
  * @size: in bytes.
  *
- * Return: 0 or a negative errno.
+ * Return: 0, -EBADF, -EFAULT for a range that leaves its memory or a read-only @dst, a submission's
+ * errors, or with ordinary host memory a wait's errors.
  */
 int vaccel_copy_async(vaccel_stream_t stream, void *dst, const void *src, size_t size);
 
-/* Queue a fill with a @width-byte @value: 1, 2, 4 or 8, of which @size is a multiple. */
+/*
+ * Queue a fill with a @width-byte @value: 1, 2, 4 or 8, of which @size is a multiple.
+ * Return: as vaccel_copy_async(), or -EINVAL for a bad @width or @size.
+ */
 int vaccel_fill_async(vaccel_stream_t stream, void *dst, uint64_t value, unsigned int width,
 		      size_t size);
 
-/* The same, done on return, and ordered after no stream's work. */
+/*
+ * The same, done on return, and ordered after no stream's work.
+ * Return: as vaccel_copy_async() and vaccel_fill_async().
+ */
 int vaccel_copy(void *dst, const void *src, size_t size);
 int vaccel_fill(void *dst, uint64_t value, unsigned int width, size_t size);
 

@@ -13,15 +13,14 @@ VACCEL_BEGIN_DECLS
  * a model made ready for one context and one set of input shapes; the plans of a
  * model in one context share its weights, which are loaded once.
  *
- * Beside the usual errors, these calls give the errno of a file that cannot be
- * read, and:
+ * Three errors have a meaning of their own here:
  *
  * - ``ENOEXEC``: not an ONNX model, or a damaged one.
  * - ``EOPNOTSUPP``: a node or a type that is not supported.
  * - ``ENODATA``: a shape depends on the values of an input, and none were given.
  */
-typedef uint64_t vaccel_model_t;
-typedef uint64_t vaccel_plan_t;
+typedef VACCEL_HANDLE vaccel_model_t;
+typedef VACCEL_HANDLE vaccel_plan_t;
 
 /**
  * struct vaccel_array - a row-major array in host memory
@@ -43,14 +42,18 @@ struct vaccel_array {
 /* Open a model with unsupported nodes too, so that they can be listed. */
 #define VACCEL_MODEL_INSPECT (1U << 0)
 
-/* The file may have any name. It stays open, and must not be rewritten meanwhile. */
+/*
+ * The file may have any name. It stays open, and must not be rewritten meanwhile.
+ * Return: 0, the errno of a file that cannot be read, -ENOEXEC, -EOPNOTSUPP, -ENOSPC for too many
+ * inputs and outputs, or -EINVAL for unknown flags.
+ */
 int vaccel_model_open(const char *path, unsigned int flags, vaccel_model_t *model);
 
-/* @data is copied. Such a model can have no external weights. */
+/* @data is copied. Such a model can have no external weights. Return: as vaccel_model_open(). */
 int vaccel_model_open_memory(const void *data, size_t size, unsigned int flags,
 			     vaccel_model_t *model);
 
-/* Its plans and inference sets live on. */
+/* Its plans and inference sets live on. Return: 0 or -EBADF. */
 int vaccel_model_close(vaccel_model_t model);
 
 /**
@@ -79,9 +82,13 @@ struct vaccel_model_info {
 	uint64_t weight_bytes;
 };
 
+/* Return: 0 or -EBADF. */
 int vaccel_model_get_info(vaccel_model_t model, struct vaccel_model_info *info);
 
-/* One line that names a node, an input or an output, and says why it is not supported. */
+/*
+ * One line that names a node, an input or an output, and says why it is not supported.
+ * Return: 0, -EBADF, or -EINVAL if there is no such @index.
+ */
 int vaccel_model_get_unsupported(vaccel_model_t model, size_t index, const char **text);
 
 /**
@@ -124,14 +131,18 @@ struct vaccel_port_info {
 	uint64_t bytes;
 };
 
+/* Return: 0, -EBADF, or -EINVAL if there is no such @kind or @index. */
 int vaccel_model_get_port(vaccel_model_t model, enum vaccel_port_kind kind, size_t index,
 			  struct vaccel_port_info *info);
 
-/* -ENOENT if no port of this kind has the name. */
+/* Return: 0, -EBADF, or -ENOENT if no port of this kind has the name. */
 int vaccel_model_find_port(vaccel_model_t model, enum vaccel_port_kind kind, const char *name,
 			   size_t *index);
 
-/* Replace a weight, in plans made from now on. @array is copied. */
+/*
+ * Replace a weight, in plans made from now on. @array is copied.
+ * Return: 0, -EBADF, or -EINVAL for a bad @index, type, shape or size.
+ */
 int vaccel_model_set_weight(vaccel_model_t model, size_t index, const struct vaccel_array *array);
 
 /**
@@ -148,7 +159,10 @@ struct vaccel_plan_info {
 	uint64_t work_bytes;
 };
 
-/* What a plan would need, but for the padding of packed weights. Needs no device. */
+/*
+ * What a plan would need, but for the padding of packed weights. Needs no device.
+ * Return: as vaccel_plan_create().
+ */
 int vaccel_model_measure(vaccel_model_t model, const struct vaccel_array *inputs, size_t count,
 			 struct vaccel_plan_info *info);
 
@@ -162,15 +176,20 @@ int vaccel_model_measure(vaccel_model_t model, const struct vaccel_array *inputs
  * @count: how many.
  * @plan: out.
  *
- * Return: 0, or a negative errno with a text that names the input or the node.
+ * Return: 0, -EBADF, -EINVAL for inputs that the model does not take, -ERANGE for an index out of
+ * range in a constant, -ENODATA, -EOPNOTSUPP, -ENOEXEC, or the errno of a file of weights. The text
+ * names the input or the node.
  */
 int vaccel_plan_create(vaccel_model_t model, vaccel_context_t context,
 		       const struct vaccel_array *inputs, size_t count, vaccel_plan_t *plan);
 
-/* Queued executions still run. */
+/* Queued executions still run. Return: 0 or -EBADF. */
 int vaccel_plan_destroy(vaccel_plan_t plan);
 
+/* Return: 0 or -EBADF. */
 int vaccel_plan_get_info(vaccel_plan_t plan, struct vaccel_plan_info *info);
+
+/* Return: as vaccel_model_get_port(). */
 int vaccel_plan_get_port(vaccel_plan_t plan, enum vaccel_port_kind kind, size_t index,
 			 struct vaccel_port_info *info);
 
@@ -182,7 +201,8 @@ int vaccel_plan_get_port(vaccel_plan_t plan, enum vaccel_port_kind kind, size_t 
  * @sizes: the size of each; one that is too small is refused. May be NULL.
  * @count: how many.
  *
- * Return: 0 or a negative errno.
+ * Return: as vaccel_launch(), or -EINVAL for a wrong @count, or a buffer that is NULL, too small or
+ * not aligned for its type.
  */
 int vaccel_plan_execute(vaccel_plan_t plan, vaccel_stream_t stream, void *const *buffers,
 			const size_t *sizes, size_t count);
@@ -191,7 +211,10 @@ int vaccel_plan_execute(vaccel_plan_t plan, vaccel_stream_t stream, void *const 
 typedef void (*vaccel_profile_fn)(void *data, const char *node, const char *name,
 				  const struct vaccel_op *op, int64_t ns);
 
-/* Run one inference an operation at a time, wait for it, and call @fn for each. */
+/*
+ * Run one inference an operation at a time, wait for it, and call @fn for each.
+ * Return: as vaccel_plan_execute(), or a wait's errors.
+ */
 int vaccel_plan_profile(vaccel_plan_t plan, vaccel_stream_t stream, void *const *buffers,
 			size_t count, vaccel_profile_fn fn, void *data);
 

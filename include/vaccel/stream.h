@@ -55,39 +55,59 @@ struct vaccel_stream_info {
 	uint64_t completed;
 };
 
-/* @options may be NULL. */
+/*
+ * @options may be NULL.
+ * Return: 0, -EBADF, -EINVAL for a bad priority, depth or flag, -E2BIG for an option that this
+ * library does not know, or -ENOSPC past the context's limit of streams.
+ */
 int vaccel_stream_create(vaccel_context_t context, const struct vaccel_stream_options *options,
 			 vaccel_stream_t *stream);
 
-/* Returns at once; queued work still runs. Streams that the runtime made give -EPERM. */
+/*
+ * Does not wait; queued work still runs.
+ * Return: 0, -EBADF, or -EPERM for a stream that the runtime made.
+ */
 int vaccel_stream_destroy(vaccel_stream_t stream);
 
+/* Return: 0 or -EBADF. */
 int vaccel_stream_get_info(vaccel_stream_t stream, struct vaccel_stream_info *info);
+
+/* Return: 0, -ENODEV, or -EBADF if the device has no stream with this id. */
 int vaccel_stream_from_id(int device, int64_t id, vaccel_stream_t *stream);
 
-/* The next of VACCEL_POOL_STREAMS streams that the default context keeps for a priority. */
+/*
+ * The next of VACCEL_POOL_STREAMS streams that the default context keeps for a priority.
+ * Return: 0, -ENODEV, -EINVAL for a bad priority, or -ENOSPC.
+ */
 #define VACCEL_POOL_STREAMS 32
 int vaccel_stream_from_pool(int device, int priority, vaccel_stream_t *stream);
 
 /*
- * A thread has a current stream on each device. Until one is set it is the default
- * stream: the current context's, if that is on the device, else the default
- * context's. Setting a stream does not change the current device.
+ * A thread has a current stream on each device. Until one is set it is the default stream: the
+ * current context's, if that is on the device, else the default context's. Setting a stream does
+ * not change the current device.
+ * Return: 0, -ENODEV, or -EBADF if the stream, or the current one, has been destroyed.
  */
 int vaccel_stream_get_default(int device, vaccel_stream_t *stream);
 int vaccel_stream_get_current(int device, vaccel_stream_t *stream);
 int vaccel_stream_set_current(vaccel_stream_t stream);
 
-/* 0 if all queued work is done, -EAGAIN if not, or the stream's failure. */
+/* Return: 0 if all queued work is done, -EAGAIN if not, -EBADF, or the stream's failure. */
 int vaccel_stream_query(vaccel_stream_t stream);
 
-/* Wait for the work queued so far, callbacks included. */
+/* Wait for the work queued so far, callbacks included. Return: 0, -EBADF, or a wait's errors. */
 int vaccel_stream_synchronize(vaccel_stream_t stream, int64_t timeout_ns);
 
-/* Hold later work until the event's present record is done. With no record, do nothing. */
+/*
+ * Hold later work until the event's present record is done. With no record, do nothing.
+ * Return: 0, -EBADF, or a submission's errors.
+ */
 int vaccel_stream_wait_event(vaccel_stream_t stream, vaccel_event_t event);
 
-/* Hold later work until all that is now queued on @other is done. */
+/*
+ * Hold later work until all that is now queued on @other is done.
+ * Return: 0, -EBADF, or a submission's errors.
+ */
 int vaccel_stream_wait_stream(vaccel_stream_t stream, vaccel_stream_t other);
 
 /**
@@ -105,7 +125,10 @@ struct vaccel_guard {
 #define VACCEL_GUARD(name) \
 	struct vaccel_guard name __attribute__((cleanup(vaccel_guard_restore))) = { { 0 } }
 
-/* The device alone; a stream and its device; streams on their devices, but not the device. */
+/*
+ * The device alone; a stream and its device; streams on their devices, but not the device.
+ * Return: 0, -ENODEV for a bad device, or -EBADF for a bad stream.
+ */
 int vaccel_guard_device(struct vaccel_guard *guard, int device);
 int vaccel_guard_stream(struct vaccel_guard *guard, vaccel_stream_t stream);
 int vaccel_guard_streams(struct vaccel_guard *guard, const vaccel_stream_t *streams, size_t count);
@@ -117,9 +140,12 @@ void vaccel_guard_restore(struct vaccel_guard *guard);
  * A gate holds the work queued after it until the host releases it, so that a
  * test of ordering needs no sleep. Releasing a gate destroys it.
  */
-typedef uint64_t vaccel_gate_t;
+typedef VACCEL_HANDLE vaccel_gate_t;
 
+/* Return: 0, -EBADF, -ENOSPC past the context's limit of timelines, or a submission's errors. */
 int vaccel_stream_hold(vaccel_stream_t stream, vaccel_gate_t *gate);
+
+/* Return: 0, or -EBADF, as for a gate that was released before. */
 int vaccel_gate_release(vaccel_gate_t gate);
 
 /**
@@ -133,23 +159,34 @@ int vaccel_gate_release(vaccel_gate_t gate);
  * was given a runner: then they run inside vaccel_runner_run().
  */
 typedef void (*vaccel_callback_fn)(void *data, int status);
-typedef uint64_t vaccel_runner_t;
+typedef VACCEL_HANDLE vaccel_runner_t;
 
 /* Later work does not wait for the callback, and neither does a synchronize. */
 #define VACCEL_CALLBACK_NONBLOCKING (1U << 0)
 
+/*
+ * Return: 0, -EBADF, -EINVAL for unknown flags, -ENOMEM if no thread can start, or a submission's
+ * errors.
+ */
 int vaccel_stream_add_callback(vaccel_stream_t stream, vaccel_callback_fn fn, void *data,
 			       unsigned int flags);
 
+/* Return: 0, or the errno of eventfd(), such as -EMFILE. */
 int vaccel_runner_create(vaccel_runner_t *runner);
 
-/* Its streams, with any callbacks not yet run, go back to threads of their own. */
+/*
+ * Its streams, with any callbacks not yet run, go back to threads of their own.
+ * Return: 0, -EBADF, or -ENOMEM if such a thread cannot start.
+ */
 int vaccel_runner_destroy(vaccel_runner_t runner);
 
-/* A @runner of 0 gives the stream back its own thread. */
+/* A @runner of 0 gives the stream back its own thread. Return: as vaccel_runner_destroy(). */
 int vaccel_stream_set_runner(vaccel_stream_t stream, vaccel_runner_t runner);
 
-/* Run one callback on this thread, waiting for one to be due. */
+/*
+ * Run one callback on this thread, waiting for one to be due.
+ * Return: 0, -ETIMEDOUT, -EINTR, or -EBADF, also if the runner is destroyed meanwhile.
+ */
 int vaccel_runner_run(vaccel_runner_t runner, int64_t timeout_ns);
 
 VACCEL_END_DECLS

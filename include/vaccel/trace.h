@@ -13,13 +13,16 @@ VACCEL_BEGIN_DECLS
  * on a card. Names are copied. These calls open no device, and cannot fail.
  */
 
-/* Open a range inside this thread's open ones. Returns its depth, which starts at 0. */
+/* Open a range inside this thread's open ones. Return: its depth, from 0. It cannot fail. */
 int vaccel_trace_range_push(const char *name);
 
-/* Close this thread's innermost range. Returns its depth, or -1 if none is open. */
+/* Close this thread's innermost range. Return: its depth, or -1 if none is open. It cannot fail. */
 int vaccel_trace_range_pop(void);
 
-/* Open a range that any thread may close, in any order. Returns its number, never 0. */
+/*
+ * Open a range that any thread may close, in any order.
+ * Return: its number, never 0. It cannot fail.
+ */
 uint64_t vaccel_trace_range_start(const char *name);
 void vaccel_trace_range_end(uint64_t range);
 

@@ -192,7 +192,6 @@ int vaccel_event_synchronize_any(const vaccel_event_t *events, size_t count, int
 static int event_time(vaccel_event_t handle, int64_t *ns)
 {
 	const struct vrt_event *event = vrt_handle_find(handle, VRT_EVENT);
-	int err;
 
 	if (!event)
 		return -EBADF;
@@ -200,9 +199,7 @@ static int event_time(vaccel_event_t handle, int64_t *ns)
 		return vrt_fail(-EINVAL, "the event was not made for timing");
 	if (!event->stamp)
 		return vrt_fail(-EINVAL, "the event has not been recorded");
-	err = vrt_query(event->record);
-	if (err)
-		return err == -EAGAIN ? vrt_fail(err, "the event has not happened yet") : err;
+	VRT_TRY(vrt_query(event->record));
 	memcpy(ns, event->stamp->data, sizeof(*ns));
 	return 0;
 }

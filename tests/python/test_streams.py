@@ -80,6 +80,8 @@ def test_events_time_notify_and_travel():
         fd, point = end.export()
         copy = rt.Event.from_export(fd, point)
         assert not copy.query()
+        with pytest.raises(rt.Error, match="has not happened yet"):
+            start.elapsed(end)
     assert os.eventfd_read(eventfd) == 1
     copy.synchronize()
     assert start.elapsed(end) > 0

@@ -226,9 +226,14 @@ TEST(not_yet_leaves_the_last_error_alone)
 {
 	vaccel_stream_t stream = new_stream();
 	vaccel_gate_t gate = hold(stream);
-	vaccel_event_t event = record(stream);
+	vaccel_event_t event = record(stream), timed;
+	int64_t ns;
 
+	OK(vaccel_event_create(VACCEL_EVENT_TIMING, &timed));
+	OK(vaccel_event_record(timed, stream));
 	GIVES(-ENODEV, vaccel_device_reset(99));
+	GIVES(-EAGAIN, vaccel_event_get_time(timed, &ns));
+	GIVES(-EAGAIN, vaccel_event_elapsed(timed, timed, &ns));
 	GIVES(-EAGAIN, vaccel_event_query(event));
 	GIVES(-EAGAIN, vaccel_stream_query(stream));
 	ERROR_SAYS("there is no device 99");

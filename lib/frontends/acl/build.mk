@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 acl_sources := $(call find,lib/frontends/acl,*.c)
-ACL_LIBRARY := $(call library,ascendcl,$(acl_sources),-ljansson -lm)
+ACL_LIBRARY := $(call library,ascendcl,$(acl_sources),-ljansson -lm \
+	-Xlinker --version-script=tools/make/ascendcl.map)
+$(ACL_LIBRARY).$(VERSION): tools/make/ascendcl.map
 ACL_FLAGS := -Ilib/frontends/acl/include
 
 $(call obj,$(acl_sources)): FLAGS += $(ACL_FLAGS) -fno-plt

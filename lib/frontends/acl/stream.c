@@ -233,11 +233,14 @@ aclError aclrtEventElapsedTime(float *ms, aclrtEvent startEvent, aclrtEvent endE
 {
 	aclError code = acl_enter(__func__) ?: acl_require(ms && startEvent && endEvent);
 	int64_t ns;
+	int err;
 
-	if (!code)
-		code = acl_status(
-			vaccel_event_elapsed(acl_handle(startEvent), acl_handle(endEvent), &ns));
-	if (!code)
+	if (code)
+		return code;
+	err = vaccel_event_elapsed(acl_handle(startEvent), acl_handle(endEvent), &ns);
+	if (err == -EAGAIN)
+		return acl_code_of(err);
+	if (!err)
 		*ms = ns / 1e6;
-	return code;
+	return acl_status(err);
 }

@@ -10,6 +10,7 @@ import acl
 import vaccelrt
 
 INVALID, STREAM_TIMEOUT, EVENT_TIMEOUT = 100000, 507046, 507047
+EVENT_NOT_COMPLETE = 507006
 TIME_LINE = 8
 
 
@@ -35,6 +36,18 @@ def test_queries_and_timed_waits_see_unfinished_work(card):
     card.ok(acl.rt.reset_event(event, card.stream))
     assert states() == [1, 0, 0]
     assert (acl.rt.destroy_event(event), acl.rt.destroy_event(event)) == (0, 107000)
+
+
+def test_not_yet_leaves_the_recent_error_alone(card):
+    event = card.value(acl.rt.create_event_with_flag(TIME_LINE))
+    with hold(card.stream):
+        card.ok(acl.rt.record_event(event, card.stream))
+        assert acl.rt.set_device(99) != 0
+        assert card.value(acl.rt.query_event(event)) == 1
+        assert card.value(acl.rt.query_event_status(event)) == 0
+        assert card.value(acl.rt.stream_query(card.stream)) == 1
+        assert acl.rt.event_elapsed_time(event, event)[1] == EVENT_NOT_COMPLETE
+        assert acl.get_recent_err_msg().startswith("aclrtSetDevice: ")
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ _SCALARS: dict[str, Any] = {
     "unsigned int": ctypes.c_uint,
     **{name: getattr(ctypes, f"c_{name}") for name in ("bool", "char", "int", "float", "double")},
     "size_t": ctypes.c_size_t,
+    "VACCEL_HANDLE": ctypes.c_uint64,
     **{
         name: getattr(ctypes, f"c_{sign}int{bits}")
         for bits in (8, 16, 32, 64)
@@ -66,7 +67,7 @@ class Interface:
 
     def _read_record(self, keyword: str, tag: str, body: str) -> str:
         fields, anonymous = [], []
-        for member in filter(None, map(str.strip, body.split(";"))):
+        for member in filter(None, map(str.strip, body.replace("\\", "").split(";"))):
             if member in self.types:
                 anonymous.append(member)
                 fields.append((member, self.types[member]))

@@ -173,7 +173,11 @@ class Event(_ffi.Handle):
 
     def elapsed(self, end: "Event") -> float:
         """The device's time, in seconds, from this timing event to another."""
-        return _ffi.out(ctypes.c_int64, lib.vaccel_event_elapsed, self.handle, end.handle) / 1e9
+        ns = ctypes.c_int64()
+        status = unchecked.vaccel_event_elapsed(self.handle, end.handle, ctypes.byref(ns))
+        if not _ffi.is_done(status):
+            raise _ffi.error(status, "the event has not happened yet")
+        return ns.value / 1e9
 
     def notify(self, eventfd: int) -> None:
         """Add 1 to an eventfd when the present record is over, as for an event loop."""

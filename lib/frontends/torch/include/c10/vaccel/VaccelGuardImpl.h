@@ -168,7 +168,8 @@ struct VaccelGuardImpl : c10::impl::DeviceGuardImplInterface {
 	{
 		int64_t ns;
 
-		check(vaccel_event_elapsed(handle(start), handle(end), &ns));
+		TORCH_CHECK(check_done(vaccel_event_elapsed(handle(start), handle(end), &ns)),
+			    "Both events must be completed before calculating elapsed time.");
 		return double(ns) / 1e6;
 	}
 
