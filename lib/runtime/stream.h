@@ -120,6 +120,9 @@ static inline struct vrt_access vrt_bytes(const void *ptr, size_t size, uint32_t
  * @name: for reports and traces.
  * @accesses: the program's memory that it uses, which vrt_submit() checks and binds.
  * @access_count: how many.
+ * @sequence: for observers, if @accesses are only the bounds of a recorded operator: what its
+ *	operations use within those, in program order.
+ * @sequence_count: how many; 0 for any other command.
  * @payload: bytes that are copied to where the device can read them.
  * @payload_size: up to VRT_MAX_PAYLOAD.
  * @payload_addr: the field of @cmd that gets that address.
@@ -132,6 +135,8 @@ struct vrt_command {
 	const char *name;
 	const struct vrt_access *accesses;
 	size_t access_count;
+	const struct vrt_access *sequence;
+	size_t sequence_count;
 	const void *payload;
 	size_t payload_size;
 	__u64 *payload_addr;

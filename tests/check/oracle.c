@@ -5,6 +5,9 @@
  * access is a mask with a bit for each byte. A program ends at its first error, and
  * the two must agree on every step up to and including that one.
  *
+ * A step may be a recorded operator of several operations. In half of the programs the buffers
+ * start unwritten, and the oracle also keeps a mask of the bytes that have been written.
+ *
  * PROGRAMS and SEED in the environment choose the run.
  */
 #include "corpus.h"
@@ -14,6 +17,7 @@
 #define BUFFERS 3
 #define BYTES 64
 #define STEPS 40
+#define OPERATIONS 4
 
 /* A set of nodes, or of bytes. */
 typedef uint64_t set_t;
@@ -33,6 +37,15 @@ struct program {
 	set_t streams[STREAMS];
 	set_t events[EVENTS];
 	char *buffers[BUFFERS];
+	bool starts_unwritten;
+	set_t written[BUFFERS];
+};
+
+/* What the oracle finds in a step. */
+enum {
+	RACES = 1,
+	READS_UNWRITTEN = 2,
+	FREES_IN_USE = 4,
 };
 
 static vaccel_stream_t streams[STREAMS];
@@ -44,19 +57,20 @@ static int pick(struct program *program, int choices)
 }
 
 /* Rows that do not overlap each other, of any element size, running either way. */
-static set_t pick_view(struct program *program, char *buffer, const int64_t dims[2],
+static set_t pick_view(struct program *program, uint64_t buffer, const int64_t dims[2],
 		       struct vaccel_tensor *view)
 {
 	static const enum vaccel_type types[] = { VACCEL_TYPE_U8, VACCEL_TYPE_I16,
 						  VACCEL_TYPE_I32 };
 	int kind, size, inner, outer, span, first;
+	bool dense = pick(program, 2);
 	set_t bytes = 0;
 
 	do {
 		kind = pick(program, 3);
 		size = 1 << kind;
-		inner = 1 + pick(program, 4);
-		outer = (int)dims[1] * inner + pick(program, 6);
+		inner = dense ? 1 : 1 + pick(program, 4);
+		outer = (int)dims[1] * inner + (dense ? 0 : pick(program, 6));
 		span = (int)((dims[0] - 1) * outer + (dims[1] - 1) * inner + 1);
 	} while (span * size > BYTES);
 	first = pick(program, BYTES / size - span + 1);
@@ -64,7 +78,8 @@ static set_t pick_view(struct program *program, char *buffer, const int64_t dims
 		first += (int)(dims[0] - 1) * outer;
 		outer = -outer;
 	}
-	OK(vaccel_tensor_init(view, buffer + (size_t)first * size, types[kind], 2, dims));
+	OK(vaccel_tensor_init(view, NULL, types[kind], 2, dims));
+	view->addr = buffer + (uint64_t)first * size;
 	view->strides[0] = outer;
 	view->strides[1] = inner;
 	for (int i = 0; i < dims[0]; i++)
@@ -92,24 +107,64 @@ static bool is_spared(struct program *program)
 	return pick(program, 8);
 }
 
-static bool queue_cast(struct program *program, int stream)
+/* Add a cast between two buffers to @node. Returns whether it reads bytes that are not written. */
+static bool pick_cast(struct program *program, const uint64_t *bases, struct node *node,
+		      struct vaccel_op *op)
 {
 	const int64_t dims[] = { 1 + pick(program, 3), 1 + pick(program, 3) };
 	int to = pick(program, BUFFERS), from = (to + 1 + pick(program, BUFFERS - 1)) % BUFFERS;
-	struct node node = { .after = program->streams[stream] | program->host };
-	struct vaccel_op op;
-	bool races;
+	set_t reads;
 
-	vaccel_op_init(&op, VACCEL_OP_CAST, 2);
-	node.writes[to] = pick_view(program, program->buffers[to], dims, &op.operands[0]);
-	node.reads[from] = pick_view(program, program->buffers[from], dims, &op.operands[1]);
-	races = conflicts(program, &node);
-	if (races && is_spared(program))
-		return false;
-	OK(vaccel_launch(streams[stream], &op));
+	vaccel_op_init(op, VACCEL_OP_CAST, 2);
+	node->writes[to] |= pick_view(program, bases[to], dims, &op->operands[0]);
+	reads = pick_view(program, bases[from], dims, &op->operands[1]);
+	node->reads[from] |= reads;
+	return reads & ~(program->written[from] | node->writes[from]);
+}
+
+/* One cast is launched, or several are recorded as an operator and executed. */
+static int queue_casts(struct program *program, int stream, bool recorded)
+{
+	struct node node = { .after = program->streams[stream] | program->host };
+	int count = recorded ? 1 + pick(program, OPERATIONS) : 1, errors = 0;
+	struct vaccel_op ops[OPERATIONS];
+	vaccel_operator_t operator;
+	uint64_t bases[BUFFERS];
+
+	for (int i = 0; i < BUFFERS; i++)
+		bases[i] = recorded ? VACCEL_ARG(i, 0) : (uintptr_t)program->buffers[i];
+	for (int i = 0; i < count; i++)
+		if (pick_cast(program, bases, &node, &ops[i]))
+			errors |= READS_UNWRITTEN;
+	if (conflicts(program, &node))
+		errors |= RACES;
+	if (errors && is_spared(program))
+		return 0;
+	if (recorded) {
+		OK(vaccel_operator_create(default_context(0), ops, count, &operator));
+		OK(vaccel_operator_execute(operator, streams[stream], (void **)program->buffers,
+					   BUFFERS));
+		OK(vaccel_operator_destroy(operator));
+	} else {
+		OK(vaccel_launch(streams[stream], ops));
+	}
+	for (int i = 0; i < BUFFERS; i++)
+		program->written[i] |= node.writes[i];
 	program->streams[stream] = node.after | 1ULL << program->count;
 	program->nodes[program->count++] = node;
-	return races;
+	return errors;
+}
+
+/* Fill all of a new buffer, or all but a gap. The blocking fill is over when it returns. */
+static void new_buffer(struct program *program, int buffer)
+{
+	int gap = program->starts_unwritten ? 1 + pick(program, 8) : 0;
+	int start = pick(program, BYTES - gap), end = start + gap;
+
+	program->buffers[buffer] = device_memory(BYTES);
+	OK(vaccel_fill(program->buffers[buffer], 0, 1, start));
+	OK(vaccel_fill(program->buffers[buffer] + end, 0, 1, BYTES - end));
+	program->written[buffer] = ~(((1ULL << gap) - 1) << start);
 }
 
 /* A free is a write of every byte by the host, but after the streams that were recorded. */
@@ -130,22 +185,22 @@ static bool replace_buffer(struct program *program, int buffer)
 		if (recorded >> i & 1)
 			OK(vaccel_record_stream(program->buffers[buffer], streams[i]));
 	OK(vaccel_free(program->buffers[buffer]));
-	program->buffers[buffer] = device_memory(BYTES);
+	new_buffer(program, buffer);
 	for (int i = 0; i < program->count; i++)
 		program->nodes[i].reads[buffer] = program->nodes[i].writes[buffer] = 0;
 	return races;
 }
 
-/* The kind of the error that the step makes, or NULL. */
-static const char *step(struct program *program)
+/* Returns the errors that the step makes. */
+static int step(struct program *program)
 {
 	int stream = pick(program, STREAMS), other = pick(program, STREAMS);
 	int event = pick(program, EVENTS), choice = pick(program, 32);
 
 	if (choice < 12)
-		return queue_cast(program, stream) ? "race" : NULL;
+		return queue_casts(program, stream, choice < 5);
 	if (choice < 13)
-		return replace_buffer(program, pick(program, BUFFERS)) ? "freed-in-use" : NULL;
+		return replace_buffer(program, pick(program, BUFFERS)) ? FREES_IN_USE : 0;
 	if (choice < 18) {
 		OK(vaccel_event_record(events[event], streams[stream]));
 		program->events[event] = program->streams[stream];
@@ -162,34 +217,52 @@ static const char *step(struct program *program)
 		finish(streams[stream]);
 		program->host |= program->streams[stream];
 	}
-	return NULL;
+	return 0;
 }
 
-/* Returns whether it had an error. */
-static bool run_program(unsigned int seed)
+static int errors_in(json_t *findings)
 {
-	struct program program = { .seed = seed };
-	const char *expected = NULL;
+	int errors = 0;
+	json_t *finding;
+	size_t i;
+
+	json_array_foreach(findings, i, finding) {
+		const char *kind = text_at(finding, "kind");
+
+		if (!strcmp(kind, "race")) {
+			errors |= RACES;
+		} else if (!strcmp(kind, "uninitialized")) {
+			errors |= READS_UNWRITTEN;
+		} else {
+			CHECK(!strcmp(kind, "freed-in-use"));
+			errors |= FREES_IN_USE;
+		}
+	}
+	json_decref(findings);
+	return errors;
+}
+
+/* Returns the errors of the step at which it ended. */
+static int run_program(unsigned int seed)
+{
+	struct program program = { .seed = seed, .starts_unwritten = seed % 2 };
 	unsigned int errors;
-	json_t *findings;
+	int expected = 0;
 
 	for (int i = 0; i < BUFFERS; i++)
-		program.buffers[i] = device_memory(BYTES);
+		new_buffer(&program, i);
 	for (int i = 0; i < STEPS && !expected; i++) {
 		expected = step(&program);
 		OK(vaccel_check_flush(&errors));
 		if (!errors != !expected)
-			dprintf(STDOUT_FILENO, "# seed %u, step %d: the oracle finds %s\n", seed, i,
-				expected ?: "nothing");
+			dprintf(STDOUT_FILENO, "# seed %u, step %d: the oracle finds %#x\n", seed,
+				i, expected);
 		CHECK(!errors == !expected);
 	}
 	OK(vaccel_device_synchronize(0, VACCEL_FOREVER));
 	for (int i = 0; i < BUFFERS; i++)
 		OK(vaccel_free(program.buffers[i]));
-	findings = take_findings();
-	CHECK(!json_array_size(findings) == !expected);
-	CHECK(!expected || !strcmp(text_at(json_array_get(findings, 0), "kind"), expected));
-	json_decref(findings);
+	GIVES(expected, errors_in(take_findings()));
 	return expected;
 }
 
@@ -198,7 +271,6 @@ FIXTURE(oracle){};
 FIXTURE_SETUP(oracle)
 {
 	start_log();
-	OK(vaccel_check_suppress("tests/check/oracle.supp"));
 	/* Thousands of reports are expected. */
 	CHECK(freopen("/dev/null", "w", stderr));
 	for (int i = 0; i < STREAMS; i++)
@@ -214,15 +286,21 @@ FIXTURE_TEARDOWN(oracle)
 
 TEST_F(oracle, agrees_with_the_checker)
 {
-	unsigned int seed = strtoul(getenv("SEED") ?: "1", NULL, 0), racy = 0;
+	unsigned int seed = strtoul(getenv("SEED") ?: "1", NULL, 0), racy = 0, unwritten = 0;
 	unsigned int count = strtoul(getenv("PROGRAMS") ?: "10000", NULL, 0);
 
-	for (unsigned int i = 0; i < count; i++)
-		racy += run_program(seed + i);
-	dprintf(STDOUT_FILENO, "# %u programs, %u of them racy\n", count, racy);
-	/* Both answers must be well tried. */
+	for (unsigned int i = 0; i < count; i++) {
+		int errors = run_program(seed + i);
+
+		racy += !!(errors & (RACES | FREES_IN_USE));
+		unwritten += !!(errors & READS_UNWRITTEN);
+	}
+	dprintf(STDOUT_FILENO, "# %u programs: %u racy, %u read unwritten bytes\n", count, racy,
+		unwritten);
+	/* Each answer must be well tried. */
+	EXPECT_GE(unwritten, count / 20);
 	EXPECT_GE(racy, count / 10);
-	EXPECT_LE(racy, count - count / 10);
+	EXPECT_LE(racy + unwritten, count - count / 10);
 }
 
 TEST_HARNESS_MAIN

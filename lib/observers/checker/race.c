@@ -162,6 +162,24 @@ static const char *intern_label(const char *label)
 	return vck_cache_set(&known, key, (char *)vob_intern(label));
 }
 
+/*
+ * Report each of a command's accesses that is not inside one allocation. For a recorded operator
+ * only these bounds can show an overrun: a single operation may lie wholly in the next allocation.
+ */
+static bool check_bounds(struct vck_access *new, const struct vrt_command *command)
+{
+	struct vck_piece *piece;
+	bool inside = true;
+
+	for (size_t i = 0; i < command->access_count; i++) {
+		new->mode = command->accesses[i].mode;
+		vck_shape_of(&new->shape, &command->accesses[i]);
+		if (!vck_allocation_for(new, &piece))
+			inside = false;
+	}
+	return inside;
+}
+
 void vck_check_command(struct vrt_stream *stream, const struct vrt_command *command, bool queued)
 {
 	struct vck_access new = {
@@ -171,6 +189,11 @@ void vck_check_command(struct vrt_stream *stream, const struct vrt_command *comm
 		.site = vck_site_here(),
 	};
 
+	if (queued && command->sequence_count && check_bounds(&new, command)) {
+		for (size_t i = 0; i < command->sequence_count; i++)
+			check_access(&new, &command->sequence[i], true);
+		return;
+	}
 	/* A command's own output does not count as written for its inputs. */
 	for (size_t i = 0; i < command->access_count; i++)
 		if (!(command->accesses[i].mode & VDEV_WRITE))
