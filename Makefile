@@ -67,7 +67,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .SECONDEXPANSION:
 $(V).SILENT:
 
-include tools/make/macros.mk
+include tools/make/macros.mk tools/wheel/macros.mk
 include $(call find,Documentation kmod lib tests tools,build.mk)
 include tools/make/compile.mk tools/make/library.mk tools/make/test.mk
 

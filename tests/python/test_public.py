@@ -2,7 +2,6 @@
 """The small members of vaccelrt, and the C functions that other tests reach only in a child."""
 
 import copy
-import ctypes
 import errno
 import os
 import pickle
@@ -12,7 +11,7 @@ import pytest
 
 import vaccelrt as rt
 from vaccelrt import _ffi
-from vaccelrt._ffi import lib, unchecked
+from vaccelrt._ffi import ffi, lib, unchecked
 
 
 def test_choosing_a_device():
@@ -66,10 +65,10 @@ def test_only_a_sync_file_is_imported_as_one():
 
 def test_a_model_is_closed_at_the_end_of_its_block(small_models):
     with rt.Model(small_models / "affine/affine.onnx") as model:
-        count, text = ctypes.c_size_t(9), ctypes.c_char_p()
-        lib.vaccel_model_get_external_files(model.handle, None, 0, ctypes.byref(count))
-        assert count.value == 0
-        assert unchecked.vaccel_model_get_unsupported(model.handle, 0, ctypes.byref(text)) < 0
+        count, text = ffi.new("size_t *", 9), ffi.new("char **")
+        lib.vaccel_model_get_external_files(model.handle, None, 0, count)
+        assert count[0] == 0
+        assert unchecked.vaccel_model_get_unsupported(model.handle, 0, text) < 0
     with pytest.raises(rt.Error) as refusal:
         rt.Plan(model)
     assert refusal.value.errno == errno.EBADF
@@ -78,10 +77,9 @@ def test_a_model_is_closed_at_the_end_of_its_block(small_models):
 def test_profiling_a_plan_runs_it_and_times_each_operation(small_models):
     plan, times = rt.Plan(rt.Model(small_models / "affine/affine.onnx")), []
     x, y = rt.tensor(np.ones((2, 4), "f4")), rt.zeros((2, 4))
-    kind = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4, ctypes.c_int64)
-    callback = kind(lambda *arguments: times.append(arguments[-1]))
+    callback = ffi.callback("vaccel_profile_fn", lambda *arguments: times.append(arguments[-1]))
     lib.vaccel_plan_profile(plan.handle, *rt.ops.bind([x, y], None), 2, callback, None)
-    info = _ffi.out_struct("plan_info", lib.vaccel_plan_get_info, plan.handle)
+    info = _ffi.out(lib.vaccel_plan_get_info, plan.handle)
     assert len(times) == info.operations > 0
     assert min(times) > 0
     assert (y.numpy() == 3).all()
@@ -109,14 +107,14 @@ def test_a_description_is_changed_checked_and_packed():
     a, weights, out = (rt.empty(shape) for shape in [(8, 64), (96, 64), (8, 96)])
     op, _ = rt.ops._begin("MATMUL", a, weights, None)
     op.operands[0] = out._view
-    assert unchecked.vaccel_op_check(ctypes.byref(op)) == -errno.EINVAL
-    operand = ctypes.byref(op.operands[2])
+    assert unchecked.vaccel_op_check(op) == -errno.EINVAL
+    operand = op.operands[2]
     lib.vaccel_tensor_transpose(operand, 0, 1)
-    assert unchecked.vaccel_op_check(ctypes.byref(op)) == 0
+    assert unchecked.vaccel_op_check(op) == 0
     assert lib.vaccel_tensor_elements(operand) == 96 * 64
     assert lib.vaccel_type_name(op.operands[2].type) == b"float32"
-    packed = ctypes.byref(_ffi.struct("tensor"))
-    size = _ffi.out(ctypes.c_size_t, lib.vaccel_pack_layout, 0, ctypes.byref(op), packed)
+    packed = _ffi.struct("tensor")
+    size = _ffi.out(lib.vaccel_pack_layout, 0, op, packed)
     assert size >= weights.nbytes
 
 
@@ -128,11 +126,9 @@ def test_a_label_gives_back_the_one_that_it_replaces():
 def test_a_walk_of_memory_finds_a_tensor():
     tensor, sizes = rt.empty(1234, "uint8"), {}
 
-    @ctypes.CFUNCTYPE(
-        None, ctypes.POINTER(_ffi.interface.types["vaccel_block_info"]), ctypes.c_void_p
-    )
+    @ffi.callback("vaccel_block_fn")
     def visit(block, _):
-        sizes[block[0].base] = block[0].requested_bytes
+        sizes[_ffi.address(block.base)] = block.requested_bytes
 
     lib.vaccel_memory_walk(tensor.device, visit, None)
     assert sizes[tensor.address] == 1234
@@ -140,4 +136,4 @@ def test_a_walk_of_memory_finds_a_tensor():
 
 def test_devices_cannot_be_hidden_once_one_is_open():
     rt.synchronize(rt.zeros(1).device)
-    assert unchecked.vaccel_select_devices((ctypes.c_int * 1)(0), 1) == -errno.EBUSY
+    assert unchecked.vaccel_select_devices([0], 1) == -errno.EBUSY

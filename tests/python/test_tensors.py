@@ -1,15 +1,13 @@
 # SPDX-License-Identifier: MIT
-import ctypes
 import gc
 import mmap
-import subprocess
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import vaccelrt as rt
-from vaccelrt import _ffi, ops
+from vaccelrt import ops
 
 random = np.random.default_rng(2)
 X = random.normal(size=(2, 3, 4)).astype("f4")
@@ -115,18 +113,3 @@ def test_part_of_a_dmabuf_is_imported(dmabuf):
     ops.cast(7, out=rt.import_dmabuf(dmabuf, 2, offset=4100))
     rt.synchronize()
     assert mmap.mmap(dmabuf, 8192)[4099:4103] == b"\0\7\7\0"
-
-
-def test_what_is_read_from_the_headers_is_what_c_sees(root, tmp_path):
-    lines = [f'#include "{header}"' for header in sorted(root.glob("include/vaccel/*.h"))]
-    checks = [f"{name} == {value}" for name, value in _ffi.constants.items() if value >= 0]
-    for name, kind in _ffi.interface.types.items():
-        if name.startswith("vaccel_") and issubclass(kind, ctypes.Structure):
-            checks.append(f"sizeof(struct {name}) == {ctypes.sizeof(kind)}")
-            named = (field for field, _ in kind._fields_ if not field.startswith("_"))
-            checks += [f"offsetof(struct {name}, {f}) == {getattr(kind, f).offset}" for f in named]
-    assert len(checks) > 200
-    source = tmp_path / "layout.c"
-    source.write_text("\n".join(lines + [f'_Static_assert({check}, "");' for check in checks]))
-    includes = f"-I{root}/include", f"-I{root}/include/uapi"
-    subprocess.run(["cc", "-fsyntax-only", *includes, source], check=True)

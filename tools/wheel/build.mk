@@ -4,16 +4,11 @@
 # there has the path that it is imported by. A front end's build.mk may add more:
 #   PYTHON_FILES += SOURCE:PLACE      a file or a directory; SOURCE is built first, if it has a rule
 #   PYTHON_LIBRARIES += NAME          one from $(call library,NAME,...)
-#   PYTHON_MODULES += FILE            one that its own rule builds inside $(BUILD)/python
+#   PYTHON_MODULES += FILE            an extension module: see macros.mk
 # vaccelrt/ is a prefix laid out like $(BUILD), with bin, lib, include and share. So relative run
 # paths hold, and every front end finds the one vaccelrt/lib/libvaccelrt.so.$(SOVERSION).
 
 python_tree := $(BUILD)/python
-python_include = $(shell $(or $(wildcard $(PYTHON)),python3) -c \
-	'import sysconfig; print(sysconfig.get_path("include"))')
-# $(call python_run_path,DIRECTORY): the way from an extension module to vaccelrt/lib
-python_run_path = -Wl,-rpath,'$$ORIGIN/$1'
-
 python_libraries := $(patsubst %,$(python_tree)/vaccelrt/lib/lib%.so,vaccelrt $(PYTHON_LIBRARIES))
 
 # A wheel cannot hold links, and a copy would be a second runtime: the linker gets a script.

@@ -14,6 +14,10 @@ $(acl_aliases):
 	echo 'INPUT(-lascendcl)' >$@
 
 ALL += $(ACL_LIBRARY) $(acl_aliases) $(call pkg_config,vaccel-acl,lib/frontends/acl)
+acl_headers := $(call find,lib/frontends/acl/include,*.h)
+acl_module := $(call cffi_module,acl/_c,lib/frontends/acl/include,$(acl_headers),-lascendcl)
+$(acl_module): $(ACL_LIBRARY)
+PYTHON_MODULES += $(acl_module)
 PYTHON_LIBRARIES += ascendcl
 PYTHON_FILES += lib/frontends/acl/include/acl:vaccelrt/include/acl \
 	$(foreach alias,$(acl_aliases),$(alias):vaccelrt/lib/$(notdir $(alias)))

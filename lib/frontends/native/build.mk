@@ -1,12 +1,8 @@
 # SPDX-License-Identifier: MIT
-# The native Python interface: the package vaccelrt, and its C module vaccelrt._native.
+# The native Python interface: the package vaccelrt. Its module _c offers all of include/vaccel.
 
-native_sources := $(wildcard lib/frontends/native/module/*.c)
-$(call obj,$(native_sources)): FLAGS += -DPy_LIMITED_API=0x030b0000 -isystem $(python_include)
-$(call obj,$(native_sources)): lib/frontends/native/build.mk
-
-PYTHON_MODULES += $(call plugin,python/vaccelrt/_native.abi3.so,$(native_sources),$\
-	$$(call python_run_path,lib))
+PYTHON_MODULES += $(call python_module,vaccelrt/_native,$(wildcard lib/frontends/native/module/*.c)) \
+	$(call cffi_module,vaccelrt/_c,include,$(wildcard include/vaccel/*.h))
 PYTHON_FILES += $(VACCEL):vaccelrt/bin/vaccel include/vaccel:vaccelrt/include/vaccel \
 	include/uapi/linux:vaccelrt/include/linux \
 	$(foreach path,tools/vm kmod include/uapi,$(path):vaccelrt/share/vaccel/$(path))

@@ -3,8 +3,7 @@
 # compiles them at first use, into the user's cache. `make paddle` does that ahead of time.
 
 paddle_loader := $(call plugin,paddle/loader.so,lib/frontends/paddle/loader.c)
-$(call obj,lib/frontends/paddle/loader.c): FLAGS += -DPy_LIMITED_API=0x030b0000 \
-	-isystem $(python_include)
+$(call obj,lib/frontends/paddle/loader.c): FLAGS += $(python_flags)
 
 PYTHON_FILES += lib/frontends/paddle/plugin:vaccelrt/share/vaccel/paddle \
 	$(paddle_loader):paddle_custom_device/libvaccel-paddle.so

@@ -14,7 +14,7 @@ X = np.arange(8, dtype="f4").reshape(2, 4)
 def test_the_library_describes_itself():
     *version, ret = acl.get_version()
     names = (f"ACL_{part}_VERSION" for part in ("MAJOR", "MINOR", "PATCH"))
-    assert (version, ret) == ([acl._ffi.interface.constants[name] for name in names], 0)
+    assert (version, ret) == ([acl._ffi.types.constants[name] for name in names], 0)
     assert acl.get_soc_name() == "vaccel"
     assert [acl.data_type_size(code) for code in (0, 1, 4, 9, -1)] == [4, 2, 1, 8, 0]
 

@@ -19,7 +19,7 @@ static atomic_bool exiting;
 /* How many call()s this thread is inside. */
 static __thread unsigned int depth;
 
-/* What a signal handler raised inside a blocked call. ctypes must not see it pending. */
+/* What a signal handler raised inside a blocked call. It is set aside until the call returns. */
 static __thread struct {
 	PyObject *type, *value, *traceback;
 } raised;

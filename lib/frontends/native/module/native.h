@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * vaccelrt._native: what ctypes cannot do safely. _native.pyi describes each name.
+ * vaccelrt._native: what cffi cannot do safely. _native.pyi describes each name.
  */
 #ifndef VACCEL_PYTHON_NATIVE_H
 #define VACCEL_PYTHON_NATIVE_H

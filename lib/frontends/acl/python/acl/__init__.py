@@ -5,7 +5,6 @@ Objects are integers, and a call that has a result gives (result, ret). Each fun
 function of the like name.
 """
 
-import ctypes
 import os
 import sys
 from collections.abc import Sequence
@@ -32,9 +31,9 @@ def finalize() -> int:
 
 
 def get_version() -> tuple[int, int, int, int]:
-    major, minor, patch = parts = [ctypes.c_int32() for _ in range(3)]
-    ret = _lib.aclrtGetVersion(*map(ctypes.byref, parts))
-    return major.value, minor.value, patch.value, ret
+    parts = _ffi.ffi.new("int32_t[3]")
+    ret = _lib.aclrtGetVersion(parts, parts + 1, parts + 2)
+    return parts[0], parts[1], parts[2], ret
 
 
 def get_soc_name() -> str:
@@ -49,7 +48,8 @@ def app_log(log_level: int, message: str) -> None:
     """Log a message with the caller's file, line and function."""
     caller = sys._getframe(1)
     place = map(os.fsencode, (caller.f_code.co_name, caller.f_code.co_filename))
-    _lib.aclAppLog(log_level, *place, caller.f_lineno, b"%s", os.fsencode(message))
+    text = _ffi.ffi.new("char[]", os.fsencode(message))
+    _lib.aclAppLog(log_level, *place, caller.f_lineno, b"%s", text)
 
 
 def data_type_size(data_type: int) -> int:
@@ -65,7 +65,7 @@ def float_to_float16(value: float) -> int:
 
 
 def create_data_buffer(data: int | None, size: int) -> int:
-    return _lib.aclCreateDataBuffer(data, size) or 0
+    return _lib.aclCreateDataBuffer(data, size)
 
 
 def destroy_data_buffer(data_buffer: int) -> int:
@@ -77,7 +77,7 @@ def update_data_buffer(data_buffer: int, data: int | None, size: int) -> int:
 
 
 def get_data_buffer_addr(data_buffer: int) -> int:
-    return _lib.aclGetDataBufferAddr(data_buffer) or 0
+    return _lib.aclGetDataBufferAddr(data_buffer)
 
 
 def get_data_buffer_size(data_buffer: int) -> int:
@@ -89,7 +89,7 @@ def get_data_buffer_size_v2(data_buffer: int) -> int:
 
 
 def create_tensor_desc(data_type: int, dims: Sequence[int], format: int) -> int:
-    return _lib.aclCreateTensorDesc(data_type, *_ffi.counted(ctypes.c_int64, dims), format) or 0
+    return _lib.aclCreateTensorDesc(data_type, *_ffi.counted(dims), format)
 
 
 def destroy_tensor_desc(desc: int) -> int:
@@ -122,11 +122,11 @@ def get_tensor_desc_dim(desc: int, index: int) -> int:
 
 
 def get_tensor_desc_dim_v2(desc: int, index: int) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_int64, _lib.aclGetTensorDescDimV2, desc, index)
+    return _ffi.out(_lib.aclGetTensorDescDimV2, desc, index)
 
 
 def get_tensor_desc_dim_range(desc: int, index: int, count: int = 2) -> tuple[list[int], int]:
-    bounds = (ctypes.c_int64 * 2)()
+    bounds = _ffi.ffi.new("int64_t[2]")
     ret = _lib.aclGetTensorDescDimRange(desc, index, count, bounds)
     return list(bounds), ret
 
@@ -144,7 +144,7 @@ def set_tensor_format(desc: int, format: int) -> int:
 
 
 def set_tensor_shape(desc: int, dims: Sequence[int]) -> int:
-    return _lib.aclSetTensorShape(desc, *_ffi.counted(ctypes.c_int64, dims))
+    return _lib.aclSetTensorShape(desc, *_ffi.counted(dims))
 
 
 set_tensor_storage_format = set_tensor_format
@@ -152,7 +152,7 @@ set_tensor_storage_shape = set_tensor_shape
 
 
 def set_tensor_shape_range(desc: int, dims_range: Sequence[Sequence[int]]) -> int:
-    ranges = _ffi.counted(ctypes.c_int64 * 2, [tuple(bounds) for bounds in dims_range])
+    ranges = _ffi.counted(dims_range)
     return _lib.aclSetTensorShapeRange(desc, *ranges)
 
 

@@ -1,20 +1,20 @@
 # SPDX-License-Identifier: MIT
-"""libascendcl through ctypes. Its codes are returned, never raised."""
+"""libascendcl through cffi. Its codes are returned, never raised."""
 
 import contextlib
-import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from vaccelrt._ffi import Library
-from vaccelrt._headers import Interface
+from vaccelrt._library import Library, Types
 
-interface = Interface("libascendcl", "acl/acl_base.h", "acl/acl_[!b]*.h", "acl/acl.h", "acl/ops/*")
-lib = Library(interface, check=False)
-INVALID_PARAM = interface.constants["ACL_ERROR_INVALID_PARAM"]
-REPORT_TIMEOUT = interface.constants["ACL_ERROR_RT_REPORT_TIMEOUT"]
+from . import _c
+
+types = Types(_c)
+ffi, out, lib = types.ffi, types.out, Library(types)
+INVALID_PARAM = types.constants["ACL_ERROR_INVALID_PARAM"]
+REPORT_TIMEOUT = types.constants["ACL_ERROR_RT_REPORT_TIMEOUT"]
 
 Path = str | os.PathLike[str]
 
@@ -29,25 +29,9 @@ class Thread(threading.Thread):
             super().run()
 
 
-def out(kind: Any, function: Callable[..., int], *arguments: object, at: int = -1) -> Any:
-    """(value, ret) from a function that has one output parameter: by default, its last."""
-    result = kind()
-    at %= len(arguments) + 1
-    ret = function(*arguments[:at], ctypes.byref(result), *arguments[at:])
-    return result.value or 0, ret
-
-
-def out_pointer(function: Callable[..., int], *arguments: object, at: int = -1) -> tuple[int, int]:
-    return out(ctypes.c_void_p, function, *arguments, at=at)
-
-
-def counted(kind: Any, values: Sequence[object]) -> tuple[int, Any]:
+def counted(values: Sequence[Any]) -> tuple[int, list[Any]]:
     """The count and the array that a list stands for."""
-    return len(values), (kind * len(values))(*values)
-
-
-def pointers(values: Sequence[int]) -> tuple[int, Any]:
-    return counted(ctypes.c_void_p, values)
+    return len(values), list(values)
 
 
 def refuse_others(module: str) -> Callable[[str], NoReturn]:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Models. An ONNX file stands where a card takes a compiled one."""
 
-import ctypes
 import os
 from collections.abc import Callable
 from typing import Any
@@ -15,9 +14,9 @@ __getattr__ = _ffi.refuse_others(__name__)
 
 
 def _sizes(function: Callable[..., int], *source: object) -> tuple[int, int, int]:
-    work, weight = ctypes.c_size_t(), ctypes.c_size_t()
-    ret = function(*source, ctypes.byref(work), ctypes.byref(weight))
-    return work.value, weight.value, ret
+    work, weight = _ffi.ffi.new("size_t *"), _ffi.ffi.new("size_t *")
+    ret = function(*source, work, weight)
+    return work[0], weight[0], ret
 
 
 def query_size(model_path: _ffi.Path) -> tuple[int, int, int]:
@@ -29,25 +28,25 @@ def query_size_from_mem(model: int, model_size: int) -> tuple[int, int, int]:
 
 
 def load_from_file(model_path: _ffi.Path) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_uint32, _lib.aclmdlLoadFromFile, os.fsencode(model_path))
+    return _ffi.out(_lib.aclmdlLoadFromFile, os.fsencode(model_path))
 
 
 def load_from_mem(model: int, model_size: int) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_uint32, _lib.aclmdlLoadFromMem, model, model_size)
+    return _ffi.out(_lib.aclmdlLoadFromMem, model, model_size)
 
 
 def load_from_file_with_mem(
     model_path: _ffi.Path, work_ptr: int, work_size: int, weight_ptr: int, weight_size: int
 ) -> tuple[int, int]:
     arguments = os.fsencode(model_path), work_ptr, work_size, weight_ptr, weight_size
-    return _ffi.out(ctypes.c_uint32, _lib.aclmdlLoadFromFileWithMem, *arguments, at=1)
+    return _ffi.out(_lib.aclmdlLoadFromFileWithMem, *arguments, at=1)
 
 
 def load_from_mem_with_mem(
     model: int, model_size: int, work_ptr: int, work_size: int, weight_ptr: int, weight_size: int
 ) -> tuple[int, int]:
     arguments = model, model_size, work_ptr, work_size, weight_ptr, weight_size
-    return _ffi.out(ctypes.c_uint32, _lib.aclmdlLoadFromMemWithMem, *arguments, at=2)
+    return _ffi.out(_lib.aclmdlLoadFromMemWithMem, *arguments, at=2)
 
 
 def unload(model_id: int) -> int:
@@ -63,7 +62,7 @@ def execute_async(model_id: int, input: int, output: int, stream: int) -> int:
 
 
 def create_dataset() -> int:
-    return _lib.aclmdlCreateDataset() or 0
+    return _lib.aclmdlCreateDataset()
 
 
 def destroy_dataset(dataset: int) -> int:
@@ -79,7 +78,7 @@ def get_dataset_num_buffers(dataset: int) -> int:
 
 
 def get_dataset_buffer(dataset: int, index: int) -> int:
-    return _lib.aclmdlGetDatasetBuffer(dataset, index) or 0
+    return _lib.aclmdlGetDatasetBuffer(dataset, index)
 
 
 def set_dataset_tensor_desc(dataset: int, tensor_desc: int, index: int) -> tuple[int, int]:
@@ -87,11 +86,11 @@ def set_dataset_tensor_desc(dataset: int, tensor_desc: int, index: int) -> tuple
 
 
 def get_dataset_tensor_desc(dataset: int, index: int) -> int:
-    return _lib.aclmdlGetDatasetTensorDesc(dataset, index) or 0
+    return _lib.aclmdlGetDatasetTensorDesc(dataset, index)
 
 
 def create_desc() -> int:
-    return _lib.aclmdlCreateDesc() or 0
+    return _lib.aclmdlCreateDesc()
 
 
 def destroy_desc(model_desc: int) -> int:
@@ -127,11 +126,11 @@ def get_output_name_by_index(model_desc: int, index: int) -> str:
 
 
 def get_input_index_by_name(model_desc: int, name: str) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_size_t, _lib.aclmdlGetInputIndexByName, model_desc, os.fsencode(name))
+    return _ffi.out(_lib.aclmdlGetInputIndexByName, model_desc, os.fsencode(name))
 
 
 def get_output_index_by_name(model_desc: int, name: str) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_size_t, _lib.aclmdlGetOutputIndexByName, model_desc, os.fsencode(name))
+    return _ffi.out(_lib.aclmdlGetOutputIndexByName, model_desc, os.fsencode(name))
 
 
 def get_input_data_type(model_desc: int, index: int) -> int:
@@ -150,15 +149,10 @@ def get_output_format(model_desc: int, index: int) -> int:
     return _lib.aclmdlGetOutputFormat(model_desc, index)
 
 
-def _filled(name: str, function: Callable[..., int], *arguments: int) -> tuple[Any, int]:
-    result = _ffi.interface.types[name]()
-    return result, function(*arguments, ctypes.byref(result))
-
-
 def _dims(function: Callable[..., int], model_desc: int, index: int) -> tuple[dict[str, Any], int]:
-    dims, ret = _filled("aclmdlIODims", function, model_desc, index)
+    dims, ret = _ffi.out(function, model_desc, index)
     count = dims.dimCount
-    return {"name": _text(dims.name), "dimCount": count, "dims": dims.dims[:count]}, ret
+    return {"name": _text(dims.name), "dimCount": count, "dims": list(dims.dims[0:count])}, ret
 
 
 def get_input_dims(model_desc: int, index: int) -> tuple[dict[str, Any], int]:
@@ -177,14 +171,14 @@ def get_cur_output_dims(model_desc: int, index: int) -> tuple[dict[str, Any], in
 
 
 def get_dynamic_batch(model_desc: int) -> tuple[dict[str, Any], int]:
-    batch, ret = _filled("aclmdlBatch", _lib.aclmdlGetDynamicBatch, model_desc)
-    return {"batchCount": batch.batchCount, "batch": batch.batch[: batch.batchCount]}, ret
+    batch, ret = _ffi.out(_lib.aclmdlGetDynamicBatch, model_desc)
+    return {"batchCount": batch.batchCount, "batch": list(batch.batch[0 : batch.batchCount])}, ret
 
 
 def get_dynamic_hw(model_desc: int, index: int) -> tuple[dict[str, Any], int]:
-    hw, ret = _filled("aclmdlHW", _lib.aclmdlGetDynamicHW, model_desc, index)
-    return {"hwCount": hw.hwCount, "hw": [list(pair) for pair in hw.hw[: hw.hwCount]]}, ret
+    hw, ret = _ffi.out(_lib.aclmdlGetDynamicHW, model_desc, index)
+    return {"hwCount": hw.hwCount, "hw": [list(pair) for pair in hw.hw[0 : hw.hwCount]]}, ret
 
 
 def get_input_dynamic_gear_count(model_desc: int, index: int) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_size_t, _lib.aclmdlGetInputDynamicGearCount, model_desc, index)
+    return _ffi.out(_lib.aclmdlGetInputDynamicGearCount, model_desc, index)

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Single operators and their attributes."""
 
-import ctypes
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +26,7 @@ def set_compile_flag(flag: int) -> int:
 
 
 def create_attr() -> int:
-    return _lib.aclopCreateAttr() or 0
+    return _lib.aclopCreateAttr()
 
 
 def destroy_attr(attr: int) -> int:
@@ -56,37 +55,36 @@ def set_attr_data_type(attr: int, name: str, value: int) -> int:
 
 
 def set_attr_list_bool(attr: int, name: str, values: Sequence[int]) -> int:
-    return _lib.aclopSetAttrListBool(attr, name.encode(), *_ffi.counted(ctypes.c_bool, values))
+    return _lib.aclopSetAttrListBool(attr, name.encode(), len(values), list(map(bool, values)))
 
 
 def set_attr_list_int(attr: int, name: str, values: Sequence[int]) -> int:
-    return _lib.aclopSetAttrListInt(attr, name.encode(), *_ffi.counted(ctypes.c_int64, values))
+    return _lib.aclopSetAttrListInt(attr, name.encode(), *_ffi.counted(values))
 
 
 def set_attr_list_float(attr: int, name: str, values: Sequence[float]) -> int:
-    return _lib.aclopSetAttrListFloat(attr, name.encode(), *_ffi.counted(ctypes.c_float, values))
+    return _lib.aclopSetAttrListFloat(attr, name.encode(), *_ffi.counted(values))
 
 
 def set_attr_list_data_type(attr: int, name: str, values: Sequence[int]) -> int:
-    return _lib.aclopSetAttrListDataType(attr, name.encode(), *_ffi.counted(ctypes.c_int, values))
+    return _lib.aclopSetAttrListDataType(attr, name.encode(), *_ffi.counted(values))
 
 
 def set_attr_list_string(attr: int, name: str, values: Sequence[str]) -> int:
-    strings = _ffi.counted(ctypes.c_char_p, [value.encode() for value in values])
+    strings = _ffi.counted([value.encode() for value in values])
     return _lib.aclopSetAttrListString(attr, name.encode(), *strings)
 
 
 def set_attr_list_list_int(attr: int, name: str, values: Sequence[Sequence[int]]) -> int:
-    rows = [_ffi.counted(ctypes.c_int64, row)[1] for row in values]
-    _, addresses = _ffi.pointers([ctypes.addressof(row) for row in rows])
-    sizes = _ffi.counted(ctypes.c_int, [len(row) for row in rows])
-    return _lib.aclopSetAttrListListInt(attr, name.encode(), *sizes, addresses)
+    rows = [_ffi.types.array("int64_t", row) for row in values]
+    sizes = _ffi.counted([len(row) for row in rows])
+    return _lib.aclopSetAttrListListInt(attr, name.encode(), *sizes, rows)
 
 
 def _operands(descs: _Objects, buffers: _Objects) -> tuple[int, Any, Any]:
     """Lists of different lengths get a count that C refuses."""
     count = len(descs) if len(descs) == len(buffers) else -1
-    return count, _ffi.pointers(descs)[1], _ffi.pointers(buffers)[1]
+    return count, list(descs), list(buffers)
 
 
 def execute(
@@ -123,7 +121,7 @@ def infer_shape(
     output_desc: _Objects,
     attr: int,
 ) -> int:
-    count, outputs = _ffi.pointers(output_desc)
+    count, outputs = _ffi.counted(output_desc)
     operands = *_operands(input_desc, inputs), count if count == num_outputs else -1, outputs
     return _lib.aclopInferShape(op_type.encode(), *operands, attr)
 
@@ -131,8 +129,8 @@ def infer_shape(
 def create_handle(
     op_type: str, input_desc: _Objects, output_desc: _Objects, attr: int
 ) -> tuple[int, int]:
-    descs = *_ffi.pointers(input_desc), *_ffi.pointers(output_desc)
-    return _ffi.out_pointer(_lib.aclopCreateHandle, op_type.encode(), *descs, attr)
+    descs = *_ffi.counted(input_desc), *_ffi.counted(output_desc)
+    return _ffi.out(_lib.aclopCreateHandle, op_type.encode(), *descs, attr)
 
 
 def destroy_handle(handle: int) -> int:
@@ -141,7 +139,7 @@ def destroy_handle(handle: int) -> int:
 
 
 def execute_with_handle(handle: int, inputs: _Objects, outputs: _Objects, stream: int) -> int:
-    return _lib.aclopExecWithHandle(handle, *_ffi.pointers(inputs), *_ffi.pointers(outputs), stream)
+    return _lib.aclopExecWithHandle(handle, *_ffi.counted(inputs), *_ffi.counted(outputs), stream)
 
 
 def cast(
@@ -151,4 +149,4 @@ def cast(
 
 
 def create_handle_for_cast(src_desc: int, dst_desc: int, truncate: int) -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclopCreateHandleForCast, src_desc, dst_desc, truncate)
+    return _ffi.out(_lib.aclopCreateHandleForCast, src_desc, dst_desc, truncate)

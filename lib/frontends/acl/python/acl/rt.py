@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Devices, contexts, streams, events, callbacks and memory. A stream of 0 is the default one."""
 
-import ctypes
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -16,11 +15,11 @@ __getattr__ = _ffi.refuse_others(__name__)
 
 
 def get_run_mode() -> tuple[int, int]:
-    return _ffi.out(ctypes.c_int, _lib.aclrtGetRunMode)
+    return _ffi.out(_lib.aclrtGetRunMode)
 
 
 def get_device_count() -> tuple[int, int]:
-    return _ffi.out(ctypes.c_uint32, _lib.aclrtGetDeviceCount)
+    return _ffi.out(_lib.aclrtGetDeviceCount)
 
 
 def set_device(device_id: int) -> int:
@@ -28,7 +27,7 @@ def set_device(device_id: int) -> int:
 
 
 def get_device() -> tuple[int, int]:
-    return _ffi.out(ctypes.c_int32, _lib.aclrtGetDevice)
+    return _ffi.out(_lib.aclrtGetDevice)
 
 
 def reset_device(device_id: int) -> int:
@@ -48,7 +47,7 @@ def synchronize_device_with_timeout(timeout: int) -> int:
 
 
 def device_can_access_peer(device_id: int, peer_device_id: int) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_int32, _lib.aclrtDeviceCanAccessPeer, device_id, peer_device_id, at=0)
+    return _ffi.out(_lib.aclrtDeviceCanAccessPeer, device_id, peer_device_id, at=0)
 
 
 def device_enable_peer_access(peer_device_id: int, flags: int) -> int:
@@ -60,7 +59,7 @@ def device_disable_peer_access(peer_device_id: int) -> int:
 
 
 def create_context(device_id: int) -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclrtCreateContext, device_id, at=0)
+    return _ffi.out(_lib.aclrtCreateContext, device_id, at=0)
 
 
 def destroy_context(context: int) -> int:
@@ -73,19 +72,19 @@ def set_context(context: int) -> int:
 
 def get_context(device_id: int | None = None) -> tuple[int, int]:
     """Programs pass a device, which means nothing."""
-    return _ffi.out_pointer(_lib.aclrtGetCurrentContext)
+    return _ffi.out(_lib.aclrtGetCurrentContext)
 
 
 def ctx_get_current_default_stream() -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclrtCtxGetCurrentDefaultStream)
+    return _ffi.out(_lib.aclrtCtxGetCurrentDefaultStream)
 
 
 def create_stream() -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclrtCreateStream)
+    return _ffi.out(_lib.aclrtCreateStream)
 
 
 def create_stream_with_config(priority: int, flag: int) -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclrtCreateStreamWithConfig, priority, flag, at=0)
+    return _ffi.out(_lib.aclrtCreateStreamWithConfig, priority, flag, at=0)
 
 
 def destroy_stream(stream: int) -> int:
@@ -105,7 +104,7 @@ def synchronize_stream_with_timeout(stream: int, timeout: int) -> int:
 
 
 def stream_query(stream: int) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_int, _lib.aclrtStreamQuery, stream)
+    return _ffi.out(_lib.aclrtStreamQuery, stream)
 
 
 def stream_wait_event(stream: int, event: int) -> int:
@@ -113,15 +112,15 @@ def stream_wait_event(stream: int, event: int) -> int:
 
 
 def create_event() -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclrtCreateEvent)
+    return _ffi.out(_lib.aclrtCreateEvent)
 
 
 def create_event_with_flag(flag: int) -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclrtCreateEventWithFlag, flag, at=0)
+    return _ffi.out(_lib.aclrtCreateEventWithFlag, flag, at=0)
 
 
 def create_event_ex_with_flag(flag: int) -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclrtCreateEventExWithFlag, flag, at=0)
+    return _ffi.out(_lib.aclrtCreateEventExWithFlag, flag, at=0)
 
 
 def destroy_event(event: int) -> int:
@@ -137,11 +136,11 @@ def reset_event(event: int, stream: int) -> int:
 
 
 def query_event(event: int) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_int, _lib.aclrtQueryEvent, event)
+    return _ffi.out(_lib.aclrtQueryEvent, event)
 
 
 def query_event_status(event: int) -> tuple[int, int]:
-    return _ffi.out(ctypes.c_int, _lib.aclrtQueryEventStatus, event)
+    return _ffi.out(_lib.aclrtQueryEventStatus, event)
 
 
 def synchronize_event(event: int) -> int:
@@ -153,8 +152,7 @@ def synchronize_event_with_timeout(event: int, timeout: int) -> int:
 
 
 def event_elapsed_time(start: int, end: int) -> tuple[float, int]:
-    milliseconds, ret = _ffi.out(ctypes.c_float, _lib.aclrtEventElapsedTime, start, end, at=0)
-    return float(milliseconds), ret
+    return _ffi.out(_lib.aclrtEventElapsedTime, start, end, at=0)
 
 
 def subscribe_report(thread_id: int, stream: int) -> int:
@@ -189,7 +187,7 @@ def process_report(timeout: int) -> int:
 
 
 def malloc(size: int, policy: int) -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclrtMalloc, size, policy, at=0)
+    return _ffi.out(_lib.aclrtMalloc, size, policy, at=0)
 
 
 malloc_align32 = malloc_cached = malloc
@@ -200,7 +198,7 @@ def free(dev_ptr: int) -> int:
 
 
 def malloc_host(size: int) -> tuple[int, int]:
-    return _ffi.out_pointer(_lib.aclrtMallocHost, size, at=0)
+    return _ffi.out(_lib.aclrtMallocHost, size, at=0)
 
 
 def free_host(host_ptr: int) -> int:
@@ -208,9 +206,9 @@ def free_host(host_ptr: int) -> int:
 
 
 def get_mem_info(attr: int) -> tuple[int, int, int]:
-    free, total = ctypes.c_size_t(), ctypes.c_size_t()
-    ret = _lib.aclrtGetMemInfo(attr, ctypes.byref(free), ctypes.byref(total))
-    return free.value, total.value, ret
+    free, total = _ffi.ffi.new("size_t *"), _ffi.ffi.new("size_t *")
+    ret = _lib.aclrtGetMemInfo(attr, free, total)
+    return free[0], total[0], ret
 
 
 def memcpy(dst: int, dest_max: int, src: int, count: int, kind: int) -> int:

@@ -2,7 +2,6 @@
 """Addresses of Python objects, and threads for callbacks."""
 
 import collections
-import ctypes
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,8 +18,9 @@ __getattr__ = _ffi.refuse_others(__name__)
 
 _DTYPES = {np.dtype(code).num: np.dtype(code) for code in "?bBhHiIlLqQefdgFDG"}
 _threads: dict[int, _ffi.Thread] = {}
-# Programs write bytes_to_ptr(array.tobytes()). On a card nothing reuses the temporary's memory
-# before the copy, but our own Python code would.
+# Programs write bytes_to_ptr(array.tobytes()), and use the address of a temporary that is gone.
+# The vendor's C module happens to leave that memory alone until the copy, but our Python code would
+# reuse it. So the latest objects are kept alive.
 _recent: collections.deque[object] = collections.deque(maxlen=2)
 
 
@@ -45,7 +45,7 @@ def numpy_contiguous_to_ptr(data: _Array) -> tuple[int, _Array]:
 
 def _host_memory(ptr: int, size: int) -> memoryview:
     info = _runtime.struct("pointer_info")
-    known = not _runtime.unchecked.vaccel_pointer_get_info(ptr, ctypes.byref(info))
+    known = not _runtime.unchecked.vaccel_pointer_get_info(ptr, info)
     if not ptr or (known and not info.flags & _runtime.constants["VACCEL_MEMORY_HOST"]):
         raise ValueError(f"{ptr:#x} is not host memory: copy from the device with acl.rt.memcpy")
     return _runtime.bytes_at(ptr, size, None)

@@ -2,7 +2,6 @@
 """Devices, contexts and faults."""
 
 import contextlib
-import ctypes
 import enum
 import threading
 from collections.abc import Callable, Iterator
@@ -39,12 +38,12 @@ class Fault(enum.IntEnum):
 
 def device_count() -> int:
     """How many devices there are. Counting opens none."""
-    return _ffi.out(ctypes.c_int, lib.vaccel_device_count)
+    return _ffi.out(lib.vaccel_device_count)
 
 
 def current_device() -> int:
     """The device of this thread's context, or 0."""
-    return _ffi.out(ctypes.c_int, lib.vaccel_get_device)
+    return _ffi.out(lib.vaccel_get_device)
 
 
 def or_current(device: int | None) -> int:
@@ -59,7 +58,7 @@ def set_device(device: int) -> None:
 @contextlib.contextmanager
 def guard(function: Callable[..., object], *arguments: object) -> Iterator[None]:
     """Set one of the runtime's guards for a block."""
-    saved = ctypes.byref(_ffi.struct("guard"))
+    saved = _ffi.struct("guard")
     function(saved, *arguments)
     try:
         yield
@@ -74,7 +73,7 @@ def device(device: int) -> contextlib.AbstractContextManager[None]:
 
 def device_info(device: int | None = None) -> DeviceInfo:
     """Describe a device, by default the current one."""
-    info = _ffi.out_struct("device_info", lib.vaccel_device_get_info, or_current(device))
+    info = _ffi.out(lib.vaccel_device_get_info, or_current(device))
     texts = map(_ffi.text, (info.name, info.backend, info.isa_name))
     return DeviceInfo._make([*texts, *(getattr(info, name) for name in DeviceInfo._fields[3:])])
 
@@ -87,13 +86,13 @@ def synchronize(device: int | None = None, timeout: float | None = None) -> None
 def memory_stats(device: int | None = None, pinned: bool = False) -> dict[str, int]:
     """This process's allocations, under keys such as "allocated_bytes.peak"."""
     stats = _ffi.struct("memory_stats", flags=constants["VACCEL_MEMORY_HOST"] * pinned)
-    lib.vaccel_memory_get_stats(or_current(device), ctypes.byref(stats))
-    counter = _ffi.interface.types["vaccel_counter"]
+    lib.vaccel_memory_get_stats(or_current(device), stats)
+    counter = _ffi.ffi.typeof("struct vaccel_counter")
     counts = {
         f"{name}.{part}": getattr(getattr(stats, name), part)
-        for name, kind in stats._fields_
-        if kind is counter
-        for part, _ in counter._fields_
+        for name, field in _ffi.ffi.typeof(stats).fields
+        if field.type is counter
+        for part, _ in counter.fields
     }
     return {**counts, "retries": stats.retries, "failures": stats.failures}
 
@@ -122,15 +121,15 @@ class Context(_ffi.Handle):
     _destructor = "vaccel_context_destroy"
 
     def __init__(self, device: int | None = None) -> None:
-        self._own(_ffi.out_handle(lib.vaccel_context_create, or_current(device)))
+        self._own(_ffi.out(lib.vaccel_context_create, or_current(device)))
 
     @property
     def device(self) -> int:
-        return _ffi.out_struct("context_info", lib.vaccel_context_get_info, self.handle).device
+        return _ffi.out(lib.vaccel_context_get_info, self.handle).device
 
     @property
     def is_alive(self) -> bool:
-        info = ctypes.byref(_ffi.struct("context_info"))
+        info = _ffi.struct("context_info")
         return not _ffi.unchecked.vaccel_context_get_info(self.handle, info)
 
     def synchronize(self, timeout: float | None = None) -> None:
@@ -142,7 +141,7 @@ class Context(_ffi.Handle):
         lib.vaccel_context_inject(self.handle, fault, nth)
 
     def __enter__(self) -> Self:
-        outer = _ffi.out_handle(_ffi.unchecked.vaccel_context_get_current)
+        outer = _ffi.out(_ffi.unchecked.vaccel_context_get_current)
         lib.vaccel_context_set_current(self.handle)
         blocks.saved.append((self, outer))
         return self
@@ -155,9 +154,9 @@ class Context(_ffi.Handle):
 
 def current_context(device: int | None = None) -> Context:
     """This thread's context. If it has none, or one on another device, a default context."""
-    handle = _ffi.out_handle(_ffi.unchecked.vaccel_context_get_current)
+    handle = _ffi.out(_ffi.unchecked.vaccel_context_get_current)
     if not handle or device not in (None, current_device()):
-        handle = _ffi.out_handle(lib.vaccel_context_get_default, or_current(device))
+        handle = _ffi.out(lib.vaccel_context_get_default, or_current(device))
     for entry in reversed(blocks.saved):
         if isinstance(entry[0], Context) and entry[0].handle == handle:
             return entry[0]

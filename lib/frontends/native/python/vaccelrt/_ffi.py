@@ -1,17 +1,19 @@
 # SPDX-License-Identifier: MIT
-"""libvaccelrt through ctypes, which releases the GIL for every call."""
+"""libvaccelrt for the rest of the package: its functions, its errors and its handles.
+
+All that include/vaccel declares is here, under its C name: functions in `lib`, and enumerators and
+integer macros in `constants`. _library.py says how arguments are converted.
+"""
 
 import atexit
 import builtins
-import ctypes
 import errno
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from . import _native
-from ._headers import Interface
+from . import _c, _native
+from ._library import Library, Types
 
 
 class Error(OSError):
@@ -50,77 +52,40 @@ _ERRORS: dict[int, type[Error]] = {
     errno.EOPNOTSUPP: Unsupported,
 }
 
-interface = Interface("libvaccelrt", "linux/vaccel_ops.h", "vaccel/base.h", "vaccel/[!b]*.h")
-constants = interface.constants
-CURRENT = 2**64 - 1
+types = Types(_c)
+ffi, constants, address, array = types.ffi, types.constants, types.address, types.array
+CURRENT = constants["VACCEL_CURRENT"]
 
 
-def text(raw: bytes | None) -> str:
-    return (raw or b"").decode(errors="surrogateescape")
-
-
-_last_error = interface.function("vaccel_last_error")
-__version__ = text(interface.function("vaccel_version")())
+def text(raw: Any) -> str:
+    """A string from bytes, or from a structure's `char` array or pointer. NULL is empty."""
+    data = ffi.string(raw) if raw and not isinstance(raw, bytes) else raw or b""
+    return data.decode(errors="surrogateescape")
 
 
 def error(status: int, message: str = "") -> Error:
     """The exception for a negative errno, by default with this thread's last text."""
-    return _ERRORS.get(-status, Error)(-status, message or text(_last_error()))
+    return _ERRORS.get(-status, Error)(-status, message or text(_c.lib.vaccel_last_error()))
 
 
 def invalid(message: str) -> Error:
     return error(-errno.EINVAL, message)
 
 
-class Library:
-    """The functions of an interface. While one blocks, signal handlers run and may raise."""
-
-    def __init__(self, interface: Interface, check: bool) -> None:
-        self._interface = interface
-        self._check = check
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        function = self._interface.function(name)
-        check = self._check and function.restype is ctypes.c_int  # type: ignore[attr-defined]
-
-        def call(*arguments: object) -> Any:
-            result = _native.call(function, arguments)
-            if check and result < 0:
-                raise error(result)
-            return result
-
-        setattr(self, name, call)
-        return call
-
-
-lib = Library(interface, check=True)
+lib = Library(types, error)
 """Raises Error for a negative result."""
-unchecked = Library(interface, check=False)
+unchecked = Library(types)
+__version__ = text(_c.lib.vaccel_version())
 
 
-def out(kind: Any, function: Callable[..., object], *arguments: object) -> Any:
-    """Call a function whose last parameter receives a value of a ctypes type, and return that."""
-    result = kind()
-    function(*arguments, ctypes.byref(result))
-    return result.value
+def out(function: Callable[..., object], *arguments: object) -> Any:
+    """Call a function whose last parameter receives a value or a structure, and return that."""
+    return types.out(function, *arguments)[0]
 
 
-out_handle: Callable[..., int] = functools.partial(out, ctypes.c_uint64)
-
-
-def struct(name: str, **fields: object) -> Any:
-    """A new `struct vaccel_NAME`, with its size set if it begins with one."""
-    kind = interface.types[f"vaccel_{name}"]
-    if hasattr(kind, "size"):
-        fields["size"] = ctypes.sizeof(kind)
-    return kind(**fields)
-
-
-def out_struct(name: str, function: Callable[..., object], *arguments: object) -> Any:
-    """Call a function whose last parameter receives a structure, and return that."""
-    result = struct(name)
-    function(*arguments, ctypes.byref(result))
-    return result
+def struct(name: str, /, **fields: object) -> Any:
+    """A new `struct vaccel_NAME`: see Types.struct()."""
+    return types.struct(f"struct vaccel_{name}", **fields)
 
 
 def nanoseconds(timeout: float | None) -> int:
@@ -174,7 +139,7 @@ class Handle:
 
 def call_back(queue: Callable[[int], int], function: Callable[[int], object]) -> int:
     """Give `queue` the data pointer for one of _native's callbacks, and return its result."""
-    # After an exception it is not known whether C has the reference, so that one is leaked.
+    # If `queue` raises, as on Ctrl-C, C may or may not hold the reference. Leaking it is safe.
     status = queue(_native.retain(function))
     if status:
         _native.release(function)
@@ -198,9 +163,9 @@ def span(buffer: Any) -> tuple[int, int]:
 
 def bytes_at(address: int, size: int, owner: object) -> memoryview:
     """Host memory as a writable buffer, which keeps its owner alive."""
-    memory = (ctypes.c_ubyte * size).from_address(address)
-    memory.owner = owner  # type: ignore[attr-defined]
-    return memoryview(memory).cast("B") if size else memoryview(bytearray())
+    # The buffer holds the pointer, which holds its destructor, which holds the owner.
+    pointer = ffi.gc(ffi.cast("char *", address), lambda _: owner)
+    return memoryview(ffi.buffer(pointer, size) if size else bytearray())
 
 
 atexit.register(_native.stop_callbacks)

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """ONNX models, their plans, and inference sets. Timeouts are in seconds; None has no limit."""
 
-import ctypes
 import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +18,6 @@ from ._types import Array
 Inputs = Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike] | Array
 
 INPUT, OUTPUT, WEIGHT = (constants[f"VACCEL_PORT_{kind}"] for kind in ("INPUT", "OUTPUT", "WEIGHT"))
-_ARRAY = _ffi.interface.types["vaccel_array"]
 
 
 class Port(NamedTuple):
@@ -34,7 +32,7 @@ class Port(NamedTuple):
 def _ports(function: Callable[..., object], handle: int, kind: int, count: int) -> list[Port]:
     ports = []
     for index in range(count):
-        info = _ffi.out_struct("port_info", function, handle, kind, index)
+        info = _ffi.out(function, handle, kind, index)
         sizes = zip(info.dims, info.symbols, strict=True)
         shape = tuple(size if size >= 0 else _ffi.text(name) or None for size, name in sizes)
         dtype = _types.NAMES.get(info.type, "unsupported")
@@ -43,17 +41,21 @@ def _ports(function: Callable[..., object], handle: int, kind: int, count: int) 
     return ports
 
 
-def _described(dtype: str, shape: Sequence[int]) -> Any:
+def _described(dtype: str, shape: Sequence[int], **data: int) -> Any:
+    """A struct vaccel_array."""
     view = _tensor.row_major(0, shape, dtype)
-    return _ARRAY(view.type, view.rank, view.dims)
+    return _ffi.struct("array", type=view.type, rank=view.rank, dims=view.dims, **data)
 
 
-def _array(data: npt.ArrayLike, port: Port) -> Any:
-    """A struct vaccel_array that keeps its data alive. Only lists and numbers are converted."""
-    array = _types.device_layout(data, None if hasattr(data, "dtype") else port.dtype)
-    result = _described(_types.name_of(array.dtype), array.shape)
-    result.data, result.bytes, result.owner = array.ctypes.data, array.nbytes, array
-    return result
+def _array(data: npt.ArrayLike, port: Port) -> Array:
+    """Only lists and numbers are converted to the port's type."""
+    return _types.device_layout(data, None if hasattr(data, "dtype") else port.dtype)
+
+
+def _pointing_to(array: Array) -> Any:
+    """A struct vaccel_array. The caller keeps `array` alive for as long as it is used."""
+    dtype = _types.name_of(array.dtype)
+    return _described(dtype, array.shape, data=array.ctypes.data, bytes=array.nbytes)
 
 
 def _shaped(ports: Sequence[Port], shapes: Sequence[Sequence[int]] | None) -> tuple[Any, int]:
@@ -62,7 +64,7 @@ def _shaped(ports: Sequence[Port], shapes: Sequence[Sequence[int]] | None) -> tu
     if len(shapes) != len(ports):
         raise _ffi.invalid(f"the model has {len(ports)} inputs, not {len(shapes)}")
     arrays = [_described(port.dtype, shape) for port, shape in zip(ports, shapes, strict=True)]
-    return (_ARRAY * len(arrays))(*arrays), len(arrays)
+    return arrays, len(arrays)
 
 
 def _index(ports: Sequence[Port], key: int | str) -> int:
@@ -93,8 +95,8 @@ class Model(_ffi.Handle):
         return model
 
     def _open(self, function: Callable[..., object], *arguments: object) -> None:
-        self._own(_ffi.out_handle(function, *arguments))
-        info = _ffi.out_struct("model_info", lib.vaccel_model_get_info, self.handle)
+        self._own(_ffi.out(function, *arguments))
+        info = _ffi.out(lib.vaccel_model_get_info, self.handle)
         self.name = _ffi.text(info.name)
         self.inputs = _ports(lib.vaccel_model_get_port, self.handle, INPUT, info.inputs)
         self.outputs = _ports(lib.vaccel_model_get_port, self.handle, OUTPUT, info.outputs)
@@ -105,7 +107,7 @@ class Model(_ffi.Handle):
         """Replace one of `weights`, in run() and in the plans and sets made from now on."""
         index = _index(self.weights, name)
         array = _array(data, self.weights[index])
-        lib.vaccel_model_set_weight(self.handle, index, ctypes.byref(array))
+        lib.vaccel_model_set_weight(self.handle, index, _pointing_to(array))
         self._sets.clear()
 
     def run(self, inputs: Inputs) -> dict[str, Array]:
@@ -132,7 +134,7 @@ class Model(_ffi.Handle):
         self.close()
 
 
-def _arrays(ports: Sequence[Port], inputs: Inputs) -> list[Any]:
+def _arrays(ports: Sequence[Port], inputs: Inputs) -> list[Array]:
     values: Sequence[npt.ArrayLike]
     if isinstance(inputs, Mapping):
         names = [port.name for port in ports]
@@ -154,7 +156,7 @@ class Plan(_ffi.Handle):
     def __init__(self, model: Model, shapes: Sequence[Sequence[int]] | None = None) -> None:
         self._context = _device.current_context()
         arguments = model.handle, self._context.handle, *_shaped(model.inputs, shapes)
-        self._own(_ffi.out_handle(lib.vaccel_plan_create, *arguments))
+        self._own(_ffi.out(lib.vaccel_plan_create, *arguments))
         self.inputs = _ports(lib.vaccel_plan_get_port, self.handle, INPUT, len(model.inputs))
         self.outputs = _ports(lib.vaccel_plan_get_port, self.handle, OUTPUT, len(model.outputs))
 
@@ -204,7 +206,7 @@ class Inference(_ffi.Handle):
 
     @property
     def info(self) -> InferenceInfo:
-        info = _ffi.out_struct("inference_info", lib.vaccel_inference_get_info, self.handle)
+        info = _ffi.out(lib.vaccel_inference_get_info, self.handle)
         times = info.submit_ns, info.start_ns, info.end_ns
         return InferenceInfo(info.id, info.index, info.activation, *times)
 
@@ -213,10 +215,11 @@ class Inference(_ffi.Handle):
         index = _index(self._set.inputs, key)
         if isinstance(data, bytes | bytearray | memoryview):
             address, size = _ffi.span(data)
-            array = _ARRAY(data=address, bytes=size)
+            described = _ffi.struct("array", data=address, bytes=size)
         else:
             array = _array(data, self._set.inputs[index])
-        lib.vaccel_inference_write(self.handle, index, ctypes.byref(array))
+            described = _pointing_to(array)
+        lib.vaccel_inference_write(self.handle, index, described)
 
     def set_output(self, key: int | str, buffer: object) -> None:
         """Have an output copied to a buffer, or with None to none, whenever this is collected."""
@@ -242,11 +245,13 @@ class Inference(_ffi.Handle):
         if self.error:
             raise self.error
         index = _index(self._set.outputs, key)
-        array = _ffi.out_struct("array", lib.vaccel_inference_get_array, self.handle, OUTPUT, index)
-        result = np.empty(array.dims[: array.rank], _types.to_numpy(_types.NAMES[array.type]))
+        array = _ffi.out(lib.vaccel_inference_get_array, self.handle, OUTPUT, index)
+        result = np.empty(
+            tuple(array.dims[0 : array.rank]), _types.to_numpy(_types.NAMES[array.type])
+        )
         if array.bytes and not array.data:
             raise _ffi.invalid("the outputs of this set are in its dma-bufs")
-        ctypes.memmove(result.ctypes.data, array.data, array.bytes)
+        _ffi.ffi.memmove(result, array.data, array.bytes)
         return result
 
     def outputs(self) -> dict[str, Array]:
@@ -294,49 +299,50 @@ class InferenceSet(_ffi.Handle):
         # run() uses ids that no program would choose.
         self._ids = itertools.count(2**63)
         examples = [] if example is None else _arrays(model.inputs, example)
-        arrays = (_ARRAY * len(examples))(*examples)
-        parts = [tuple(part) for each in dmabufs for part in each]
-        buffers = (_ffi.interface.types["vaccel_dmabuf"] * len(parts))(*parts)
+        arrays = _ffi.array("struct vaccel_array", map(_pointing_to, examples))
+        parts = [
+            _ffi.struct("dmabuf", fd=fd, offset=offset, bytes=size)
+            for fd, offset, size in itertools.chain(*dmabufs)
+        ]
+        buffers = _ffi.array("struct vaccel_dmabuf", parts)
         options = _ffi.struct(
             "inference_set_options",
             flags=constants["VACCEL_INFERENCE_TIMING"] * timing
             | constants["VACCEL_INFERENCE_BORROWS"] * borrows,
             activations=activations,
             depth=depth,
-            inputs=ctypes.addressof(arrays) if examples else None,
+            inputs=arrays if examples else None,
             input_count=len(examples),
-            dmabufs=ctypes.addressof(buffers) if parts else None,
+            dmabufs=buffers if parts else None,
             dmabuf_count=len(parts),
         )
-        arguments = model.handle, self._context.handle, ctypes.byref(options)
-        self._own(_ffi.out_handle(lib.vaccel_inference_set_create, *arguments))
+        arguments = model.handle, self._context.handle, options
+        self._own(_ffi.out(lib.vaccel_inference_set_create, *arguments))
 
     def acquire(self, timeout: float | None = None) -> Inference:
         """Take an available inference, waiting for one to be released."""
         arguments = self.handle, _ffi.nanoseconds(timeout)
-        return Inference(self, _ffi.out_handle(lib.vaccel_inference_acquire, *arguments))
+        return Inference(self, _ffi.out(lib.vaccel_inference_acquire, *arguments))
 
     def find(self, fd: int, offset: int = 0) -> Inference:
         """The inference that has this byte of a dma-buf. If it is available, it is acquired."""
-        return Inference(self, _ffi.out_handle(lib.vaccel_inference_find, self.handle, fd, offset))
+        return Inference(self, _ffi.out(lib.vaccel_inference_find, self.handle, fd, offset))
 
     def submit(self, inputs: Inputs, id: int = 0, timeout: float | None = None) -> None:
         """Acquire an inference, write its inputs and submit it."""
         arrays = _arrays(self.inputs, inputs)
         with self.acquire(timeout) as inference:
             for index, array in enumerate(arrays):
-                lib.vaccel_inference_write(inference.handle, index, ctypes.byref(array))
+                lib.vaccel_inference_write(inference.handle, index, _pointing_to(array))
             inference.submit(id)
 
     def collect(self, id: int | None = None, timeout: float | None = None) -> Inference:
         """Take a finished inference, with the given id or any. It must then be released."""
-        wanted = None if id is None else ctypes.byref(ctypes.c_uint64(id))
-        handle = ctypes.c_uint64()
-        arguments = self.handle, wanted, _ffi.nanoseconds(timeout), ctypes.byref(handle)
-        status = unchecked.vaccel_inference_collect(*arguments)
-        if not handle.value:
+        arguments = self.handle, None if id is None else [id], _ffi.nanoseconds(timeout)
+        handle, status = _ffi.types.out(unchecked.vaccel_inference_collect, *arguments)
+        if not handle:
             raise _ffi.error(status)
-        return Inference(self, handle.value, _ffi.error(status) if status else None)
+        return Inference(self, handle, _ffi.error(status) if status else None)
 
     def run(self, inputs: Inputs) -> dict[str, Array]:
         """One whole inference. Any number of threads may call this."""

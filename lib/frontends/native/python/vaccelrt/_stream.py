@@ -2,9 +2,8 @@
 """Streams, events and gates. Timeouts are in seconds, and None has no limit."""
 
 import contextlib
-import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from . import _device, _ffi, _native
@@ -15,7 +14,7 @@ class Gate:
     """Holds the work queued after it until release(), or the end of its `with` block."""
 
     def __init__(self, stream: "Stream") -> None:
-        self._handle = _ffi.out_handle(lib.vaccel_stream_hold, stream.handle)
+        self._handle = _ffi.out(lib.vaccel_stream_hold, stream.handle)
 
     def release(self) -> None:
         handle, self._handle = self._handle, 0
@@ -44,7 +43,7 @@ class Stream(_ffi.Handle):
         options = _ffi.struct("stream_options", flags=flags, priority=priority, depth=depth)
         self._context = _device.current_context(device)
         create = lib.vaccel_stream_create
-        self._own(_ffi.out_handle(create, self._context.handle, ctypes.byref(options)))
+        self._own(_ffi.out(create, self._context.handle, options))
 
     @classmethod
     def from_handle(cls, handle: int) -> Self:
@@ -57,10 +56,10 @@ class Stream(_ffi.Handle):
     def from_pool(cls, device: int | None = None, priority: int = 0) -> Self:
         """The next of the streams that a device keeps for each priority."""
         device = _device.or_current(device)
-        return cls.from_handle(_ffi.out_handle(lib.vaccel_stream_from_pool, device, priority))
+        return cls.from_handle(_ffi.out(lib.vaccel_stream_from_pool, device, priority))
 
     def _info(self) -> Any:
-        return _ffi.out_struct("stream_info", lib.vaccel_stream_get_info, self.handle)
+        return _ffi.out(lib.vaccel_stream_get_info, self.handle)
 
     @property
     def device(self) -> int:
@@ -134,20 +133,26 @@ class Stream(_ffi.Handle):
 def current_stream(device: int | None = None) -> Stream:
     """This thread's current stream on a device."""
     device = _device.or_current(device)
-    return Stream.from_handle(_ffi.out_handle(lib.vaccel_stream_get_current, device))
+    return Stream.from_handle(_ffi.out(lib.vaccel_stream_get_current, device))
 
 
 def default_stream(device: int | None = None) -> Stream:
     """The stream that is current on a device until another is made so."""
     device = _device.or_current(device)
-    return Stream.from_handle(_ffi.out_handle(lib.vaccel_stream_get_default, device))
+    return Stream.from_handle(_ffi.out(lib.vaccel_stream_get_default, device))
 
 
 def streams(*streams: Stream) -> contextlib.AbstractContextManager[None]:
     """Make each stream current on its device inside a `with` block. The device stays as it is."""
-    handles = (ctypes.c_uint64 * len(streams))(*(stream.handle for stream in streams))
-    handles.owners = streams  # type: ignore[attr-defined]
-    return _device.guard(lib.vaccel_guard_streams, handles, len(streams))
+    return _current_streams(streams)
+
+
+@contextlib.contextmanager
+def _current_streams(streams: Sequence[Stream]) -> Iterator[None]:
+    """This holds the streams, which may be temporaries, until the block ends."""
+    handles = [stream.handle for stream in streams]
+    with _device.guard(lib.vaccel_guard_streams, handles, len(handles)):
+        yield
 
 
 class Event(_ffi.Handle):
@@ -157,7 +162,7 @@ class Event(_ffi.Handle):
 
     def __init__(self, timing: bool = False) -> None:
         flags = constants["VACCEL_EVENT_TIMING"] * timing
-        self._own(_ffi.out_handle(lib.vaccel_event_create, flags))
+        self._own(_ffi.out(lib.vaccel_event_create, flags))
 
     def record(self, stream: Stream | None = None) -> Self:
         """Move it to the end of a stream. Waits that are already queued keep the old record."""
@@ -173,11 +178,10 @@ class Event(_ffi.Handle):
 
     def elapsed(self, end: "Event") -> float:
         """The device's time, in seconds, from this timing event to another."""
-        ns = ctypes.c_int64()
-        status = unchecked.vaccel_event_elapsed(self.handle, end.handle, ctypes.byref(ns))
+        ns, status = _ffi.types.out(unchecked.vaccel_event_elapsed, self.handle, end.handle)
         if not _ffi.is_done(status):
             raise _ffi.error(status, "the event has not happened yet")
-        return ns.value / 1e9
+        return ns / 1e9
 
     def notify(self, eventfd: int) -> None:
         """Add 1 to an eventfd when the present record is over, as for an event loop."""
@@ -185,23 +189,23 @@ class Event(_ffi.Handle):
 
     def export(self) -> tuple[int, int]:
         """The present record for another process: a descriptor to pass and close, and a point."""
-        shared = _ffi.out_struct("shared_event", lib.vaccel_event_export, self.handle)
+        shared = _ffi.out(lib.vaccel_event_export, self.handle)
         return shared.fd, shared.point
 
     def export_sync_file(self) -> int:
         """The present record as a sync_file, which the embedded device does not have."""
-        return _ffi.out(ctypes.c_int, lib.vaccel_event_export_sync_file, self.handle)
+        return _ffi.out(lib.vaccel_event_export_sync_file, self.handle)
 
     @classmethod
     def _imported(cls, function: Callable[..., object], source: object) -> Self:
         event = cls.__new__(cls)
-        event._own(_ffi.out_handle(function, _ffi.CURRENT, source))
+        event._own(_ffi.out(function, _ffi.CURRENT, source))
         return event
 
     @classmethod
     def from_export(cls, fd: int, point: int) -> Self:
         shared = _ffi.struct("shared_event", fd=fd, point=point)
-        return cls._imported(lib.vaccel_event_import, ctypes.byref(shared))
+        return cls._imported(lib.vaccel_event_import, shared)
 
     @classmethod
     def from_sync_file(cls, fd: int) -> Self:

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Tensors in device or pinned memory, and their exchange with NumPy and DLPack."""
 
-import ctypes
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -57,14 +56,14 @@ def _dimensions(shape: Shape) -> tuple[int, ...]:
 
 def _with_dimensions(shape: Shape) -> tuple[int, Any]:
     dimensions = _dimensions(shape)
-    return len(dimensions), (ctypes.c_int64 * len(dimensions))(*dimensions)
+    return len(dimensions), dimensions
 
 
 def row_major(address: int, shape: Shape, dtype: npt.DTypeLike) -> Any:
     """A struct vaccel_tensor."""
     view = _ffi.struct("tensor")
     code = _types.CODES[_types.name_of(dtype)]
-    lib.vaccel_tensor_init(ctypes.byref(view), address, code, *_with_dimensions(shape))
+    lib.vaccel_tensor_init(view, address, code, *_with_dimensions(shape))
     return view
 
 
@@ -82,12 +81,12 @@ class Tensor:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return tuple(self._view.dims[: self._view.rank])
+        return tuple(self._view.dims[0 : self._view.rank])
 
     @property
     def strides(self) -> tuple[int, ...]:
         """In elements."""
-        return tuple(self._view.strides[: self._view.rank])
+        return tuple(self._view.strides[0 : self._view.rank])
 
     @property
     def ndim(self) -> int:
@@ -130,8 +129,8 @@ class Tensor:
         raise TypeError("a vaccelrt.Tensor cannot be copied or pickled: use numpy()")
 
     def _changed(self, change: Callable[..., object], *arguments: object) -> "Tensor":
-        view = type(self._view).from_buffer_copy(self._view)
-        change(ctypes.byref(view), *arguments)
+        view = _ffi.ffi.new("struct vaccel_tensor *", self._view)[0]
+        change(view, *arguments)
         return Tensor(self._memory, view)
 
     def reshape(self, shape: Shape) -> "Tensor":
@@ -146,7 +145,7 @@ class Tensor:
         order = [wrap_axis(axis, self.ndim) for axis in axes or range(self.ndim)[::-1]]
         if len(order) != self.ndim:
             raise _ffi.invalid(f"{len(order)} axes cannot order a tensor of rank {self.ndim}")
-        return self._changed(lib.vaccel_tensor_permute, (ctypes.c_uint * len(order))(*order))
+        return self._changed(lib.vaccel_tensor_permute, order)
 
     def __getitem__(self, key: int | slice | tuple[int | slice, ...]) -> "Tensor":
         keys = key if isinstance(key, tuple) else (key,)
@@ -214,7 +213,7 @@ class Tensor:
 
     def export_dmabuf(self) -> int:
         """A descriptor for memory that was made `exportable`; the embedded device has none."""
-        return _ffi.out(ctypes.c_int, lib.vaccel_export, self._memory.address)
+        return _ffi.out(lib.vaccel_export, self._memory.address)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return (_DLPACK_CPU, 0) if self.pinned else (_DLPACK_EXTENSION, self.device)
@@ -237,19 +236,19 @@ class Tensor:
             lib.vaccel_stream_wait_stream(stream, self._stream(None))
             self._memory.use_on(stream)
         versioned = max_version is not None and max_version[0] >= 1
-        view, dtype = ctypes.addressof(self._view), _DLPACK_TYPES[self.dtype]
+        view, dtype = _ffi.address(_ffi.ffi.addressof(self._view)), _DLPACK_TYPES[self.dtype]
         return _native.to_dlpack(self._memory, view, self.__dlpack_device__(), dtype, versioned)
 
 
-def _adopt(view: Any, address: int | None, context: _device.Context, pinned: bool) -> Tensor:
-    view.addr = address or 0
+def _adopt(view: Any, address: int, context: _device.Context, pinned: bool) -> Tensor:
+    view.addr = address
     memory = Memory(view.addr, context.device, pinned)
     memory.context = context
     return Tensor(memory, view)
 
 
 def _size_of(view: Any) -> int:
-    return math.prod(view.dims[: view.rank]) * _types.SIZES[_types.NAMES[view.type]]
+    return math.prod(view.dims[0 : view.rank]) * _types.SIZES[_types.NAMES[view.type]]
 
 
 def empty(
@@ -263,7 +262,7 @@ def empty(
     """A new tensor, not cleared. The host and the device can both use `pinned` memory."""
     view, context = row_major(0, shape, dtype), _device.current_context(device)
     flags = _HOST * pinned | constants["VACCEL_MEMORY_DEDICATED"] * exportable
-    address = _ffi.out(ctypes.c_void_p, lib.vaccel_malloc, context.handle, _size_of(view), flags)
+    address = _ffi.out(lib.vaccel_malloc, context.handle, _size_of(view), flags)
     return _adopt(view, address, context, pinned)
 
 
@@ -326,7 +325,7 @@ def import_dmabuf(
     view, context = row_major(0, shape, dtype), _device.current_context(device)
     flags = constants["VACCEL_MEMORY_READ_ONLY"] * read_only
     arguments = context.handle, fd, offset, _size_of(view), flags
-    return _adopt(view, _ffi.out(ctypes.c_void_p, lib.vaccel_import, *arguments), context, False)
+    return _adopt(view, _ffi.out(lib.vaccel_import, *arguments), context, False)
 
 
 def from_dlpack(source: Any) -> Tensor:
@@ -340,9 +339,10 @@ def from_dlpack(source: Any) -> Tensor:
     view, info = row_major(address, shape, dtype), _ffi.struct("pointer_info")
     if 0 in shape:
         return empty(shape, dtype)
-    view.strides[: len(strides)] = strides
-    if not _ffi.unchecked.vaccel_pointer_get_info(address, ctypes.byref(info)):
-        return Tensor(Memory(info.base, info.device, bool(info.flags & _HOST), owner), view)
+    view.strides[0 : len(strides)] = strides
+    if not _ffi.unchecked.vaccel_pointer_get_info(address, info):
+        pinned = bool(info.flags & _HOST)
+        return Tensor(Memory(_ffi.address(info.base), info.device, pinned, owner), view)
     if place != _DLPACK_CPU:
         raise BufferError(f"memory of DLPack's device type {place} is not vaccel's")
     # Through integers of the same size, since NumPy lacks bfloat16.

@@ -6,7 +6,6 @@ new tensor. Inputs broadcast as in NumPy, and may be numbers. An output has the 
 tensor unless `out` has another. Functions go by their names in <linux/vaccel_ops.h>, in lower case.
 """
 
-import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -42,7 +41,7 @@ def _function(family: str, name: str) -> int:
 def _begin(code: str, *inputs: Operand | None, flags: int = 0) -> tuple[Any, list[Tensor]]:
     """A description with all but its output, and the tensors in it."""
     op, tensors = _ffi.struct("op"), []
-    lib.vaccel_op_init(ctypes.byref(op), constants[f"VACCEL_OP_{code}"], 1 + len(inputs))
+    lib.vaccel_op_init(op, constants[f"VACCEL_OP_{code}"], 1 + len(inputs))
     op.flags = flags
     for index, operand in enumerate(inputs, 1):
         if isinstance(operand, Tensor):
@@ -70,9 +69,12 @@ def _new(tensors: list[Tensor], shape: Sequence[int], dtype: str | None) -> Tens
 
 def _run(op: Any, tensors: list[Tensor], out: Tensor | None, dtype: str | None = None) -> Tensor:
     if out is None:
-        rank, dims = ctypes.c_uint(), (ctypes.c_int64 * constants["VACCEL_MAX_RANK"])()
-        lib.vaccel_op_shape(ctypes.byref(op), ctypes.byref(rank), dims)
-        out = _new(tensors, dims[: rank.value], dtype)
+        rank, dims = (
+            _ffi.ffi.new("unsigned *"),
+            _ffi.ffi.new("int64_t[]", constants["VACCEL_MAX_RANK"]),
+        )
+        lib.vaccel_op_shape(op, rank, dims)
+        out = _new(tensors, list(dims[0 : rank[0]]), dtype)
     op.operands[0] = out._view
     tensors = [out, *tensors]
     if isinstance(out._memory, _Recording):
@@ -83,7 +85,7 @@ def _run(op: Any, tensors: list[Tensor], out: Tensor | None, dtype: str | None =
     stream = current_stream(_device_of(tensors)).handle
     for tensor in tensors:
         tensor._memory.use_on(stream)
-    lib.vaccel_launch(stream, ctypes.byref(op))
+    lib.vaccel_launch(stream, op)
     return out
 
 
@@ -234,7 +236,7 @@ def _set_spatial(field: Any, sizes: Sizes, x: Tensor) -> None:
     values = [sizes] * count if isinstance(sizes, int) else list(sizes)
     if len(values) != count or count > len(field) or not all(0 <= size < 2**32 for size in values):
         raise _ffi.invalid(f"{sizes} does not suit the spatial axes of {x!r}")
-    field[:count] = values
+    field[0:count] = values
 
 
 def _set_window(window: Any, x: Tensor, stride: Sizes, padding: Sizes, dilation: Sizes) -> None:
@@ -257,7 +259,7 @@ def conv(
     """Convolve N, C and 1 to 3 spatial axes with weights of M, C / groups and those axes."""
     op, tensors = _begin("CONV", x, weights, bias)
     _set_window(op.conv.window, x, stride, padding, dilation)
-    op.conv.groups = groups
+    op.conv.groups = groups % 2**32
     return _run(op, tensors, out)
 
 
@@ -283,7 +285,7 @@ def bind(tensors: Sequence[Tensor], stream: Stream | None) -> tuple[int, Any]:
     for tensor in tensors:
         tensor._require_contiguous()
         tensor._memory.use_on(handle)
-    return handle, (ctypes.c_void_p * len(tensors))(*(tensor.address for tensor in tensors))
+    return handle, [tensor.address for tensor in tensors]
 
 
 class Operator(_ffi.Handle):
@@ -303,8 +305,8 @@ class Operator(_ffi.Handle):
             for index, (shape, dtype) in enumerate(self._signature)
         )
         function(*(Tensor(recording, view) for view in views))
-        ops = (_ffi.interface.types["vaccel_op"] * len(recording.ops))(*recording.ops)
-        self._own(_ffi.out_handle(lib.vaccel_operator_create, _ffi.CURRENT, ops, len(ops)))
+        ops = recording.ops
+        self._own(_ffi.out(lib.vaccel_operator_create, _ffi.CURRENT, ops, len(ops)))
 
     def __call__(self, *tensors: Tensor, stream: Stream | None = None) -> None:
         if [(tensor.shape, tensor.dtype) for tensor in tensors] != self._signature:
