@@ -191,6 +191,28 @@ int makeDmaBuf(size_t size)
 	return fd;
 }
 
+void theNextHandleHasTheBuffersOfAFailedInference()
+{
+	for (bool putBack : { false, true }) {
+		auto set = makeSet("lookup", 1, 1);
+		std::array<int64_t, 2> index{ 0, 99 };
+		std::array<float, 2> values{};
+		shInferenceHandle handle;
+
+		OK(set->getAvailable(handle));
+		OK(handle->setBuffers({ bufferOf(index), bufferOf(values) }));
+		OK(set->submit(handle));
+		CHECK(set->getCompleted(handle) == QS_ERROR);
+		if (putBack)
+			OK(set->putCompleted(handle));
+		OK(set->getAvailable(handle));
+		index[1] = 3;
+		OK(set->submit(handle));
+		OK(set->waitForCompletion());
+		CHECK(values[0] == 10 && values[1] == 13);
+	}
+}
+
 void dmaBufsAreUsedInPlace()
 {
 	int fd = makeDmaBuf(4096), alias = dup(fd);
@@ -261,6 +283,7 @@ int main()
 		CASE(waitingFillsAVector),
 		CASE(dimensionsSettleAnOpenShape),
 		CASE(failuresDoNotDrainASet),
+		CASE(theNextHandleHasTheBuffersOfAFailedInference),
 		CASE(dmaBufsAreUsedInPlace),
 		CASE(eightThreadsLoseNothing),
 		CASE(devicesAndContextsDescribeThemselves),

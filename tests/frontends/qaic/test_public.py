@@ -41,6 +41,7 @@ def test_an_exec_obj_takes_the_buffers_of_a_vector(small_models):
     vector, buffers = qaicrt.InferenceVector(qpc), [QBuffer(x), QBuffer(y)]
     assert (vector.setBuffers(buffers[:1]), vector.setBuffers(buffers)) == (QStatus.QS_INVAL, OK)
     assert list(map(len, vector.getVector())) == [32, 32]
+    assert repr(buffers[0]) == "<qaicrt.QBuffer QBUFFER_TYPE_HEAP of 32 bytes>"
 
     _, handle = inferences.getAvailable()
     assert handle.execObj().setData(vector.getVector()) == inferences.submit(handle, 9) == OK

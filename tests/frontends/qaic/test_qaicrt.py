@@ -3,7 +3,10 @@ import gc
 import mmap
 import os
 import shutil
+import subprocess
+import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -223,3 +226,78 @@ def test_eight_threads_lose_nothing(make_set, total):
     inferences = make_set("affine", 4, 2)
     with ThreadPoolExecutor(8) as pool:
         assert sorted(id for seen in pool.map(work, range(8)) for id in seen) == list(range(total))
+
+
+@pytest.mark.parametrize("put_back", [False, True])
+def test_the_next_handle_has_the_buffers_of_a_failed_inference(make_set, put_back):
+    inferences, index, y = make_set("lookup", 1, 1), np.int64([0, 99]), np.zeros(2, "f4")
+    buffers, handle = [QBuffer(index), QBuffer(y)], take(inferences.getAvailable())
+    assert handle.setBuffers(buffers) == inferences.submit(handle) == OK
+    assert inferences.getCompleted() == (QStatus.QS_ERROR, handle)
+    assert take(handle.getBuffers()) == buffers
+    if put_back:
+        assert inferences.putCompleted(handle) == OK
+    handle = take(inferences.getAvailable())
+    assert take(handle.getBuffers()) == buffers
+    index[1] = 3
+    assert inferences.submit(handle) == inferences.waitForCompletion() == OK
+    assert y.tolist() == [10, 13]
+
+
+@pytest.mark.parametrize("id", [2**40 + 1, 2**64 - 1, -1, np.int64(5)])
+def test_an_id_is_as_wide_as_the_runtimes(make_set, id):
+    inferences = make_set("affine", 2, 1)
+    assert submit(inferences, 1, X) == submit(inferences, id, X + 1) == OK
+    taken = inferences.getCompletedId(id, 1e7)
+    assert (taken[1].id(), finish(inferences, taken)[0]) == (id, 3)
+    assert inferences.getAvailable(-1) == (QStatus.QS_INVAL, None)
+
+
+def test_a_handle_and_its_buffers_live_while_in_flight_and_no_longer(make_set):
+    inferences, y = make_set("affine", 1, 1), np.zeros(8, "f4")
+    handle, alive = take(inferences.getAvailable()), weakref.ref(y)
+    handle.note = "mine"
+    assert handle.setBuffers([QBuffer(X), QBuffer(y)]) == inferences.submit(handle) == OK
+    assert handle.setOutputBuffers([QBuffer(bytearray(32))]) == OK
+    del handle, y
+    gc.collect()
+    assert take(inferences.getCompleted()).note == "mine"
+    np.testing.assert_array_equal(alive(), 2 * X + 1)
+    del inferences
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_buffer_is_read_at_submit_and_a_result_keeps_its_shape(make_set):
+    inferences = make_set("open", 1, 1)
+    assert submit(inferences, 0, X.reshape(2, 4)) == OK
+    handle = take(inferences.getCompleted())
+    result = take(handle.getBuffers())[1]
+    assert handle.setInputBuffers([result]) == inferences.submit(handle) == OK
+    np.testing.assert_array_equal(finish(inferences, inferences.getCompleted()), X)
+    np.testing.assert_array_equal(np.frombuffer(result, "f4"), X.reshape(2, 4).T.ravel())
+
+    inferences, buffer = make_set("affine", 1, 1), QBuffer(np.arange(16, dtype="f4"))
+    handle = take(inferences.getAvailable())
+    assert handle.setInputBuffers([buffer]) == OK
+    buffer.size = 32
+    assert inferences.submit(handle) == OK
+    np.testing.assert_array_equal(finish(inferences, inferences.getCompleted()), 2 * X + 1)
+
+
+def test_a_program_exits_while_daemon_threads_use_a_set(small_models):
+    source = """if True:
+        import qaicrt, sys, threading, time
+        qpc = qaicrt.Qpc(sys.argv[1])
+        inferences = qaicrt.InferenceSet(qaicrt.Context(), qpc, 0, 2, 2)
+        def work():
+            while True:
+                inferences.submit(qaicrt.InferenceVector(qpc))
+                inferences.putCompleted(inferences.getCompleted()[1])
+        for _ in range(4):
+            threading.Thread(target=work, daemon=True).start()
+        time.sleep(0.2)
+    """
+    command = sys.executable, "-c", source, small_models / "affine"
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

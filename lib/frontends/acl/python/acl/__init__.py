@@ -2,7 +2,11 @@
 """The Python interface of Ascend's ACL, on vaccel.
 
 Objects are integers, and a call that has a result gives (result, ret). Each function is the C
-function of the like name.
+function of the like name: acl.rt.create_stream() is aclrtCreateStream().
+
+All behaviour is libascendcl's. The modules rt, mdl, op and blas follow its headers, and only put
+arguments in order; util has the vendor's helpers that exist in Python alone. _ffi calls the library
+through _c, which cffi makes from the headers when the package is built.
 """
 
 import os

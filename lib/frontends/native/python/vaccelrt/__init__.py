@@ -3,6 +3,18 @@
 
 PyTorch imports this package whenever it is itself imported, so nothing is loaded until a name is
 used. __init__.pyi lists the names.
+
+From the top down, each layer using only those below it:
+
+    _model, ops          ONNX models, inference sets and operators
+    _tensor, _types      tensors, and their exchange with NumPy and DLPack
+    _stream, _device     streams, events, devices and contexts
+    _ffi, _library       the C functions with Python's values, errors and handles
+    _c                   made by cffi from include/vaccel when the package is built
+    _native              C for what cffi lacks: Ctrl-C, callbacks during exit, DLPack capsules
+
+The package is also an installation prefix, with bin, lib, include and share. The packages acl and
+qaicrt, and the PyTorch and Paddle front ends that _compile builds, all use the runtime in it.
 """
 
 import importlib

@@ -8,7 +8,7 @@ STATUS_CALLBACK: int
 PLAIN_CALLBACK: int
 
 def call(function: Callable[..., Any], arguments: tuple[Any, ...], /) -> Any:
-    """Call a cffi function. While it blocks in the runtime, signal handlers run and may raise."""
+    """Call what releases the GIL. While it blocks, signal handlers run and may raise."""
 
 def retain(value: object, /) -> int:
     """Take a reference for C to hold, and return it as a pointer."""

@@ -20,6 +20,9 @@ namespace qaic::rt {
 
 namespace detail {
 
+/* The Python module, which needs more than the vendor's signatures let through. */
+struct Python;
+
 /* Owns one of the runtime's handles. */
 template <int (*destroy)(uint64_t)> struct Owned {
 	Owned() = default;
@@ -162,6 +165,7 @@ public:
 private:
 	friend class ExecObj;
 	friend class InferenceSet;
+	friend struct detail::Python;
 
 	Context(std::vector<QID> devices, LogCallback log, void *logUserData)
 		: devices_(std::move(devices)), contexts_(devices_.size()), log_(std::move(log)),

@@ -3,12 +3,47 @@
 #define VACCEL_QAIC_INFERENCE_HANDLE_HPP
 
 #include <algorithm>
+#include <mutex>
 
 #include <vaccel/inference.h>
 
 #include "qpc.hpp"
 
 namespace qaic::rt {
+
+namespace detail {
+
+/* A QBuffer as an ExecObj holds it. */
+struct Buffer : QBuffer {
+	Buffer(const QBuffer &buffer = {}, std::shared_ptr<void> keeper = nullptr)
+		: QBuffer(buffer), owner(std::move(keeper))
+	{
+	}
+
+	bool isMissing() const
+	{
+		return type == QBUFFER_TYPE_HEAP && !buf && !owner;
+	}
+
+	/* Keeps the memory alive. Without one, that is up to the program. */
+	std::shared_ptr<void> owner;
+	/* The element type and the shape, where they are known. Otherwise its type is 0. */
+	vaccel_array layout{};
+};
+
+using Buffers = std::vector<Buffer>;
+
+inline Buffers buffersOf(const std::vector<QBuffer> &buffers,
+			 const std::shared_ptr<void> &owner = nullptr)
+{
+	Buffers result;
+
+	for (const QBuffer &buffer : buffers)
+		result.emplace_back(buffer, owner);
+	return result;
+}
+
+} // namespace detail
 
 /* An inference's times, on CLOCK_MONOTONIC, and where it ran. */
 struct ProfilingInfo {
@@ -23,16 +58,17 @@ class ExecObj {
 public:
 	QStatus setData(const std::vector<QBuffer> &buffers)
 	{
-		return set("setData", 0, buffers_.size(), buffers);
+		return set("setData", 0, buffers_.size(), detail::buffersOf(buffers));
 	}
 
 	/* An output that was given no buffer is in one that lasts until the next submit(). */
 	QStatus getData(std::vector<QBuffer> &buffers)
 	{
-		buffers = buffers_;
-		for (size_t i = 0; i < results_.size(); i++)
-			if (isMissing(buffers[i]))
-				buffers[i] = { results_[i].size(), results_[i].data() };
+		std::lock_guard<std::mutex> guard(lock_);
+
+		buffers.clear();
+		for (size_t i = 0; i < buffers_.size(); i++)
+			buffers.push_back(buffers_[i].isMissing() ? results_[i] : buffers_[i]);
 		return QS_SUCCESS;
 	}
 
@@ -46,32 +82,58 @@ public:
 private:
 	friend class InferenceHandle;
 	friend class InferenceSet;
+	friend struct detail::Python;
 
-	static bool isMissing(const QBuffer &buffer)
+	/*
+	 * Replace the buffers from @first up to @end. A wrong count is remembered, so that submit()
+	 * fails too, and does not run the old buffers in place of the new.
+	 */
+	QStatus set(const char *call, size_t first, size_t end, detail::Buffers buffers)
 	{
-		return buffer.type == QBUFFER_TYPE_HEAP && !buffer.buf;
+		std::string refusal;
+
+		if (buffers.size() != end - first)
+			refusal = "the model needs " + std::to_string(end - first) +
+				  " buffers here, not " + std::to_string(buffers.size());
+		{
+			std::lock_guard<std::mutex> guard(lock_);
+
+			refusal_ = refusal;
+			if (refusal.empty())
+				std::swap_ranges(buffers.begin(), buffers.end(),
+						 buffers_.data() + first);
+		}
+		return context_->report(call, refusal.empty() ? 0 : -EINVAL, refusal.c_str());
 	}
 
-	/* After a refusal, the old buffers must not run in place of the new. */
-	QStatus set(const char *call, size_t first, size_t end, const std::vector<QBuffer> &buffers)
+	/* A copy of a member that lock_ guards. */
+	template <class Member> Member read(const Member &member) const
 	{
-		refusal_.clear();
-		if (buffers.size() != end - first) {
-			refusal_ = "the model needs " + std::to_string(end - first) +
-				   " buffers here, not " + std::to_string(buffers.size());
-			return context_->report(call, -EINVAL, refusal_.c_str());
-		}
-		std::copy(buffers.begin(), buffers.end(), buffers_.data() + first);
-		return QS_SUCCESS;
+		std::lock_guard<std::mutex> guard(lock_);
+
+		return member;
+	}
+
+	void write(detail::Buffers &member, detail::Buffers value)
+	{
+		std::lock_guard<std::mutex> guard(lock_);
+
+		member.swap(value);
 	}
 
 	shContext context_;
-	std::vector<QBuffer> buffers_;
-	std::vector<std::vector<uint8_t>> results_;
-	/* It may own the memory of the buffers. */
-	shInferenceVector vector_;
-	std::optional<ProfilingInfo> profile_;
+	/*
+	 * Guards the next three. No buffer is destroyed under it, since its owner's destructor may
+	 * wait for Python's lock.
+	 */
+	mutable std::mutex lock_;
+	detail::Buffers buffers_;
+	/* Copies of the outputs that were given no buffer, at the same indices. */
+	detail::Buffers results_;
 	std::string refusal_;
+	/* What the last submit() used. The runtime has their addresses until it is collected. */
+	detail::Buffers submitted_;
+	std::optional<ProfilingInfo> profile_;
 };
 
 using shExecObj = std::shared_ptr<ExecObj>;
@@ -79,12 +141,15 @@ using shExecObj = std::shared_ptr<ExecObj>;
 /* An element's size and a shape. */
 using BufferDimensions = std::pair<uint32_t, std::vector<uint32_t>>;
 
-/* One turn of an inference, from getAvailable() to putCompleted(). Its outputs outlast that. */
+/*
+ * One use of one of a set's inferences, from getAvailable() to putCompleted(). Its outputs can
+ * still be read after that.
+ */
 class InferenceHandle {
 public:
 	uint32_t id() const
 	{
-		return id_;
+		return static_cast<uint32_t>(id_);
 	}
 
 	const shExecObj &execObj() const
@@ -95,18 +160,20 @@ public:
 	/* Inputs are read at submit(), and outputs written when the inference is taken. */
 	QStatus setBuffers(const std::vector<QBuffer> &buffers)
 	{
-		return execObj_->set("setBuffers", 0, qpc_->mappings_.size(), buffers);
+		return execObj_->set("setBuffers", 0, qpc_->mappings_.size(),
+				     detail::buffersOf(buffers));
 	}
 
 	QStatus setInputBuffers(const std::vector<QBuffer> &buffers)
 	{
-		return execObj_->set("setInputBuffers", 0, qpc_->inputs_, buffers);
+		return execObj_->set("setInputBuffers", 0, qpc_->inputs_,
+				     detail::buffersOf(buffers));
 	}
 
 	QStatus setOutputBuffers(const std::vector<QBuffer> &buffers)
 	{
 		return execObj_->set("setOutputBuffers", qpc_->inputs_, qpc_->mappings_.size(),
-				     buffers);
+				     detail::buffersOf(buffers));
 	}
 
 	QStatus getBuffers(std::vector<QBuffer> &buffers) const
@@ -128,8 +195,9 @@ public:
 
 private:
 	friend class InferenceSet;
+	friend struct detail::Python;
 
-	/* The set takes a Failed one back, so that a program that gives up on it cannot drain it. */
+	/* A Failed handle is already back in its set: a program may well never put it back. */
 	enum class State {
 		Held,
 		Submitted,
@@ -143,7 +211,7 @@ private:
 	vaccel_inference_set_t set_ = 0;
 	vaccel_inference_t inference_ = 0;
 	std::atomic<State> state_{ State::Held };
-	uint32_t id_ = 0;
+	uint64_t id_ = 0;
 };
 
 using shInferenceHandle = std::shared_ptr<InferenceHandle>;

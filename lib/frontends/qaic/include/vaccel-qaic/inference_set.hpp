@@ -44,7 +44,7 @@ public:
 				      bool enableProfiling = false)
 	{
 		return shInferenceSet(new InferenceSet(context, qpc, devId, setSize, numActivations,
-						       {}, enableProfiling));
+						       std::nullopt, enableProfiling));
 	}
 
 	/* A set that copies nothing: each handle has a list of dma-bufs, one for each mapping. */
@@ -54,10 +54,12 @@ public:
 				      const shInferenceSetProperties & = nullptr,
 				      bool enableProfiling = false)
 	{
-		if (infDataVectorDmaBuf.empty())
-			throw std::runtime_error("InferenceSet: the list of dma-bufs is empty");
+		std::vector<detail::Buffers> dmaBufs;
+
+		for (const auto &buffers : infDataVectorDmaBuf)
+			dmaBufs.push_back(detail::buffersOf(buffers));
 		return shInferenceSet(new InferenceSet(context, qpc, devId, setSize, numActivations,
-						       infDataVectorDmaBuf, enableProfiling));
+						       dmaBufs, enableProfiling));
 	}
 
 	/* Take a handle, waiting for one to be put back. */
@@ -99,37 +101,7 @@ public:
 	/* A handle that is refused is put back. One that was put back may be submitted again. */
 	QStatus submit(const shInferenceHandle &handle, uint32_t id = 0)
 	{
-		const char *cause = nullptr;
-		QStatus status;
-		int err = 0;
-
-		if (!owns(handle))
-			return context_->report("submit", -EINVAL, "not a handle of this set");
-		if (handle->state_ == State::Failed && dmaBufs_.empty())
-			err = vaccel_inference_acquire(set_.handle, VACCEL_FOREVER,
-						       &handle->inference_);
-		else if (handle->state_ != State::Held && latest(handle->inference_) != handle)
-			return context_->report(
-				"submit", -EINVAL,
-				"the handle was put back, and has been taken since");
-		else if (handle->state_ != State::Held)
-			err = vaccel_inference_claim(handle->inference_);
-		if (err)
-			return context_->report("submit", err);
-
-		handle->id_ = id;
-		handle->state_ = State::Submitted;
-		remember(handle);
-		err = writeBuffers(*handle, cause);
-		status = context_->report("submit", err, cause);
-		if (err)
-			vaccel_inference_release(handle->inference_);
-		else
-			status = context_->report("submit",
-						  vaccel_inference_submit(handle->inference_, id));
-		if (status)
-			handle->state_ = State::Failed;
-		return status;
+		return queue(handle, id, nullptr);
 	}
 
 	/* The same, once a handle is available. */
@@ -140,8 +112,8 @@ public:
 
 		if (status)
 			return status;
-		handle->execObj_->vector_ = vector;
-		handle->setBuffers(vector->getVector());
+		handle->execObj_->set("submit", 0, qpc_->mappings_.size(),
+				      detail::buffersOf(vector->getVector(), vector));
 		return submit(handle, id);
 	}
 
@@ -180,10 +152,13 @@ public:
 	}
 
 private:
+	friend struct detail::Python;
+
 	InferenceSet(shContext context, shQpc qpc, std::optional<QID> device, uint32_t depth,
-		     uint32_t activations, DmaBufs dmaBufs, bool profiling)
-		: context_(std::move(context)), qpc_(std::move(qpc)), dmaBufs_(std::move(dmaBufs)),
-		  profiling_(profiling)
+		     uint32_t activations,
+		     const std::optional<std::vector<detail::Buffers>> &dmaBufs, bool profiling)
+		: context_(std::move(context)), qpc_(std::move(qpc)),
+		  dmaBufs_(dmaBufs.value_or(std::vector<detail::Buffers>())), profiling_(profiling)
 	{
 		auto options = detail::sized<vaccel_inference_set_options>();
 		std::vector<vaccel_dmabuf> parts;
@@ -191,6 +166,10 @@ private:
 		if (!context_ || !qpc_ || !depth || !activations)
 			throw std::runtime_error(
 				"InferenceSet: needs a context, a QPC, a setSize and numActivations");
+		if (dmaBufs && dmaBufs_.size() != size_t{ depth } * activations)
+			throw std::runtime_error("InferenceSet: each of " +
+						 std::to_string(size_t{ depth } * activations) +
+						 " handles needs a list of dma-bufs");
 		for (const auto &buffers : dmaBufs_) {
 			if (buffers.size() != qpc_->mappings_.size() ||
 			    !std::all_of(buffers.begin(), buffers.end(), isDmaBuf))
@@ -243,14 +222,15 @@ private:
 		return handles_[inference];
 	}
 
-	void remember(const shInferenceHandle &handle)
+	/* The handle that this replaces is destroyed after the lock is released. */
+	void remember(shInferenceHandle handle)
 	{
 		std::lock_guard<std::mutex> guard(lock_);
 
-		handles_[handle->inference_] = handle;
+		handles_[handle->inference_].swap(handle);
 	}
 
-	/* It inherits the buffers of the inference's last turn, unless that failed. */
+	/* It starts with the buffers of the inference's previous handle, however that one ended. */
 	shInferenceHandle newHandle(vaccel_inference_t inference)
 	{
 		auto handle = std::make_shared<InferenceHandle>(), previous = latest(inference);
@@ -261,12 +241,11 @@ private:
 		handle->inference_ = inference;
 		exec.context_ = context_;
 		exec.buffers_.resize(qpc_->mappings_.size());
-		if (!dmaBufs_.empty()) {
+		exec.results_.resize(qpc_->mappings_.size());
+		if (!dmaBufs_.empty())
 			exec.buffers_ = dmaBufs_[infoOf(inference).index];
-		} else if (previous && previous->state_ != State::Failed) {
-			exec.buffers_ = previous->execObj_->buffers_;
-			exec.vector_ = previous->execObj_->vector_;
-		}
+		else if (previous)
+			exec.buffers_ = previous->execObj_->read(previous->execObj_->buffers_);
 		remember(handle);
 		return handle;
 	}
@@ -274,16 +253,16 @@ private:
 	bool isOwnDmaBuf(const InferenceHandle &handle, size_t index) const
 	{
 		const QBuffer &own = dmaBufs_[infoOf(handle.inference_).index][index];
-		const QBuffer &given = handle.execObj_->buffers_[index];
+		const QBuffer &given = handle.execObj_->submitted_[index];
 
 		return isDmaBuf(given) && given.handle == own.handle && given.offset == own.offset;
 	}
 
 	int writeInput(const InferenceHandle &handle, size_t index) const
 	{
-		const QBuffer &buffer = handle.execObj_->buffers_[index];
+		const detail::Buffer &buffer = handle.execObj_->submitted_[index];
 		auto port = detail::sized<vaccel_port_info>();
-		vaccel_array array{};
+		vaccel_array array = buffer.layout;
 
 		array.data = buffer.buf;
 		array.bytes = buffer.size;
@@ -301,14 +280,11 @@ private:
 	/* A refusal that is not the runtime's has its text in @cause. */
 	int writeBuffers(InferenceHandle &handle, const char *&cause) const
 	{
-		ExecObj &exec = *handle.execObj_;
+		const detail::Buffers &buffers = handle.execObj_->submitted_;
 		int err = 0;
 
-		exec.results_.clear();
-		if (!exec.refusal_.empty())
-			cause = exec.refusal_.c_str();
-		for (size_t i = 0; !cause && !err && i < exec.buffers_.size(); i++) {
-			const QBuffer &buffer = exec.buffers_[i];
+		for (size_t i = 0; !cause && !err && i < buffers.size(); i++) {
+			const QBuffer &buffer = buffers[i];
 
 			if (!dmaBufs_.empty())
 				cause = isOwnDmaBuf(handle, i) ? nullptr :
@@ -327,21 +303,68 @@ private:
 		return cause ? -EINVAL : err;
 	}
 
+	/* Submit a handle, with its own buffers unless @buffers are given. */
+	QStatus queue(const shInferenceHandle &handle, uint64_t id, const detail::Buffers *buffers)
+	{
+		const char *cause;
+		QStatus status;
+		int err = 0;
+
+		if (!owns(handle))
+			return context_->report("submit", -EINVAL, "not a handle of this set");
+		if (handle->state_ == State::Failed && dmaBufs_.empty())
+			err = vaccel_inference_acquire(set_.handle, VACCEL_FOREVER,
+						       &handle->inference_);
+		else if (handle->state_ != State::Held && latest(handle->inference_) != handle)
+			return context_->report(
+				"submit", -EINVAL,
+				"the handle was put back, and has been taken since");
+		else if (handle->state_ != State::Held)
+			err = vaccel_inference_claim(handle->inference_);
+		if (err)
+			return context_->report("submit", err);
+
+		ExecObj &exec = *handle->execObj_;
+		const std::string refusal = exec.read(exec.refusal_);
+
+		exec.submitted_ = buffers ? *buffers : exec.read(exec.buffers_);
+		exec.write(exec.results_, detail::Buffers(exec.submitted_.size()));
+		cause = refusal.empty() ? nullptr : refusal.c_str();
+		handle->id_ = id;
+		handle->state_ = State::Submitted;
+		remember(handle);
+		err = writeBuffers(*handle, cause);
+		status = context_->report("submit", err, cause);
+		if (err)
+			vaccel_inference_release(handle->inference_);
+		else
+			status = context_->report("submit",
+						  vaccel_inference_submit(handle->inference_, id));
+		if (status)
+			handle->state_ = State::Failed;
+		return status;
+	}
+
 	void keepResults(InferenceHandle &handle) const
 	{
 		ExecObj &exec = *handle.execObj_;
+		detail::Buffers results(exec.submitted_.size());
 
-		for (size_t i = qpc_->inputs_; i < exec.buffers_.size(); i++) {
+		for (size_t i = qpc_->inputs_; i < results.size(); i++) {
 			vaccel_array array{};
 
-			if (!ExecObj::isMissing(exec.buffers_[i]) ||
+			if (!exec.submitted_[i].isMissing() ||
 			    vaccel_inference_get_array(handle.inference_, VACCEL_PORT_OUTPUT,
 						       i - qpc_->inputs_, &array))
 				continue;
-			exec.results_.resize(exec.buffers_.size());
-			exec.results_[i].assign(static_cast<uint8_t *>(array.data),
-						static_cast<uint8_t *>(array.data) + array.bytes);
+			auto *data = static_cast<uint8_t *>(array.data);
+			auto copy = std::make_shared<std::vector<uint8_t>>(data,
+									   data + array.bytes);
+
+			results[i] = { { copy->size(), copy->data() }, copy };
+			results[i].layout = array;
 		}
+		exec.write(exec.results_, std::move(results));
 		if (profiling_) {
 			auto info = infoOf(handle.inference_);
 
@@ -371,7 +394,7 @@ private:
 
 	shContext context_;
 	shQpc qpc_;
-	DmaBufs dmaBufs_;
+	std::vector<detail::Buffers> dmaBufs_;
 	bool profiling_;
 	/* Guards each inference's latest handle. */
 	std::mutex lock_;

@@ -62,6 +62,7 @@ public:
 private:
 	friend class InferenceHandle;
 	friend class InferenceSet;
+	friend struct detail::Python;
 
 	Qpc() = default;
 

@@ -3,6 +3,10 @@
 
 A QPC is a directory that holds one .onnx file. Constructors raise RuntimeError. Methods return a
 QStatus, and log its cause to standard error.
+
+The behaviour is that of the C++ classes in QAicApi.hpp, which the module _core binds. The classes
+here add what is Python's own: buffers that keep their memory alive, results as tuples, enums and
+dataclasses, a log that goes to sys.stderr, and waits that Ctrl-C ends.
 """
 
 from typing import NoReturn

@@ -6,22 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import vaccelrt
-from vaccelrt import _ffi, _native
+import numpy as np
 
-from ._context import Logger, constructing
+from vaccelrt import _ffi, _native, _types
+
+from . import _core
+from ._context import Logger
 from ._enums import BufferDataTypeEnum, BufferIoTypeEnum, QBufferType, QStatus
 
-_DATA_TYPES = {
-    "float32": BufferDataTypeEnum.BUFFER_DATA_TYPE_FLOAT,
-    "float16": BufferDataTypeEnum.BUFFER_DATA_TYPE_FLOAT16,
-    "uint8": BufferDataTypeEnum.BUFFER_DATA_TYPE_UINT8,
-    "int16": BufferDataTypeEnum.BUFFER_DATA_TYPE_INT16Q,
-    "int32": BufferDataTypeEnum.BUFFER_DATA_TYPE_INT32I,
-    "int64": BufferDataTypeEnum.BUFFER_DATA_TYPE_INT64I,
-    "int8": BufferDataTypeEnum.BUFFER_DATA_TYPE_INT8,
-    "bool": BufferDataTypeEnum.BUFFER_DATA_TYPE_INT8,
-}
+_TYPE_CODES = {np.dtype(name): code for name, code in _types.CODES.items() if name != "bfloat16"}
 
 
 class QBuffer(_native.Exporter):
@@ -39,13 +32,15 @@ class QBuffer(_native.Exporter):
         offset: int = 0,
         type: QBufferType | None = None,
     ) -> None:
-        # Python shares its objects of one byte, and a QBuffer writes through.
+        # Python has one shared object for each single byte, which an output must not overwrite.
         if isinstance(data, bytes) and len(data) == 1:
             data = bytearray(data)
         view = memoryview(data)
         if not view.c_contiguous:
             raise ValueError("a QBuffer needs contiguous memory: use numpy.ascontiguousarray")
-        self._data = data
+        # An array's own shape settles open dimensions that its size alone would not.
+        code = _TYPE_CODES.get(data.dtype) if isinstance(data, np.ndarray) else None
+        self._layout = None if code is None else (code, view.shape, view.nbytes)
         self._bytes = _ffi.bytes_at(*_ffi.span(view), view)
         self.size = view.nbytes if size is None else size
         self.handle, self.offset = handle or 0, offset
@@ -55,6 +50,13 @@ class QBuffer(_native.Exporter):
         if self.type != QBufferType.QBUFFER_TYPE_HEAP:
             raise BufferError("a dma-buf is read by mapping its descriptor")
         return self._bytes[: self.size]
+
+    def _describe(self) -> tuple[int, int, int, int, int]:
+        """For _core: the type, buf, size, handle and offset of the C++ QBuffer."""
+        if self.type == QBufferType.QBUFFER_TYPE_HEAP:
+            return 0, *_native.span(self._memory()), 0, 0
+        # The runtime refuses what these become if they are negative.
+        return 1, 0, int(self.size) % 2**64, int(self.handle) % 2**64, int(self.offset) % 2**64
 
     def __len__(self) -> int:
         return self.size
@@ -79,34 +81,23 @@ class Qpc(Logger):
     """A directory that holds one .onnx file, or such a file itself."""
 
     def __init__(self, basePath: str | os.PathLike[str], filename: str | None = None) -> None:
-        with constructing("Qpc"):
-            path = os.path.join(basePath, filename) if filename else basePath
-            self._model = vaccelrt.Model.compiled(path)
-            inputs, outputs = self._model.inputs, self._model.outputs
-            if any(map(is_open, inputs + outputs)):
-                plan = vaccelrt.Plan(self._model)
-                inputs, outputs = plan.inputs, plan.outputs
+        path = os.path.join(basePath, filename) if filename else basePath
+        self._core = _core.Qpc.create(os.fsencode(path))
         self._mappings = [
             BufferMapping(
-                port.name,
-                index,
-                BufferIoTypeEnum(1 if index < len(inputs) else 2),
-                port.nbytes,
-                False,
-                _DATA_TYPES.get(port.dtype, BufferDataTypeEnum.BUFFER_DATA_TYPE_INVAL),
+                _ffi.text(name), index, BufferIoTypeEnum(io), size, False, BufferDataTypeEnum(type)
             )
-            for index, port in enumerate(inputs + outputs)
+            for index, (name, io, size, type) in enumerate(self._core.mappings())
         ]
+        self._inputs = sum(
+            each.ioType == BufferIoTypeEnum.BUFFER_IO_TYPE_INPUT for each in self._mappings
+        )
 
     def getBufferMappings(self) -> list[BufferMapping]:
         """The inputs and then the outputs."""
         return list(self._mappings)
 
     getBufferMappingsDma = getBufferMappings
-
-
-def is_open(port: vaccelrt.Port) -> bool:
-    return port.shape is None or not all(isinstance(size, int) for size in port.shape)
 
 
 class InferenceVector:

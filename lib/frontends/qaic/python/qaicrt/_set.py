@@ -1,21 +1,21 @@
 # SPDX-License-Identifier: MIT
 """Inference sets. Timeouts are in microseconds, and 0 has no limit."""
 
-import enum
-from collections.abc import Sequence
+import math
+import operator
+import weakref
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-import vaccelrt
-from vaccelrt._ffi import invalid
+from vaccelrt import _native, _types
 
-from ._buffers import InferenceVector, QBuffer, Qpc, is_open
-from ._context import Context, Logger, constructing
-from ._enums import QBufferType, QStatus
-
-_DMABUF = QBufferType.QBUFFER_TYPE_DMABUF
+from . import _core
+from ._buffers import InferenceVector, QBuffer, Qpc
+from ._context import Context, Logger
+from ._enums import QStatus
 
 
 @dataclass(slots=True)
@@ -58,70 +58,65 @@ class ProfilingInfo(NamedTuple):
 class ExecObj:
     """The buffers of one inference. Each InferenceHandle has one."""
 
+    _handle: _core.Handle
     _qpc: Qpc
     _log: Logger
-    # None is a buffer that the program has not given. An output then gets a new one each time.
-    _buffers: list[QBuffer | None]
+    # The last inference's outputs that were given no buffer, once getData() has copied them.
     _results: dict[int, QBuffer]
-    _profile: ProfilingInfo | None = None
-    _refusal: vaccelrt.Error | None = None
 
     def __init__(self, *arguments: object) -> None:
         raise NotImplementedError(
             "vaccel does not offer Program: get an ExecObj from InferenceHandle.execObj()"
         )
 
-    def _set(self, call: str, part: slice, buffers: Sequence[QBuffer]) -> QStatus:
-        """After a refusal, the old buffers must not run in place of the new."""
-        buffers = list(buffers)
-        if not all(isinstance(buffer, QBuffer) for buffer in buffers):
-            raise TypeError(f"{call} takes a list of qaicrt.QBuffer")
-        wanted = len(self._buffers[part])
-        if len(buffers) != wanted:
-            self._refusal = invalid(f"the model needs {wanted} buffers here, not {len(buffers)}")
-            return self._log._failed(call, self._refusal)
-        self._buffers[part], self._refusal = buffers, None
-        return QStatus.QS_SUCCESS
+    def _set(self, call: str, part: slice, buffers: Iterable[QBuffer]) -> QStatus:
+        first, end, _ = part.indices(len(self._qpc._mappings))
+        outcome = self._handle.setBuffers(call, first, end, _checked(call, buffers))
+        return self._log._report(*outcome)
 
     def setData(self, buffers: Sequence[QBuffer]) -> QStatus:
         return self._set("setData", slice(None), buffers)
 
+    def _instead_of_missing(self, index: int) -> QBuffer:
+        if index not in self._results and (result := self._handle.result(index)):
+            data, code, shape = result
+            dtype = _types.NAMES[code].replace("bfloat", "uint")
+            self._results[index] = QBuffer(np.frombuffer(data, dtype).reshape(shape))
+        if index in self._results:
+            return self._results[index]
+        zeros = QBuffer(bytearray(self._qpc._mappings[index].size))
+        self._handle.fill(index, zeros)
+        return zeros
+
     def getData(self) -> tuple[QStatus, list[QBuffer]]:
         """The inputs and then the outputs. One that has no buffer yet gets one of zeros."""
-        result = []
-        for index, buffer in enumerate(self._buffers):
-            if buffer is None:
-                buffer = self._results.get(index)
-            if buffer is None:
-                buffer = self._buffers[index] = QBuffer(bytearray(self._qpc._mappings[index].size))
-            result.append(buffer)
-        return QStatus.QS_SUCCESS, result
+        return QStatus.QS_SUCCESS, [
+            self._instead_of_missing(index) if buffer is None else buffer
+            for index, buffer in enumerate(self._handle.buffers())
+        ]
 
     def getProfilingInfo(self) -> tuple[QStatus, ProfilingInfo]:
         """The last completed inference's, in a set made with enableProfiling."""
-        if self._profile is None:
-            return QStatus.QS_UNSUPPORTED, ProfilingInfo()
-        return QStatus.QS_SUCCESS, self._profile
-
-
-class _State(enum.Enum):
-    HELD = enum.auto()
-    SUBMITTED = enum.auto()
-    RETURNED = enum.auto()
-    # The set took it back, so that a program that gives up on it cannot drain the set.
-    FAILED = enum.auto()
+        status, *fields = self._handle.profile()
+        return QStatus(status), ProfilingInfo(*fields)
 
 
 class InferenceHandle:
-    """One turn of an inference, from getAvailable() to putCompleted(). Its outputs outlast that."""
+    """One use of one of a set's inferences, from getAvailable() to putCompleted().
 
-    def __init__(self, inference: vaccelrt.Inference, execObj: ExecObj) -> None:
-        self._inference, self._execObj = inference, execObj
-        self._state = _State.HELD
+    Its outputs can still be read after that.
+    """
+
+    def __init__(self, core: _core.Handle, qpc: Qpc, log: Logger) -> None:
+        self._core = core
+        self._execObj = execObj = ExecObj.__new__(ExecObj)
+        execObj._handle, execObj._qpc, execObj._log, execObj._results = core, qpc, log, {}
+        # The id as the program last gave it, which may be negative.
         self._id = 0
 
     def id(self) -> int:
-        return self._id
+        id = self._core.id()
+        return self._id if _unsigned(self._id) == id else id
 
     def execObj(self) -> ExecObj:
         return self._execObj
@@ -131,11 +126,11 @@ class InferenceHandle:
         return self._execObj._set("setBuffers", slice(None), buffers)
 
     def setInputBuffers(self, buffers: Sequence[QBuffer]) -> QStatus:
-        inputs = len(self._execObj._qpc._model.inputs)
+        inputs = self._execObj._qpc._inputs
         return self._execObj._set("setInputBuffers", slice(inputs), buffers)
 
     def setOutputBuffers(self, buffers: Sequence[QBuffer]) -> QStatus:
-        inputs = len(self._execObj._qpc._model.inputs)
+        inputs = self._execObj._qpc._inputs
         return self._execObj._set("setOutputBuffers", slice(inputs, None), buffers)
 
     def getBuffers(self) -> tuple[QStatus, list[QBuffer]]:
@@ -145,20 +140,24 @@ class InferenceHandle:
 _Taken = tuple[QStatus, InferenceHandle | None]
 
 
-def _seconds(timeoutUs: int) -> float | None:
-    return timeoutUs / 1e6 or None
+def _unsigned(id: int) -> int:
+    return operator.index(id) % 2**64
 
 
-def _dmabuf(buffer: QBuffer) -> vaccelrt.DmaBuf:
-    if not isinstance(buffer, QBuffer) or buffer.type != _DMABUF:
-        raise invalid(f"{buffer!r} is not a QBuffer of type QBUFFER_TYPE_DMABUF")
-    return vaccelrt.DmaBuf(buffer.handle, buffer.offset, buffer.size)
+def _microseconds(timeoutUs: float) -> int:
+    return math.ceil(min(timeoutUs, 2**63))
 
 
-def _heap(buffer: QBuffer | None, name: str) -> memoryview:
-    if buffer is None or buffer.type == _DMABUF:
-        raise invalid(f"{name} needs a QBuffer in host memory")
-    return buffer._memory()
+def _checked(call: str, buffers: Iterable[QBuffer]) -> list[QBuffer]:
+    buffers = list(buffers)
+    if not all(isinstance(buffer, QBuffer) for buffer in buffers):
+        raise TypeError(f"{call} takes a list of qaicrt.QBuffer")
+    return buffers
+
+
+def _as_dmabuf(buffer: object) -> QBuffer:
+    """What is no QBuffer, or is out of the C++ one's range, becomes one that _core refuses."""
+    return buffer if isinstance(buffer, QBuffer) and 0 <= buffer.offset < 2**32 else QBuffer()
 
 
 class InferenceSet(Logger):
@@ -181,179 +180,97 @@ class InferenceSet(Logger):
     ) -> None:
         if setSize is None or numActivations is None:
             raise TypeError("InferenceSet needs setSize and numActivations")
+        if not (0 < numActivations < 2**32 and 0 < setSize < 2**32):
+            sizes = f"{numActivations} activations of depth {setSize}"
+            raise RuntimeError(f"InferenceSet: a set cannot have {sizes}")
         if "infDataVectorDmaBuf" not in named and not (rest and isinstance(rest[0], Sequence)):
             rest = (None, *rest)
         self._qpc, self._context, self._level = qpc, context, context.getLogLevel()
-        with constructing("InferenceSet"):
-            self._create(context._on(devId), numActivations, setSize, *rest, **named)
-
-    def _create(
-        self,
-        context: vaccelrt.Context,
-        activations: int,
-        depth: int,
-        infDataVectorDmaBuf: Sequence[Sequence[QBuffer]] | None = None,
-        properties: InferenceSetProperties | None = None,
-        enableProfiling: bool = False,
-    ) -> None:
-        if not isinstance(properties, InferenceSetProperties | None):
-            raise TypeError(f"properties must be an InferenceSetProperties, not {properties!r}")
-        self._dmabufs = [list(buffers) for buffers in infDataVectorDmaBuf or ()]
-        wanted = [len(self._qpc._mappings)] * (activations * depth if self._dmabufs else 1)
-        if infDataVectorDmaBuf is not None and list(map(len, self._dmabufs)) != wanted:
-            raise invalid(f"each of {activations * depth} handles needs a dma-buf for each mapping")
-        self._profiling = enableProfiling
-        self._set = vaccelrt.InferenceSet(
-            self._qpc._model,
-            activations,
-            depth,
-            context=context,
-            dmabufs=[list(map(_dmabuf, buffers)) for buffers in self._dmabufs],
-            timing=bool(enableProfiling),
-            borrows=True,
+        self._core = _core.Set.create(
+            context._core, qpc._core, devId, setSize, numActivations, *_options(*rest, **named)
         )
-        # Each inference's latest handle, whose buffers the next one inherits.
-        self._handles: dict[int, InferenceHandle] = {}
+        # A program gets back the very object that it submitted, with any attributes it gave it.
+        # The first finds that object by the C++ handle; the second keeps it alive meanwhile.
+        self._handles = weakref.WeakValueDictionary[int, InferenceHandle]()
+        self._latest: dict[int, InferenceHandle] = {}
 
-    def _new_handle(self, inference: vaccelrt.Inference) -> InferenceHandle:
-        execObj = ExecObj.__new__(ExecObj)
-        execObj._qpc, execObj._log, execObj._results = self._qpc, self._context, {}
-        if self._dmabufs:
-            execObj._buffers = list(self._dmabufs[inference.info.slot])
-        elif previous := self._handles.get(inference.handle):
-            execObj._buffers = list(previous._execObj._buffers)
-        else:
-            execObj._buffers = [None] * len(self._qpc._mappings)
-        handle = self._handles[inference.handle] = InferenceHandle(inference, execObj)
-        return handle
+    def _refuse(self, call: str, cause: str) -> QStatus:
+        return self._report(QStatus.QS_INVAL, f"{call}: {cause}".encode())
+
+    def _taken(self, outcome: "_core.Outcome", core: _core.Handle | None) -> _Taken:
+        status = self._report(*outcome)
+        if core is None:
+            return status, None
+        handle = self._handles.get(core.address())
+        if handle is None:
+            handle = self._handles[core.address()] = InferenceHandle(core, self._qpc, self._context)
+        self._latest[core.inference()] = handle
+        return status, handle
+
+    def _wait(self, call: str, function: Callable[..., Any], *arguments: Any) -> _Taken:
+        """Wait for a handle, in a way that Ctrl-C ends. The last argument is the timeout."""
+        *others, timeoutUs = arguments
+        if not timeoutUs >= 0:
+            return self._refuse(call, f"a timeout cannot be {timeoutUs}"), None
+        return self._taken(*_native.call(function, (*others, _microseconds(timeoutUs))))
 
     def getAvailable(self, timeoutUs: int = 0) -> _Taken:
         """Take a handle, waiting for one to be put back."""
-        try:
-            return QStatus.QS_SUCCESS, self._new_handle(self._set.acquire(_seconds(timeoutUs)))
-        except vaccelrt.Error as error:
-            return self._failed("getAvailable", error), None
+        return self._wait("getAvailable", self._core.getAvailable, timeoutUs)
 
     def getInferenceHandle(self, qbufferDma: QBuffer) -> _Taken:
         """The handle that has this part of a dma-buf, named by any descriptor of it."""
-        try:
-            buffer = _dmabuf(qbufferDma)
-            inference = self._set.find(buffer.fd, buffer.offset)
-        except vaccelrt.Error as error:
-            return self._failed("getInferenceHandle", error), None
-        handle = self._handles.get(inference.handle) or self._new_handle(inference)
-        if handle._state in (_State.RETURNED, _State.FAILED):
-            handle._inference, handle._state = inference, _State.HELD
-        return QStatus.QS_SUCCESS, handle
-
-    def _require_own(self, handle: object) -> InferenceHandle:
-        if not isinstance(handle, InferenceHandle) or handle._inference._set is not self._set:
-            raise invalid(f"{handle!r} is not a handle of this set")
-        return handle
-
-    def _write_buffers(self, handle: InferenceHandle) -> None:
-        inference, buffers = handle._inference, handle._execObj._buffers
-        if handle._execObj._refusal:
-            raise invalid(str(handle._execObj._refusal))
-        if self._dmabufs:
-            if buffers != self._dmabufs[inference.info.slot]:
-                raise invalid("a handle of a dma-buf set keeps the buffers that it was made with")
-            return
-        for index, port in enumerate(self._set.inputs):
-            buffer = buffers[index]
-            data: Any = _heap(buffer, port.name)
-            # An array's own shape settles open dimensions that its size alone would not.
-            array = buffer._data if buffer is not None else None
-            if isinstance(array, np.ndarray) and is_open(port) and array.dtype.name == port.dtype:
-                data = array if port.shape is None or len(port.shape) == array.ndim else data
-            inference.write(index, data)
-        for index, buffer in enumerate(buffers[len(self._set.inputs) :]):
-            name = self._set.outputs[index].name
-            inference.set_output(index, None if buffer is None else _heap(buffer, name))
-
-    def _submit(self, handle: InferenceHandle, id: int) -> None:
-        if handle._state is _State.FAILED and not self._dmabufs:
-            handle._inference = self._set.acquire()
-        elif self._handles[handle._inference.handle] is not handle:
-            raise invalid("the handle was put back, and has been taken since")
-        # Programs keep a handle, and submit it again after putting it back.
-        if handle._state is not _State.HELD:
-            handle._inference.claim()
-        self._handles[handle._inference.handle] = handle
-        handle._id, handle._state, handle._execObj._results = id, _State.SUBMITTED, {}
-        try:
-            with handle._inference:
-                self._write_buffers(handle)
-                handle._inference.submit(id)
-        except BaseException:
-            handle._state = _State.FAILED
-            raise
+        return self._taken(*self._core.getInferenceHandle(_as_dmabuf(qbufferDma)))
 
     def submit(
         self, infHandle: InferenceHandle | InferenceVector, id: int = 0, timeoutUs: int = 0
     ) -> QStatus:
         """Queue a handle; or a vector, once a handle is available. A refused one is put back."""
-        try:
-            if isinstance(infHandle, InferenceVector):
-                buffers = [_as_buffer(buffer) for buffer in infHandle.getVector()]
-                infHandle = self._new_handle(self._set.acquire(_seconds(timeoutUs)))
-                infHandle.setBuffers(buffers)
-            self._submit(self._require_own(infHandle), id)
-        except vaccelrt.Error as error:
-            return self._failed("submit", error)
-        return QStatus.QS_SUCCESS
-
-    def _collect(self, call: str, id: int | None, timeoutUs: int) -> _Taken:
-        try:
-            inference = self._set.collect(id, _seconds(timeoutUs))
-        except vaccelrt.Error as error:
-            return self._failed(call, error), None
-        handle = self._handles[inference.handle]
-        handle._inference, handle._state, execObj = inference, _State.HELD, handle._execObj
-        if inference.error:
-            handle._state = _State.FAILED
-            inference.release()
-            return self._failed(call, inference.error), handle
-        inputs = len(self._set.inputs)
-        for index, buffer in enumerate(execObj._buffers[inputs:]):
-            if buffer is None:
-                execObj._results[inputs + index] = QBuffer(inference.output(index))
-        if self._profiling:
-            info = inference.info
-            execObj._profile = ProfilingInfo(*info[-3:], info.activation)
-        return QStatus.QS_SUCCESS, handle
+        if isinstance(infHandle, InferenceVector):
+            buffers = _checked("an InferenceVector", infHandle.getVector())
+            status, handle = self.getAvailable(timeoutUs)
+            if handle is None:
+                return status
+            handle.setBuffers(buffers)
+            infHandle = handle
+        if not isinstance(infHandle, InferenceHandle):
+            return self._refuse("submit", f"{infHandle!r} is not a handle of this set")
+        infHandle._id, infHandle._execObj._results = operator.index(id), {}
+        outcome = _native.call(self._core.submit, (infHandle._core, _unsigned(id)))
+        if not outcome[0]:
+            self._latest[infHandle._core.inference()] = infHandle
+        return self._report(*outcome)
 
     def getCompleted(self, timeoutUs: int = 0) -> _Taken:
         """Take any completed inference. One that failed has already been put back."""
-        return self._collect("getCompleted", None, timeoutUs)
+        return self._wait("getCompleted", self._core.collect, None, timeoutUs)
 
     def getCompletedId(self, id: int, timeoutUs: int = 0) -> _Taken:
         """Take a completed inference that has this id, even if it is yet to be submitted."""
-        return self._collect("getCompletedId", id, timeoutUs)
+        return self._wait("getCompletedId", self._core.collect, _unsigned(id), timeoutUs)
 
     def putCompleted(self, infHandle: InferenceHandle) -> QStatus:
         """Make a handle available again."""
-        try:
-            state = self._require_own(infHandle)._state
-            if state is _State.HELD:
-                infHandle._inference.release()
-            elif state is not _State.FAILED:
-                raise invalid(f"the handle was already {state.name.lower()}")
-        except vaccelrt.Error as error:
-            return self._failed("putCompleted", error)
-        infHandle._state = _State.RETURNED
-        return QStatus.QS_SUCCESS
+        if not isinstance(infHandle, InferenceHandle):
+            return self._refuse("putCompleted", f"{infHandle!r} is not a handle of this set")
+        return self._report(*self._core.putCompleted(infHandle._core))
 
     def waitForCompletion(self, timeoutUs: int = 0) -> QStatus:
         """Wait for all that was submitted, and put back what nobody has taken."""
-        try:
-            self._set.wait(discard=True, timeout=_seconds(timeoutUs))
-        except vaccelrt.Error as error:
-            return self._failed("waitForCompletion", error)
-        return QStatus.QS_SUCCESS
+        if not timeoutUs >= 0:
+            return self._refuse("waitForCompletion", f"a timeout cannot be {timeoutUs}")
+        wait = self._core.waitForCompletion
+        return self._report(*_native.call(wait, (_microseconds(timeoutUs),)))
 
 
-def _as_buffer(buffer: object) -> QBuffer:
-    if not isinstance(buffer, QBuffer):
-        raise TypeError(f"an InferenceVector holds qaicrt.QBuffer, not {type(buffer)}")
-    return buffer
+def _options(
+    infDataVectorDmaBuf: Sequence[Sequence[QBuffer]] | None = None,
+    properties: InferenceSetProperties | None = None,
+    enableProfiling: bool = False,
+) -> tuple[list[list[QBuffer]] | None, bool]:
+    """The last arguments of InferenceSet(), as _core takes them."""
+    if not isinstance(properties, InferenceSetProperties | None):
+        raise TypeError(f"properties must be an InferenceSetProperties, not {properties!r}")
+    if infDataVectorDmaBuf is None:
+        return None, bool(enableProfiling)
+    return [list(map(_as_dmabuf, each)) for each in infDataVectorDmaBuf], bool(enableProfiling)
