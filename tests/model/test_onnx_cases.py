@@ -10,7 +10,9 @@ import pytest
 from onnx import numpy_helper
 
 DATA = Path("/usr/share/libonnx-testdata/data")
-SUITES = {"node": 845, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 15}
+# How many cases each suite has in ONNX 1.12, so that missing data is no pass.
+SUITES = {"node": 932, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 23}
+REFUSED = Path(__file__).with_name("refused_cases.txt").read_text().splitlines()
 
 
 def tensors(folder, kind):
@@ -49,16 +51,15 @@ def outcome(vaccel, case, folder):
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_cases_pass_or_are_refused_by_name(vaccel, tmp_path, suite):
-    passed, refused, wrong = 0, [], []
-    for case in sorted((DATA / suite).iterdir()):
+    cases, refused, wrong = sorted((DATA / suite).iterdir()), {}, []
+    assert len(cases) == SUITES[suite]
+    for case in cases:
         (tmp_path / case.name).mkdir()
         try:
-            refusal = outcome(vaccel, case, tmp_path / case.name)
+            if refusal := outcome(vaccel, case, tmp_path / case.name):
+                refused[f"{suite}/{case.name}"] = refusal
         except AssertionError as error:
             wrong.append(f"{case.name}: {' '.join(str(error).split())[:400]}")
-        else:
-            passed += not refusal
-            refused += [refusal] if refusal else []
-    print(*refused, f"{suite}: {passed} pass, {len(refused)} are refused", sep="")
+    print(*refused.values(), f"{suite}: {len(refused)} of {len(cases)} are refused", sep="")
     assert not wrong, "\n".join(wrong)
-    assert passed >= SUITES[suite]
+    assert set(refused) == {name for name in REFUSED if name.startswith(f"{suite}/")}
