@@ -116,13 +116,17 @@ def steps(model, x, optimizer_type, **options):
         lambda: nn.LSTM(8, 4, 2),
         lambda: nn.GRU(8, 4),
         lambda: nn.TransformerEncoderLayer(8, 2, 16, dropout=0),
-        lambda: nn.Sequential(nn.BatchNorm1d(5), nn.Dropout(), nn.Linear(8, 2)),
+        lambda: nn.Sequential(nn.BatchNorm1d(5), nn.Linear(8, 2)),
+        lambda: nn.Sequential(nn.Dropout(), nn.Linear(8, 2)),
     ],
-    ids=["lstm", "gru", "transformer", "batch norm and dropout"],
+    ids=["lstm", "gru", "transformer", "batch norm", "dropout"],
 )
 def test_layers_train(make):
     model, x = make(), torch.randn(3, 5, 8)
-    got = steps(copy.deepcopy(model).vaccel(), x.vaccel(), torch.optim.SGD)
+    # Random numbers are drawn on the CPU. The manual puts all the rest on the device.
+    draws = any(isinstance(layer, nn.Dropout) and layer.p for layer in model.modules())
+    with torch.vaccel.allow_fallback(draws):
+        got = steps(copy.deepcopy(model).vaccel(), x.vaccel(), torch.optim.SGD)
     torch.testing.assert_close(got, steps(model, x, torch.optim.SGD), check_device=False)
 
 

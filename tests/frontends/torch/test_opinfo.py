@@ -4,13 +4,14 @@
 import collections
 import itertools
 import os
+import random
 import warnings
 
 import pytest
 import torch
 from torch.utils._pytree import tree_map
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
+pytestmark = pytest.mark.timeout(3600)
 
 # What has no one right answer: uninitialised or random values, and the bytes around a view.
 UNDEFINED = ("empty", "new_empty", "as_strided", "resize", "jiterator", "sparse", "to_sparse")
@@ -167,6 +168,22 @@ def compare(op, sample, form, dtype):
     return True
 
 
+def drawn(candidates, dtype, form):
+    """The quick tests' share: a draw of its own for each type and form, most of it on the device.
+
+    Each operator's place in the draw depends on its name alone, so editing a list keeps the rest.
+    """
+    seed = os.environ.get("VACCEL_OPINFO_SEED", "0")
+    order = sorted(
+        candidates, key=lambda op: random.Random(f"{seed} {dtype} {form} {op.name}").random()
+    )
+    on_device = [op for op in order if not may_fall_back(op, form, dtype)]
+    others = [op for op in order if may_fall_back(op, form, dtype)]
+    names = {op.name for op in on_device[:40] + others[:20]}
+    return [op for op in candidates if op.name in names]  # With all their variants.
+
+
+@pytest.mark.parametrize("share", ["sample", pytest.param("all", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "dtype, form",
     [
@@ -177,12 +194,15 @@ def compare(op, sample, form, dtype):
     ],
     ids=str,
 )
-def test_operators_match_the_cpu(dtype, form):
+def test_operators_match_the_cpu(dtype, form, share):
     failures, compared, stayed = {}, collections.Counter(), set()
     warnings.simplefilter("ignore")
-    for op in operators():
-        if not op.supports_dtype(dtype, "cpu") or (form == "out" and not op.supports_out):
-            continue
+    candidates = [
+        op
+        for op in operators()
+        if op.supports_dtype(dtype, "cpu") and (form != "out" or op.supports_out)
+    ]
+    for op in candidates if share == "all" else drawn(candidates, dtype, form):
         torch.manual_seed(0)
         samples = list(op.sample_inputs("cpu", dtype, requires_grad=form == "gradient"))
         for sample in samples[:: max(1, len(samples) // SAMPLES)]:
