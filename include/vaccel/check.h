@@ -72,6 +72,55 @@ vaccel_site_t vaccel_check_site(void);
  */
 vaccel_site_t vaccel_check_set_forward_site(vaccel_site_t site);
 
+/**
+ * enum vaccel_check_property - what a front end can tell the checker about itself
+ * @VACCEL_CHECK_NATIVE_FILES: a shell wildcard for the path of a shared object or source file.
+ *	Reports skip its frames, and a call that comes through one is this front end's.
+ * @VACCEL_CHECK_PYTHON_PACKAGE: the same for a Python package. It is named by a file that it
+ *	holds, as in "torch/torch_version.py", so that a user's folder of that name is not skipped.
+ * @VACCEL_CHECK_IN_PYTHON: the front end whose advice to give instead, if the caller is Python.
+ * @VACCEL_CHECK_STREAM_WAIT: for advice, the calls that make a stream wait for another. Without
+ *	them, the advice is to wait on the host.
+ * @VACCEL_CHECK_HOST_WAIT: the calls that make the host wait for a stream; by default, C's.
+ * @VACCEL_CHECK_INFERENCE_WAIT: those that make it wait for an inference; by default, C's.
+ * @VACCEL_CHECK_RECORD_STREAM: the call that tells its allocator that a stream uses some memory.
+ * @VACCEL_CHECK_ONE_THREAD: its calls treat a default stream as VACCEL_STREAM_ONE_THREAD.
+ *	The value is ignored.
+ * @VACCEL_CHECK_READS_ALL: a shell wildcard for labels. A read under internal waits, such as a copy
+ *	for an operator that runs on the CPU, is not checked for unwritten bytes unless it has one.
+ * @VACCEL_CHECK_READS_SOME: labels that are reported only if none of the memory was written.
+ *	This overrides VACCEL_CHECK_READS_ALL.
+ * @VACCEL_CHECK_READS_NONE: labels that are never reported. This overrides both.
+ */
+enum vaccel_check_property {
+	VACCEL_CHECK_NATIVE_FILES = 1,
+	VACCEL_CHECK_PYTHON_PACKAGE = 2,
+	VACCEL_CHECK_IN_PYTHON = 3,
+	VACCEL_CHECK_STREAM_WAIT = 4,
+	VACCEL_CHECK_HOST_WAIT = 5,
+	VACCEL_CHECK_INFERENCE_WAIT = 6,
+	VACCEL_CHECK_RECORD_STREAM = 7,
+	VACCEL_CHECK_ONE_THREAD = 8,
+	VACCEL_CHECK_READS_ALL = 9,
+	VACCEL_CHECK_READS_SOME = 10,
+	VACCEL_CHECK_READS_NONE = 11,
+};
+
+/**
+ * vaccel_check_register() - describe a front end, so that reports speak its users' language
+ * @front_end: a name of the caller's choice. NULL is the C interface: files and packages that are
+ *	registered for it are skipped, and leave the advice to the other frames.
+ * @property: what @value says. Files, packages and labels add up; for the rest, give one value.
+ * @value: is copied.
+ *
+ * Call it before the front end's first other call. It takes no lock and does not start the runtime,
+ * so a constructor may call it. With the checker off, it only checks its arguments.
+ *
+ * Return: 0, or -EINVAL for an unknown property or a package with no file.
+ */
+int vaccel_check_register(const char *front_end, enum vaccel_check_property property,
+			  const char *value);
+
 VACCEL_END_DECLS
 
 #endif

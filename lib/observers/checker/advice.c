@@ -2,6 +2,7 @@
 /* The words of the reports, and the calls that they recommend in each front end. */
 #include <string.h>
 
+#include "front_end.h"
 #include "report.h"
 #include "observers/common/support.h"
 
@@ -26,26 +27,32 @@ static const struct {
 				"two threads use one stream, which a card does not allow" },
 };
 
-static const struct calls {
+/* The calls that advice names. A front end may have no way to do the first or the last. */
+struct calls {
 	const char *stream_wait;
 	const char *host_wait;
+	const char *inference_wait;
 	const char *record_stream;
-} calls[] = {
-	[VCK_C] = { "vaccel_stream_wait_stream() or vaccel_stream_wait_event()",
-		    "vaccel_stream_synchronize() or vaccel_event_synchronize()",
-		    "vaccel_record_stream()" },
-	[VCK_PYTHON] = { "Stream.wait_stream() or Stream.wait_event()",
-			 "Stream.synchronize() or Event.synchronize()", "record_stream()" },
-	[VCK_ACL] = { "aclrtRecordEvent() and aclrtStreamWaitEvent()",
-		      "aclrtSynchronizeStream() or aclrtSynchronizeEvent()", NULL },
-	[VCK_ACL_PYTHON] = { "acl.rt.record_event() and acl.rt.stream_wait_event()",
-			     "acl.rt.synchronize_stream() or acl.rt.synchronize_event()", NULL },
-	[VCK_QAIC] = { NULL, "getCompletedId() or waitForCompletion()", NULL },
-	[VCK_TORCH] = { "Stream.wait_stream() or Stream.wait_event()",
-			"Stream.synchronize() or Event.synchronize()", "Tensor.record_stream()" },
-	[VCK_PADDLE] = { "Stream.wait_stream() or Stream.wait_event()",
-			 "Stream.synchronize() or Event.synchronize()", NULL },
 };
+
+static struct calls calls_of(const char *front_end)
+{
+	static const struct calls in_c = {
+		"vaccel_stream_wait_stream() or vaccel_stream_wait_event()",
+		"vaccel_stream_synchronize() or vaccel_event_synchronize()",
+		"vaccel_inference_collect()",
+		"vaccel_record_stream()",
+	};
+
+	if (!front_end)
+		return in_c;
+	return (struct calls){
+		vck_property_of(front_end, VACCEL_CHECK_STREAM_WAIT),
+		vck_property_of(front_end, VACCEL_CHECK_HOST_WAIT) ?: in_c.host_wait,
+		vck_property_of(front_end, VACCEL_CHECK_INFERENCE_WAIT) ?: in_c.inference_wait,
+		vck_property_of(front_end, VACCEL_CHECK_RECORD_STREAM),
+	};
+}
 
 const char *vck_kind_name(enum vck_kind kind)
 {
@@ -64,21 +71,20 @@ static char *advise_order(const struct vck_finding *finding)
 	const enum vck_kind kind = finding->kind;
 	const struct vck_party *first = finding->parties;
 	const struct vck_party *second = &finding->parties[kind == VCK_REUSED_IN_USE ? 2 : 1];
-	const struct calls *call = &calls[vck_locate(first->site)->dialect];
-	const char *host_wait = call->host_wait;
+	const struct calls call = calls_of(vck_locate(first->site)->front_end);
+	const bool is_inference = first->what && !strcmp(first->what, "inference");
+	const char *host_wait = is_inference ? call.inference_wait : call.host_wait;
 
-	if (call != &calls[VCK_QAIC] && first->what && !strcmp(first->what, "inference"))
-		host_wait = "vaccel_inference_collect()";
-	if (finding->lacks_record && call->record_stream)
+	if (finding->lacks_record && call.record_stream)
 		return vob_format("before the memory is freed, name %s to %s", first->stream,
-				  call->record_stream);
-	if (kind == VCK_FREED_IN_USE && call->record_stream)
+				  call.record_stream);
+	if (kind == VCK_FREED_IN_USE && call.record_stream)
 		return vob_format("first wait for %s, with %s; or name it to %s", first->stream,
-				  host_wait, call->record_stream);
-	if ((kind == VCK_RACE || kind == VCK_REUSED_IN_USE) && call->stream_wait &&
+				  host_wait, call.record_stream);
+	if ((kind == VCK_RACE || kind == VCK_REUSED_IN_USE) && call.stream_wait &&
 	    !strstr(second->stream, "internal stream"))
 		return vob_format("make %s wait for %s, with %s", second->stream, first->stream,
-				  call->stream_wait);
+				  call.stream_wait);
 	return vob_format("first wait for %s, with %s", first->stream, host_wait);
 }
 

@@ -4,6 +4,7 @@
 #include <vaccel/check.h>
 
 #include "check_log.h"
+#include "front_end.h"
 #include "runtime/observer.h"
 #include "shadow.h"
 #include "observers/common/support.h"
@@ -74,11 +75,12 @@ static void warn(enum vck_kind kind, const char *action, const struct vrt_stream
 	vck_report(&(struct vck_finding){ kind, .parties = { party } });
 }
 
-/* A default stream is every front end's, so there the rule follows the caller. */
+/* All front ends share a default stream, so the caller's front end decides for that one. */
 static bool allows_one_thread(const struct vrt_stream *stream)
 {
 	return stream->options.flags & VACCEL_STREAM_ONE_THREAD ||
-	       (stream->role == VRT_STREAM_DEFAULT && vck_site_is_acl(vck_site_here()));
+	       (stream->role == VRT_STREAM_DEFAULT &&
+		vck_property_of(vck_site_front_end(vck_site_here()), VACCEL_CHECK_ONE_THREAD));
 }
 
 static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
@@ -225,4 +227,15 @@ vaccel_site_t vaccel_check_set_forward_site(vaccel_site_t site)
 
 	vck_forward_site = (struct vck_site *)(uintptr_t)site;
 	return (uintptr_t)old;
+}
+
+int vaccel_check_register(const char *front_end, enum vaccel_check_property property,
+			  const char *value)
+{
+	VRT_NEED(value);
+	if (property < VACCEL_CHECK_NATIVE_FILES || property > VACCEL_CHECK_READS_NONE)
+		return vrt_fail(-EINVAL, "unknown property %d", property);
+	if (property == VACCEL_CHECK_PYTHON_PACKAGE && !strchr(value, '/'))
+		return vrt_fail(-EINVAL, "\"%s\" is not PACKAGE/FILE", value);
+	return enabled ? vck_property_add(front_end, property, value) : 0;
 }

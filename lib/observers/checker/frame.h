@@ -22,18 +22,18 @@ struct vck_frame {
 	size_t place_count;
 };
 
-/* site.c: the one site with these frames, innermost first. Only a new one asks for its dialect. */
+/* site.c: the one site with these frames, innermost first. Only a new one asks for its front end. */
 struct vck_site *vck_site_intern(struct vck_frame *const *frames, size_t depth,
-				 enum vck_dialect (*dialect)(void));
+				 const char *(*front_end)(void));
 
 /* site_native.c */
 struct vck_site *vck_native_site(void);
-/* The front end among this thread's native frames, or VCK_C. */
-enum vck_dialect vck_native_dialect(void);
+/* The front end among this thread's native frames, or NULL. */
+const char *vck_native_front_end(void);
 
 /* module.c: the file that code was loaded from. The program's own has the name "". */
 struct vck_module *vck_module_of(const char *name);
-enum vck_dialect vck_module_dialect(const struct vck_module *module);
+const char *vck_module_front_end(struct vck_module *module);
 bool vck_module_is_runtime(const struct vck_module *module);
 void vck_describe_native(struct vck_frame *frame);
 

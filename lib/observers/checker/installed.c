@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "frame.h"
+#include "front_end.h"
 #include "runtime/core.h"
 #include "observers/common/support.h"
 #include "table.h"
@@ -26,19 +27,8 @@ __asm__(".pushsection .rodata\n"
 	".popsection");
 extern const char installed_py[] __attribute__((visibility("hidden")));
 
-/* A package is the platform's if the folder that holds it also holds the proof. */
-static const struct package {
-	const char *prefix;
-	const char *proof;
-	enum vck_dialect dialect;
-} packages[] = {
-	{ "torch/", "torch/torch_version.py", VCK_C },
-	{ "paddle/", "paddle/base/libpaddle.so", VCK_C },
-	{ "numpy/", "numpy/_pytesttester.py", VCK_C },
-	{ "vaccelrt/", "vaccelrt/_ffi.py", VCK_C },
-	{ "acl/", "vaccelrt/_ffi.py", VCK_ACL_PYTHON },
-	{ "qaicrt/", "vaccelrt/_ffi.py", VCK_QAIC },
-};
+/* Python programs call every front end through NumPy, as they do through the standard library. */
+static const struct vck_property numpy = { .value = "numpy/_pytesttester.py" };
 
 static struct {
 	void *(*new_dict)(void);
@@ -113,21 +103,28 @@ static enum vck_owner owner_by_path(const char *file)
 	return owner;
 }
 
-static const struct package *package_in(const char *folder, const char *rest)
+/* Whether @rest is in the package that @marker, PACKAGE/FILE, names, and @folder has that file. */
+static bool is_in_package(const char *folder, const char *rest, const char *marker)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(packages); i++) {
-		char *proof;
-		bool proven;
+	char *path;
+	bool found;
 
-		if (!starts_with(rest, packages[i].prefix))
-			continue;
-		proof = vob_format("%s%s", folder, packages[i].proof);
-		proven = !access(proof, F_OK);
-		free(proof);
-		if (proven)
-			return &packages[i];
-	}
-	return NULL;
+	if (strncmp(rest, marker, strcspn(marker, "/") + 1) != 0)
+		return false;
+	path = vob_format("%s%s", folder, marker);
+	found = !access(path, F_OK);
+	free(path);
+	return found;
+}
+
+/* The registration of the package that holds the file @folder + @rest, or NULL. */
+static const struct vck_property *package_in(const char *folder, const char *rest)
+{
+	for (const struct vck_property *entry = vck_properties(); entry; entry = entry->older)
+		if (entry->key == VACCEL_CHECK_PYTHON_PACKAGE &&
+		    is_in_package(folder, rest, entry->value))
+			return entry;
+	return is_in_package(folder, rest, numpy.value) ? &numpy : NULL;
 }
 
 static bool record_lists(const char *folder, const char *distribution, const char *rest)
@@ -168,14 +165,14 @@ static void classify(const char *file, struct vck_place *place)
 	for (const char *rest = file; rest;
 	     rest = strchr(rest, '/') ? strchr(rest, '/') + 1 : NULL) {
 		char *folder = vob_format("%.*s", (int)(rest - file), file);
-		const struct package *package = package_in(folder, rest);
+		const struct vck_property *package = package_in(folder, rest);
 
 		if (!package && place->owner != VCK_LIBRARY && is_recorded_in(folder, rest))
 			place->owner = VCK_LIBRARY;
 		free(folder);
 		if (package) {
 			place->owner = VCK_PLATFORM;
-			place->dialect = package->dialect;
+			place->front_end = package->front_end;
 			return;
 		}
 	}
@@ -207,7 +204,7 @@ void vck_describe_python(struct vck_frame *frame)
 
 	if (same_file) {
 		place->owner = same_file->owner;
-		place->dialect = same_file->dialect;
+		place->front_end = same_file->front_end;
 	} else {
 		classify_file(vck_table_set(&first_places, key, place));
 	}

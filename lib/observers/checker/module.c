@@ -14,34 +14,17 @@
 #include <unistd.h>
 
 #include "frame.h"
+#include "front_end.h"
 #include "runtime/core.h"
 #include "observers/common/support.h"
 #include "table.h"
 
 #define RUNTIME "*/libvaccelrt.so*"
 
-/* The platform's code, by its shared object or its source file; and whose it is. */
-static const struct platform {
-	const char *pattern;
-	enum vck_dialect dialect;
-} platform[] = {
-	{ "*/libascendcl.so*", VCK_ACL },
-	{ "*/QAicApi*.hpp", VCK_QAIC },
-	{ "*/vaccel-qaic/*.hpp", VCK_QAIC },
-	{ "*/libtorch*.so", VCK_TORCH },
-	{ "*/libc10.so", VCK_TORCH },
-	{ "*/vaccel/torch/*.so", VCK_TORCH },
-	{ "*/torch/include/*", VCK_TORCH },
-	{ "*/libphi*.so", VCK_PADDLE },
-	{ "*/lib*paddle*.so*", VCK_PADDLE },
-	{ "*/vaccel/paddle/*.so", VCK_PADDLE },
-	/* The runtime, and the system. */
-	{ "*/libvaccel*.so*", VCK_C },
-	{ "*/libc.so*", VCK_C },
-	{ "*/ld-linux*.so*", VCK_C },
-	{ "*/libstdc++.so*", VCK_C },
-	{ "*/lib[at]san.so*", VCK_C },
-	{ "/usr/include/*", VCK_C },
+/* Shared objects and source files whose frames are skipped, besides those of front ends. */
+static const char *const system_files[] = {
+	"*/libvaccel*.so*", "*/libc.so*",	"*/ld-linux*.so*",
+	"*/libstdc++.so*",  "*/lib[at]san.so*", "/usr/include/*",
 };
 
 /**
@@ -49,7 +32,9 @@ static const struct platform {
  * @name: its real path.
  * @path: by which to open it.
  * @version: of the file when its code was first met.
- * @platform: its row of that table, or NULL.
+ * @loaded_as: its path as the dynamic loader has it, which may be a link.
+ * @registered: what a front end has registered it under, or NULL.
+ * @properties: the value of vck_properties() when @registered was looked up.
  * @is_runtime: it is this library.
  * @elf: opened for the first report.
  */
@@ -57,17 +42,35 @@ struct vck_module {
 	const char *name;
 	const char *path;
 	uint64_t version;
-	const struct platform *platform;
+	const char *loaded_as;
+	const struct vck_property *registered;
+	const struct vck_property *properties;
 	bool is_runtime;
 	Dwfl_Module *elf;
 };
 
-static const struct platform *platform_code(const char *path)
+static bool is_system_file(const char *path)
 {
-	for (size_t i = 0; path && i < ARRAY_SIZE(platform); i++)
-		if (!fnmatch(platform[i].pattern, path, 0))
-			return &platform[i];
-	return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(system_files); i++)
+		if (!fnmatch(system_files[i], path, 0))
+			return true;
+	return false;
+}
+
+static const struct vck_property *registration_of(const char *path)
+{
+	return vck_property_matching(VACCEL_CHECK_NATIVE_FILES, path);
+}
+
+/* A front end may be loaded after one of its framework's libraries was first seen on a stack. */
+static const struct vck_property *module_registration(struct vck_module *module)
+{
+	if (module->properties != vck_properties()) {
+		module->properties = vck_properties();
+		module->registered = registration_of(module->loaded_as) ?:
+					     registration_of(module->name);
+	}
+	return module->registered;
 }
 
 /* A digest that changes when the file is written or replaced. */
@@ -95,15 +98,17 @@ struct vck_module *vck_module_of(const char *name)
 	module->name = vob_intern(real ?: path);
 	module->path = *name ? module->name : path;
 	module->version = version;
-	module->platform = platform_code(name) ?: platform_code(module->name);
+	module->loaded_as = vob_intern(name);
 	module->is_runtime = !fnmatch(RUNTIME, module->name, 0);
 	free(real);
 	return vck_table_set(&modules, key, module);
 }
 
-enum vck_dialect vck_module_dialect(const struct vck_module *module)
+const char *vck_module_front_end(struct vck_module *module)
 {
-	return module->platform ? module->platform->dialect : VCK_C;
+	const struct vck_property *registered = module_registration(module);
+
+	return registered ? registered->front_end : NULL;
 }
 
 bool vck_module_is_runtime(const struct vck_module *module)
@@ -148,26 +153,33 @@ static Dwfl_Module *open_module(struct vck_module *module)
 
 static void add_place(struct vck_frame *frame, const char *file, int line, const char *function)
 {
-	const struct vck_module *module = frame->module;
-	const struct platform *code = module->platform ?: platform_code(file);
+	struct vck_module *module = frame->module;
+	const struct vck_property *registered = module_registration(module);
+	bool skipped = registered || is_system_file(module->loaded_as) ||
+		       is_system_file(module->name);
 	Dwarf_Addr base = 0;
 	char *text;
 
+	/* Code from a header is compiled into the user's program, and is known by its source. */
+	if (!skipped && file) {
+		registered = registration_of(file);
+		skipped = registered || is_system_file(file);
+	}
 	if (module->elf)
 		dwfl_module_info(module->elf, NULL, &base, NULL, NULL, NULL, NULL, NULL);
 	if (file)
 		text = vob_format("%s:%d", file, line);
 	else
 		text = vob_format("%s+%#" PRIx64 "%s", module->name, frame->address - base,
-				  code || !module->elf ? "" : " (build it with -g for a line)");
+				  skipped || !module->elf ? "" : " (build it with -g for a line)");
 	frame->places = vob_resize(frame->places, frame->place_count + 1, sizeof(*frame->places));
 	frame->places[frame->place_count++] = (struct vck_place){
 		.file = vob_intern(file ?: module->name),
 		.function = function ? vob_intern(function) : NULL,
 		.text = vob_intern(text),
 		.line = line,
-		.owner = code ? VCK_PLATFORM : VCK_USER,
-		.dialect = code ? code->dialect : VCK_C,
+		.owner = skipped ? VCK_PLATFORM : VCK_USER,
+		.front_end = registered ? registered->front_end : NULL,
 	};
 	free(text);
 }

@@ -2,6 +2,7 @@
 /* Each new access is compared with those that its allocation remembers. */
 #include <string.h>
 
+#include "front_end.h"
 #include "shadow.h"
 #include "observers/common/support.h"
 #include "table.h"
@@ -78,23 +79,40 @@ static void check_order(struct vck_found *near, const struct vck_access *new,
 			report_race(near->accesses[i], new, memory);
 }
 
-static enum vck_use use_of(const struct vrt_access *access)
+/* How much of what an access reads must have been written. */
+enum use {
+	MAY_USE_NONE,
+	USES_SOME,
+	USES_ALL,
+};
+
+/* A front end's own copy may include bytes that nothing uses, unless it has said otherwise. */
+static enum use use_of_internal_read(const char *label)
+{
+	if (!label || vck_property_matching(VACCEL_CHECK_READS_NONE, label))
+		return MAY_USE_NONE;
+	if (vck_property_matching(VACCEL_CHECK_READS_SOME, label))
+		return USES_SOME;
+	return vck_property_matching(VACCEL_CHECK_READS_ALL, label) ? USES_ALL : MAY_USE_NONE;
+}
+
+static enum use use_of(const struct vrt_access *access)
 {
 	if (vrt_thread.internal_waits)
-		return vck_use_of_internal_read(vrt_thread.label);
+		return use_of_internal_read(vrt_thread.label);
 	if (!access->partial)
-		return VCK_USES_ALL;
-	return access->mode & VDEV_WRITE ? VCK_MAY_USE_NONE : VCK_USES_SOME;
+		return USES_ALL;
+	return access->mode & VDEV_WRITE ? MAY_USE_NONE : USES_SOME;
 }
 
 /* A read of only some bytes may skip what is unwritten, unless all of it is. */
 static void check_written(struct vck_written *written, const struct vck_memory *memory,
-			  const struct vck_access *new, enum vck_use use)
+			  const struct vck_access *new, enum use use)
 {
 	struct vck_finding finding = { VCK_UNINITIALIZED, *memory,
 				       .parties = { vck_party_of(new) } };
 
-	if (use == VCK_MAY_USE_NONE || (use == VCK_USES_SOME && written->bits))
+	if (use == MAY_USE_NONE || (use == USES_SOME && written->bits))
 		return;
 	finding.parties[0].begin = vck_find_unwritten(written, memory, &new->shape);
 	finding.parties[0].action = "read";

@@ -179,15 +179,6 @@ void vck_forget_unordered_free(struct vck_access *leftover);
 void vck_check_unordered_frees(const struct vck_allocation *allocation,
 			       const struct vck_access *new);
 
-/* fallback.c: how much of what a front end copies for its own purposes must have been written. */
-enum vck_use {
-	VCK_MAY_USE_NONE,
-	VCK_USES_SOME,
-	VCK_USES_ALL,
-};
-
-enum vck_use vck_use_of_internal_read(const char *label);
-
 /* piece.c: the piece that holds a byte, or NULL. */
 struct vck_piece *vck_piece_at(const struct vck_allocation *allocation, uint64_t addr);
 int vck_piece_take(uint64_t addr, uint64_t size);

@@ -16,14 +16,14 @@
  * struct vck_site - a stack
  * @frames: innermost first.
  * @depth: how many.
- * @dialect: as far as the native frames show it.
+ * @front_end: as far as the native frames show it.
  * @forward: the forward call that was being differentiated, or NULL.
  * @location: made for the first report.
  */
 struct vck_site {
 	struct vck_frame **frames;
 	size_t depth;
-	enum vck_dialect dialect;
+	const char *front_end;
 	struct vck_site *forward;
 	struct vck_location *location;
 };
@@ -33,7 +33,7 @@ __thread struct vck_site *vck_forward_site;
 static struct vck_table sites;
 
 struct vck_site *vck_site_intern(struct vck_frame *const *frames, size_t depth,
-				 enum vck_dialect (*dialect)(void))
+				 const char *(*front_end)(void))
 {
 	static size_t kept_frames;
 	size_t size = depth * sizeof(struct vck_frame *);
@@ -43,12 +43,12 @@ struct vck_site *vck_site_intern(struct vck_frame *const *frames, size_t depth,
 	if (site)
 		return site;
 	if (kept_frames > MAX_KEPT_FRAMES && depth > CUT_DEPTH)
-		return vck_site_intern(frames, CUT_DEPTH, dialect);
+		return vck_site_intern(frames, CUT_DEPTH, front_end);
 	kept_frames += depth;
 	site = vob_zalloc(sizeof(*site) + size);
 	site->frames = memcpy(site + 1, frames, size);
 	site->depth = depth;
-	site->dialect = dialect();
+	site->front_end = front_end();
 	return vck_table_set(&sites, key, site);
 }
 
@@ -60,7 +60,7 @@ static struct vck_site *with_forward(struct vck_site *plain, struct vck_site *fo
 	if (site)
 		return site;
 	site = vob_zalloc(sizeof(*site));
-	*site = (struct vck_site){ plain->frames, plain->depth, plain->dialect, forward, NULL };
+	*site = (struct vck_site){ plain->frames, plain->depth, plain->front_end, forward, NULL };
 	return vck_table_set(&sites, key, site);
 }
 
@@ -102,9 +102,9 @@ struct vck_site *vck_site_for_gradient(void)
 	return !python && vck_forward_site ? vck_forward_site : stack_here(python);
 }
 
-bool vck_site_is_acl(const struct vck_site *site)
+const char *vck_site_front_end(const struct vck_site *site)
 {
-	return site->dialect == VCK_ACL || site->dialect == VCK_ACL_PYTHON;
+	return site->front_end;
 }
 
 static void list_places(const struct vck_site *site, struct vck_location *location)
@@ -133,8 +133,8 @@ const struct vck_location *vck_locate(struct vck_site *site)
 	for (size_t i = 0; i < location->depth && !location->user; i++) {
 		const struct vck_place *place = location->stack[i];
 
-		if (!location->place && !location->dialect)
-			location->dialect = place->dialect;
+		if (!location->place && !location->front_end)
+			location->front_end = place->front_end;
 		if (!location->place && place->owner != VCK_PLATFORM)
 			location->place = place;
 		if (place->owner == VCK_USER)
@@ -142,8 +142,8 @@ const struct vck_location *vck_locate(struct vck_site *site)
 	}
 	if (!location->place)
 		location->place = location->depth ? location->stack[0] : &unknown;
-	if (!location->dialect)
-		location->dialect = site->dialect;
+	if (!location->front_end)
+		location->front_end = site->front_end;
 	if (site->forward)
 		location->forward = vck_locate(site->forward);
 	return location;

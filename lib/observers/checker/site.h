@@ -13,22 +13,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Whose calls a report should recommend. */
-enum vck_dialect {
-	VCK_C,
-	VCK_PYTHON,
-	VCK_ACL,
-	VCK_ACL_PYTHON,
-	VCK_QAIC,
-	VCK_TORCH,
-	VCK_PADDLE,
-};
-
 enum vck_owner {
 	VCK_USER,
 	/* An installed package. */
 	VCK_LIBRARY,
-	/* vaccel, a framework that it serves, NumPy, or a language's standard library. */
+	/* vaccel, what a front end has registered, NumPy, or a language's standard library. */
 	VCK_PLATFORM,
 };
 
@@ -39,7 +28,7 @@ enum vck_owner {
  * @text: "FILE:LINE", or with no line, "FILE+OFFSET".
  * @line: or 0.
  * @owner: whose code it is.
- * @dialect: the front end that it belongs to, or VCK_C.
+ * @front_end: the name of the front end that it belongs to, or NULL.
  */
 struct vck_place {
 	const char *file;
@@ -47,14 +36,14 @@ struct vck_place {
 	const char *text;
 	int line;
 	enum vck_owner owner;
-	enum vck_dialect dialect;
+	const char *front_end;
 };
 
 /**
  * struct vck_location - a site, as a report shows it
  * @place: the innermost line that is not the platform's, if there is one.
  * @user: the innermost line of the user's own, or NULL.
- * @dialect: the front end that the call came through.
+ * @front_end: the name of the front end that the call came through, or NULL.
  * @forward: for work of a backward pass, the forward call; else NULL.
  * @depth: of the stack.
  * @stack: every line, innermost first.
@@ -62,7 +51,7 @@ struct vck_place {
 struct vck_location {
 	const struct vck_place *place;
 	const struct vck_place *user;
-	enum vck_dialect dialect;
+	const char *front_end;
 	const struct vck_location *forward;
 	size_t depth;
 	const struct vck_place **stack;
@@ -81,8 +70,8 @@ struct vck_site *vck_site_here(void);
 /* The site that the gradient of this thread's present work should name as its forward call. */
 struct vck_site *vck_site_for_gradient(void);
 
-/* Whether the call came through ACL. Unlike vck_locate(), this reads no file. */
-bool vck_site_is_acl(const struct vck_site *site);
+/* The front end by the shared objects on the stack. Unlike vck_locate(), this reads no file. */
+const char *vck_site_front_end(const struct vck_site *site);
 
 const struct vck_location *vck_locate(struct vck_site *site);
 

@@ -118,20 +118,20 @@ static struct vck_frame *frame_at(uint64_t now, uintptr_t pc)
 	return vck_cache_set(&known_frames, vck_mix(now, pc), frame);
 }
 
-enum vck_dialect vck_native_dialect(void)
+const char *vck_native_front_end(void)
 {
-	enum vck_dialect dialect = VCK_C;
+	const char *front_end = NULL;
 	uint64_t now = generation();
 	struct stack stack;
 
 	unwind(&stack);
-	for (size_t i = 0; i < stack.depth && !dialect; i++) {
+	for (size_t i = 0; i < stack.depth && !front_end; i++) {
 		const struct vck_frame *frame = frame_at(now, stack.pcs[i]);
 
 		if (frame)
-			dialect = vck_module_dialect(frame->module);
+			front_end = vck_module_front_end(frame->module);
 	}
-	return dialect;
+	return front_end;
 }
 
 /* Unwind, and remember the path that starts at @key for the slots above @base. */
@@ -149,7 +149,7 @@ static noinline struct vck_site *learn_site(uint64_t now, uint64_t key, const ui
 		if (frame && !vck_module_is_runtime(frame->module))
 			frames[depth++] = frame;
 	}
-	site = vck_site_intern(frames, depth, vck_native_dialect);
+	site = vck_site_intern(frames, depth, vck_native_front_end);
 	if (!stack.is_predictable)
 		return site;
 	for (size_t i = 0; i < stack.depth; i++) {

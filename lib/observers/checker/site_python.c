@@ -16,6 +16,7 @@
 #include <limits.h>
 
 #include "frame.h"
+#include "front_end.h"
 #include "runtime/core.h"
 #include "observers/common/support.h"
 #include "table.h"
@@ -185,11 +186,11 @@ static const char *caller_of(const char *raw)
 	return python_frame(field(raw, python.layout->frame_previous));
 }
 
-static enum vck_dialect python_dialect(void)
+static const char *python_front_end(void)
 {
-	enum vck_dialect native = vck_native_dialect();
+	const char *native = vck_native_front_end();
 
-	return native == VCK_C ? VCK_PYTHON : native == VCK_ACL ? VCK_ACL_PYTHON : native;
+	return vck_property_of(native, VACCEL_CHECK_IN_PYTHON) ?: native;
 }
 
 static noinline struct vck_site *read_stack(uint64_t now, const char *raw)
@@ -199,7 +200,7 @@ static noinline struct vck_site *read_stack(uint64_t now, const char *raw)
 
 	for (; raw && depth < MAX_FRAMES; raw = caller_of(raw))
 		frames[depth++] = read_frame(now, raw);
-	return vck_site_intern(frames, depth, python_dialect);
+	return vck_site_intern(frames, depth, python_front_end);
 }
 
 static const char *innermost_frame(void)

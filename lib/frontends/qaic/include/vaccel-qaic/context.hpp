@@ -14,6 +14,7 @@
 
 #include <vaccel/runtime.h>
 
+#include "checker.hpp"
 #include "types.hpp"
 
 namespace qaic::rt {

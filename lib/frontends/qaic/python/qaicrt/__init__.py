@@ -11,6 +11,7 @@ dataclasses, a log that goes to sys.stderr, and waits that Ctrl-C ends.
 
 from typing import NoReturn
 
+from . import _checker  # noqa: F401
 from ._buffers import BufferMapping, InferenceVector, QBuffer, Qpc
 from ._context import Context, Logger, QDevInfo, QIDList, QResourceInfo, Util
 from ._enums import (
