@@ -25,7 +25,8 @@ static void describe_ports(struct plan *plan, struct program *program)
 	struct ir *ir = &program->ir;
 
 	plan->ports = keep(plan, ir, NULL, plan->port_count, sizeof(*plan->ports));
-	plan->steering = keep(plan, ir, NULL, model->info.inputs, sizeof(*plan->steering));
+	plan->specialized_inputs = keep(plan, ir, NULL, model->info.inputs,
+					sizeof(*plan->specialized_inputs));
 	for (unsigned int i = 0; i < plan->port_count; i++) {
 		const struct buffer *buffer = program->ports[i]->buffer;
 
@@ -33,8 +34,8 @@ static void describe_ports(struct plan *plan, struct program *program)
 					 model->ports[VACCEL_PORT_INPUT][i] :
 					 model->ports[VACCEL_PORT_OUTPUT][i - model->info.inputs];
 		port_set_shape(&plan->ports[i], program->ports[i]->shape);
-		if (buffer->steers)
-			plan->steering[i] = keep(plan, ir, buffer->data, 1, buffer->size);
+		if (buffer->specialized)
+			plan->specialized_inputs[i] = keep(plan, ir, buffer->data, 1, buffer->size);
 	}
 }
 
@@ -133,8 +134,9 @@ bool plan_fits(const struct plan *plan, const struct vaccel_array *inputs)
 		if (inputs[i].rank != (uint32_t)port->rank ||
 		    memcmp(inputs[i].dims, port->dims, port->rank * sizeof(*port->dims)))
 			return false;
-		if (plan->steering[i] &&
-		    (!inputs[i].data || memcmp(inputs[i].data, plan->steering[i], port->bytes)))
+		if (plan->specialized_inputs[i] &&
+		    (!inputs[i].data ||
+		     memcmp(inputs[i].data, plan->specialized_inputs[i], port->bytes)))
 			return false;
 	}
 	return true;

@@ -13,7 +13,7 @@
  * @info: as the user gets it.
  * @port_count: inputs and outputs.
  * @ports: the inputs and then the outputs.
- * @steering: for each input, the values that the plan is for, or NULL for any.
+ * @specialized_inputs: for each input, the values that the plan is for, or NULL for any.
  * @weights: the slabs.
  * @ops: what was recorded.
  * @nodes: where each operation came from.
@@ -27,7 +27,7 @@ struct plan {
 	struct vaccel_plan_info info;
 	unsigned int port_count;
 	struct vaccel_port_info *ports;
-	const void **steering;
+	const void **specialized_inputs;
 	struct slab_set weights;
 	struct vaccel_op *ops;
 	const char **nodes;

@@ -201,7 +201,7 @@ TEST(shapes_change_from_one_inference_to_the_next)
 	EXPECT_EQ(11, result(&rig, NULL));
 }
 
-TEST(values_that_steer_get_plans_of_their_own)
+TEST(specialized_inputs_get_plans_of_their_own)
 {
 	struct rig rig;
 

@@ -86,7 +86,7 @@ static void reach(struct ir *ir, struct buffer *buffer)
 		if (!buffer->data)
 			ir_fail(ir, -ENODATA, "needs the values of input \"%s\" to be planned",
 				buffer->name);
-		buffer->steers = true;
+		buffer->specialized = true;
 	}
 	if (buffer->visit != evaluator->visit) {
 		append(ir, &evaluator->buffers, buffer);

@@ -43,7 +43,7 @@ struct ir_writer {
  * @name: of an input.
  * @size: in bytes.
  * @constant: it depends on no input.
- * @steers: an input whose elements were read to make the steps.
+ * @specialized: an input whose elements were read, so the steps are valid only for those.
  * @key: equal for constants that are made in the same way, in any plan of the model.
  * @tensor: where a stored buffer can be read from, if @data is NULL.
  * @data: its elements on the host, if they are there.
@@ -63,7 +63,7 @@ struct buffer {
 	const char *name;
 	size_t size;
 	bool constant;
-	bool steers;
+	bool specialized;
 	uint64_t key;
 	const struct onnx_tensor *tensor;
 	const void *data;
@@ -284,7 +284,7 @@ const struct value *ir_concat(const struct value *const *parts, size_t count, un
 #define ir_affine(x, scale, shift) ir_function(VACCEL_UNARY_AFFINE, x, scale, shift)
 #define ir_clip(x, low, high) ir_function(VACCEL_UNARY_CLIP, x, low, high)
 
-/* evaluate.c: elements on the host. Those that depend on an input make it steer. */
+/* evaluate.c: elements on the host. Reading an input specializes the plan on its values. */
 
 void ir_evaluate(struct ir *ir, struct buffer *buffer, void *data);
 void ir_evaluator_free(struct ir *ir);
