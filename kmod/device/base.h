@@ -1,32 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /*
- * The kernel's vocabulary, on both hosts: integers, errors, arithmetic that cannot overflow
- * unseen, and memory functions. Light enough for the files that are built with vector flags.
+ * The device is written in the kernel's vocabulary. Each host puts a <vdev_host/base.h> on the
+ * include path that supplies these, with the kernel's names and meanings:
+ *
+ * - bool, size_t, u8 to s64 and their limits, and the errno values;
+ * - compiler attributes, likely(), READ_ONCE(), container_of() and the like;
+ * - bit, alignment, rounding and min/max helpers, and check_mul_overflow();
+ * - array_index_nospec(), and the mem*() functions.
+ *
+ * It must be light enough for the files that are built with vector flags.
  */
 #ifndef VDEV_BASE_H
 #define VDEV_BASE_H
 
-#ifdef __KERNEL__
-#include <linux/align.h>
-#include <linux/bitops.h>
-#include <linux/bits.h>
-#include <linux/build_bug.h>
-#include <linux/cache.h>
-#include <linux/compiler.h>
-#include <linux/container_of.h>
-#include <linux/errno.h>
-#include <linux/kernel.h>
-#include <linux/limits.h>
-#include <linux/log2.h>
-#include <linux/math.h>
-#include <linux/minmax.h>
-#include <linux/nospec.h>
-#include <linux/overflow.h>
-#include <linux/stddef.h>
-#include <linux/string.h>
-#include <linux/types.h>
-#else
-#include "backend/shim/base.h"
-#endif
+#include <vdev_host/base.h>
 
 #endif

@@ -2,7 +2,7 @@
 /*
  * What the device needs of its host: vaccel.ko, or the library's embedded back end. Each defines
  * all of these. @host is &vdev_config.host. No hook is called with a spinlock held unless it is
- * marked "any context".
+ * marked "any context". base.h and sync.h say which types and macros a host must supply.
  */
 #ifndef VDEV_HOST_H
 #define VDEV_HOST_H
@@ -80,7 +80,8 @@ struct vdev_fault {
 	struct vaccel_cmd cmd;
 };
 
-#ifdef __KERNEL__
+/* Diagnostics, which a host may leave empty. */
+
 /* Around each turn of an engine, which is on the way to a fence. */
 bool vdev_host_signalling_begin(void);
 void vdev_host_signalling_end(bool cookie);
@@ -97,8 +98,5 @@ void vdev_host_trace_start(void *host, u64 context, u32 queue, u64 point, u32 co
 void vdev_host_trace_end(void *host, u64 context, u32 queue, u64 point, int error);
 /* vdev_interrupt() told this many waiters. */
 void vdev_host_trace_interrupt(void *host, unsigned int waiters);
-#else
-#include "backend/shim/debug.h"
-#endif
 
 #endif

@@ -1,64 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
-/* The kernel's lists, counts and locks, on both hosts. */
+/*
+ * Each host's <vdev_host/sync.h> supplies the kernel's list_head, atomic64_t, refcount_t, mutex,
+ * completion and memory barriers, and these of the device's own:
+ *
+ * - struct vdev_lock, which any context may take, with vdev_lock_init(), vdev_lock(), vdev_unlock()
+ *   and vdev_assert_held();
+ * - struct vdev_bell, which one thread sleeps on in vdev_host_sleep(), with vdev_bell_init();
+ * - vdev_copy_uncached(), a memcpy() for data that is too large for the caches.
+ *
+ * It may also define any of host.h's hooks inline.
+ */
 #ifndef VDEV_SYNC_H
 #define VDEV_SYNC_H
 
 #include "base.h"
 
-#ifdef __KERNEL__
-#include <linux/atomic.h>
-#include <linux/completion.h>
-#include <linux/err.h>
-#include <linux/list.h>
-#include <linux/mutex.h>
-#include <linux/prefetch.h>
-#include <linux/refcount.h>
-#include <linux/spinlock.h>
-#include <linux/time64.h>
-#include <linux/wait.h>
-
-/* A lock for any context: an imported fence may signal from another driver's interrupt. */
-struct vdev_lock {
-	spinlock_t lock; /* taken with interrupts off */
-	unsigned long flags;
-};
-
-#define vdev_lock_init(l) spin_lock_init(&(l)->lock)
-#define vdev_assert_held(l) lockdep_assert_held(&(l)->lock)
-
-static inline void vdev_lock(struct vdev_lock *l) __acquires(&l->lock)
-{
-	unsigned long flags;
-
-	spin_lock_irqsave(&l->lock, flags);
-	l->flags = flags;
-}
-
-static inline void vdev_unlock(struct vdev_lock *l) __releases(&l->lock)
-{
-	spin_unlock_irqrestore(&l->lock, l->flags);
-}
-
-/* What one thread sleeps on: see vdev_host_sleep(). */
-struct vdev_bell {
-	wait_queue_head_t waiters;
-	u32 rung;
-};
-
-static inline void vdev_bell_init(struct vdev_bell *bell)
-{
-	init_waitqueue_head(&bell->waiters);
-	bell->rung = 0;
-}
-
-/* Copy a part of something that is too large for the caches. */
-static inline void vdev_copy_uncached(void *dst, const void *src, size_t size)
-{
-	memcpy(dst, src, size);
-}
-#else
-#include "backend/shim/list.h"
-#include "backend/shim/sync.h"
-#endif
+#include <vdev_host/sync.h>
 
 #endif

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "shim/base.h"
+#include "device/base.h"
 
 /* A holder that is running has let go by then. One that was preempted needs the CPU. */
 #define SPINS 100

@@ -5,7 +5,7 @@
 #include <link.h>
 #include <signal.h>
 
-#include "shim/base.h"
+#include "device/base.h"
 
 static int add_thread_locals(struct dl_phdr_info *object, size_t size __always_unused, void *total)
 {

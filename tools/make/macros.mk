@@ -6,8 +6,8 @@ CXXFLAGS ?= -O2 -g
 
 sanitize := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
-FLAGS := -D_GNU_SOURCE -Iinclude -Iinclude/uapi -Ilib -Ikmod -I$(BUILD)/gen -Wall -Wextra \
-	-fPIC -fvisibility=hidden -pthread $(sanitize)
+FLAGS := -D_GNU_SOURCE -Iinclude -Iinclude/uapi -Ilib -Ikmod -Ilib/backend/include -I$(BUILD)/gen \
+	-Wall -Wextra -fPIC -fvisibility=hidden -pthread $(sanitize)
 
 # Files from the kernel's source that no binary package has. The test harness is among them.
 KERNEL_TOOLS := $(CACHE)/kernel-tools/unpacked

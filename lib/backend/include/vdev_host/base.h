@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* What kmod/device/base.h takes from the kernel's headers, for user space. */
-#ifndef VRT_SHIM_BASE_H
-#define VRT_SHIM_BASE_H
+/* What kmod/device/base.h asks of a host, in a process. */
+#ifndef VDEV_HOST_BASE_H
+#define VDEV_HOST_BASE_H
 
 #include <assert.h>
 #include <errno.h>
@@ -71,15 +71,15 @@ typedef __s64 s64;
 #define IS_ALIGNED(n, d) (!((n) & ((__typeof__(n))(d)-1)))
 
 /* Each use names its temporaries anew, so that uses can nest. */
-#define shim_pick_as(a, op, b, n)               \
+#define vdev_pick_as(a, op, b, n)               \
 	({                                      \
 		__auto_type a_##n = (a);        \
 		__auto_type b_##n = (b);        \
 		a_##n op b_##n ? a_##n : b_##n; \
 	})
-#define shim_pick(a, op, b, n) shim_pick_as(a, op, b, n)
-#define min(a, b) shim_pick(a, <, b, __COUNTER__)
-#define max(a, b) shim_pick(a, >, b, __COUNTER__)
+#define vdev_pick(a, op, b, n) vdev_pick_as(a, op, b, n)
+#define min(a, b) vdev_pick(a, <, b, __COUNTER__)
+#define max(a, b) vdev_pick(a, >, b, __COUNTER__)
 #define min3(a, b, c) min(min(a, b), c)
 #define clamp(value, low, high) min(max(value, low), high)
 #define min_t(type, a, b) min((type)(a), (type)(b))

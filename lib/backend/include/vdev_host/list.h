@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The part of the kernel's list interface that the device uses, for user space. */
-#ifndef VRT_SHIM_LIST_H
-#define VRT_SHIM_LIST_H
+#ifndef VDEV_HOST_LIST_H
+#define VDEV_HOST_LIST_H
 
 #include "base.h"
 

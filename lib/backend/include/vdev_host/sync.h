@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* What kmod/device/sync.h takes from the kernel's headers, for user space. */
-#ifndef VRT_SHIM_SYNC_H
-#define VRT_SHIM_SYNC_H
+/* What kmod/device/sync.h asks of a host, in a process. */
+#ifndef VDEV_HOST_SYNC_H
+#define VDEV_HOST_SYNC_H
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -10,6 +10,8 @@
 
 #include "backend/mutex.h"
 #include "base.h"
+#include "debug.h"
+#include "list.h"
 
 #define NSEC_PER_USEC 1000L
 #define NSEC_PER_MSEC 1000000L
