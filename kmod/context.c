@@ -136,7 +136,7 @@ static const unsigned int vaccel_ioctls[] = {
 	FITTING(VACCEL_IOCTL_INJECT),
 };
 
-/* Our own code for the caller's, whose structure may have another size; or 0. */
+/* This build's code for the caller's ioctl, whose structure may have another size; or 0. */
 static unsigned int vaccel_ioctl_find(unsigned int cmd)
 {
 	unsigned int code, nr = _IOC_NR(cmd);
@@ -168,7 +168,7 @@ static int vaccel_copy_in(union vaccel_request *request, unsigned int code, void
 	ret = copy_struct_from_user(request, size, user, user_size);
 	if (ret)
 		return ret;
-	/* Make nothing that the caller could not be told of. */
+	/* Check that the result can be written back, before the request creates anything. */
 	return vaccel_copy_out(user, request, code);
 }
 

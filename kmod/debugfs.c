@@ -116,7 +116,7 @@ static int vaccel_irq_delay_set(void *data, u64 value)
 DEFINE_DEBUGFS_ATTRIBUTE(vaccel_irq_delay_fops, vaccel_irq_delay_get, vaccel_irq_delay_set,
 			 "%llu\n");
 
-/* Like the slots, the files last as long as the module. */
+/* The files last as long as the module, whether or not the driver is bound. */
 void vaccel_debugfs_create(void)
 {
 	struct vaccel_device *device;

@@ -146,7 +146,7 @@ static struct dma_buf *vaccel_dma_buf_of_locked(struct vaccel_context *context, 
 		return dma_buf;
 	}
 
-	/* The descriptor's mode does a view's job, so views never nest. */
+	/* The file's mode makes the export read-only, so export the view's own buffer. */
 	if (buffer->release == vaccel_view_release)
 		buffer = container_of(buffer, struct vaccel_view, base)->origin;
 	dma_buf = vaccel_export_create(buffer, flags, twin);

@@ -2,7 +2,7 @@
 /* The platform driver: binding starts a device and gives it a node, and unbinding unplugs it. */
 #include "driver.h"
 
-/* As long as the freezer gives a task. */
+/* How long a suspend waits for exported fences: the same as the freezer's default timeout. */
 #define DRAIN_SECONDS 20
 
 static int major;

@@ -4,6 +4,14 @@
  * timelines, the address spaces and the scheduler, and checks every request. The driver adds what
  * only a kernel can: files, pages, threads, an interrupt line, dma-bufs and dma_fences.
  *
+ *   module.c, driver.c              make the platform devices, and bind the driver to them
+ *   context.c, uring.c, wait.c      carry requests in from ioctl() and io_uring
+ *   buffer.c, mmap.c                allocate, pin and map memory
+ *   dma_buf.c, export.c, import.c   share it with other drivers
+ *   fence.c, timeline.c, eventfd.c  turn points into descriptors
+ *   engine.c, irq.c, host.c         supply the hooks of device/host.h
+ *   sysfs.c, debugfs.c, report.c    serve the operator
+ *
  * Lifetimes. A &struct vaccel_device plays the slot that a card sits in, and lasts as long as the
  * module. Binding puts a new &struct vdev_device in it and unbinding stops that one, which its
  * contexts, buffers and timelines keep alive. Each file, mapping and fence holds the module. A
@@ -16,10 +24,10 @@
  *       mmap_lock
  *         a dma_fence's lock, ours or another driver's; or an eventfd's, then vaccel_eventfd.lock
  *           the device's spinlocks
- *             a bell's wait queue, deferred_lock
+ *             a wakeup's wait queue, deferred_lock
  *
- * Engines and the interrupt are on the way to a fence. They take spinlocks only, and leave
- * whatever frees, unmaps or takes a reservation lock to vdev_host_defer().
+ * Engines and the interrupt are in dma_fence signalling sections. They take spinlocks only, and
+ * leave whatever frees, unmaps or takes a reservation lock to vdev_host_defer().
  */
 #ifndef VACCEL_DRIVER_H
 #define VACCEL_DRIVER_H
@@ -205,7 +213,7 @@ bool vaccel_fences_drain(long timeout);
 /* wait.c */
 int vaccel_wait(struct vaccel_context *context, struct vaccel_wait *args);
 
-/* arm.c */
+/* eventfd.c */
 int vaccel_arm(struct vaccel_context *context, const struct vaccel_arm *args);
 
 #endif

@@ -22,7 +22,7 @@ bool vaccel_cpu_has_isa(enum vaccel_isa isa)
 	return avx2 || isa == VACCEL_ISA_PORTABLE;
 }
 
-/* The next user of the registers loads its own mode. */
+/* The floating-point mode is not restored: the next user of the registers loads its own. */
 void vdev_host_vector_begin(void)
 {
 	u32 mode = MXCSR_DEFAULT | MXCSR_DENORMALS_ARE_ZERO | MXCSR_FLUSH_TO_ZERO;
@@ -125,13 +125,13 @@ void vaccel_engines_unpark(struct vaccel_device *device)
 		kthread_unpark(device->engines[i].thread);
 }
 
-/* Whether the caller is an engine that is to stop, which it does in vdev_host_breathe(). */
+/* Whether the caller is an engine that is to stop, which it does in vdev_host_cond_resched(). */
 bool vaccel_engine_should_park(void)
 {
 	return current->flags & PF_KTHREAD && kthread_should_park();
 }
 
-void vdev_host_breathe(void)
+void vdev_host_cond_resched(void)
 {
 	if (vaccel_engine_should_park())
 		kthread_parkme();

@@ -10,13 +10,13 @@
  * struct vaccel_fence - an exported point
  * @base: first, for dma_fence_free().
  * @lock: @base's. A fence outlives its queue, its context and its device, so it has its own.
- * @notice: holds a reference until the point is over.
+ * @notifier: holds a reference until the point is over.
  * @device: where it came from, for its name.
  */
 struct vaccel_fence {
 	struct dma_fence base;
 	spinlock_t lock; /* see above */
-	struct vdev_notice notice;
+	struct vdev_notifier notifier;
 	const struct vaccel_device *device;
 };
 
@@ -58,9 +58,9 @@ static const struct dma_fence_ops vaccel_fence_ops = {
 	.release = vaccel_fence_release,
 };
 
-static void vaccel_fence_fire(struct vdev_notice *notice, int error)
+static void vaccel_fence_fire(struct vdev_notifier *notifier, int error)
 {
-	struct vaccel_fence *fence = container_of(notice, struct vaccel_fence, notice);
+	struct vaccel_fence *fence = container_of(notifier, struct vaccel_fence, notifier);
 
 	if (error)
 		dma_fence_set_error(&fence->base, error);
@@ -68,9 +68,9 @@ static void vaccel_fence_fire(struct vdev_notice *notice, int error)
 	vaccel_fence_uncount();
 }
 
-static void vaccel_fence_put(struct vdev_notice *notice)
+static void vaccel_fence_put(struct vdev_notifier *notifier)
 {
-	dma_fence_put(&container_of(notice, struct vaccel_fence, notice)->base);
+	dma_fence_put(&container_of(notifier, struct vaccel_fence, notifier)->base);
 }
 
 struct file *vaccel_fence_export(struct vaccel_context *context, struct vaccel_timeline *args)
@@ -85,9 +85,9 @@ struct file *vaccel_fence_export(struct vaccel_context *context, struct vaccel_t
 		return ERR_PTR(ret);
 
 	fence->device = context->device;
-	fence->notice.fire = vaccel_fence_fire;
-	fence->notice.release = vaccel_fence_put;
-	fence->notice.flags = VDEV_NOTICE_LASTING | VDEV_NOTICE_PROMISE;
+	fence->notifier.fire = vaccel_fence_fire;
+	fence->notifier.release = vaccel_fence_put;
+	fence->notifier.flags = VDEV_NOTIFIER_PERSISTENT | VDEV_NOTIFIER_BOUNDED;
 	spin_lock_init(&fence->lock);
 	dma_fence_init(&fence->base, &vaccel_fence_ops, &fence->lock, fence_context, 1);
 	/* A sync_file does not hold the module whose functions it calls. */
@@ -98,8 +98,8 @@ struct file *vaccel_fence_export(struct vaccel_context *context, struct vaccel_t
 		goto put_fence;
 
 	atomic_inc(&pending);
-	/* From here on the first reference is the notice's. */
-	ret = vdev_notify(context->vdev, &fence->notice, args->timeline, args->point);
+	/* From here on the first reference is the notifier's. */
+	ret = vdev_notify(context->vdev, &fence->notifier, args->timeline, args->point);
 	if (ret)
 		goto put_file;
 	return sync_file->file;

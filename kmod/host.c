@@ -21,19 +21,19 @@ u64 vdev_host_now(void)
 	return ktime_get_ns();
 }
 
-int vdev_host_sleep(struct vdev_bell *bell, u64 deadline)
+int vdev_host_sleep(struct vdev_wakeup *wakeup, u64 deadline)
 {
 	ktime_t expires = min_t(u64, deadline, KTIME_MAX);
 	DEFINE_WAIT(wait);
 	int ret = 0;
 
 	while (!ret) {
-		prepare_to_wait(&bell->waiters, &wait, TASK_INTERRUPTIBLE | TASK_FREEZABLE);
-		if (xchg(&bell->rung, 0))
+		prepare_to_wait(&wakeup->waiters, &wait, TASK_INTERRUPTIBLE | TASK_FREEZABLE);
+		if (xchg(&wakeup->pending, 0))
 			break;
 		if (vaccel_engine_should_park()) {
-			finish_wait(&bell->waiters, &wait);
-			vdev_host_breathe();
+			finish_wait(&wakeup->waiters, &wait);
+			vdev_host_cond_resched();
 			continue;
 		}
 		/* A deadline is absolute, so the request can be restarted as it is. */
@@ -43,14 +43,14 @@ int vdev_host_sleep(struct vdev_bell *bell, u64 deadline)
 						   current->timer_slack_ns, HRTIMER_MODE_ABS))
 			ret = -ETIMEDOUT;
 	}
-	finish_wait(&bell->waiters, &wait);
+	finish_wait(&wakeup->waiters, &wait);
 	return ret;
 }
 
-void vdev_host_wake(struct vdev_bell *bell)
+void vdev_host_wake(struct vdev_wakeup *wakeup)
 {
-	WRITE_ONCE(bell->rung, 1);
-	wake_up(&bell->waiters);
+	WRITE_ONCE(wakeup->pending, 1);
+	wake_up(&wakeup->waiters);
 }
 
 static DEFINE_SPINLOCK(deferred_lock);
@@ -84,7 +84,7 @@ void vdev_host_defer(struct vdev_deferred *work)
 	spin_unlock_irqrestore(&deferred_lock, flags);
 }
 
-/* Twice, since releasing a notice may defer the release of its timeline. That defers nothing. */
+/* Flush twice: releasing a notifier may defer the release of its timeline, but that is the end. */
 void vaccel_flush_deferred(void)
 {
 	flush_work(&deferred_work);

@@ -162,9 +162,9 @@ static int vaccel_import_wait(struct vaccel_import *import)
 }
 
 /*
- * CPU access lasts as long as the import: engines are on the way to a fence, and may not call the
- * exporter. dma_buf_begin_cpu_access() would also wait for the fences of user space's work, but
- * synchronisation is explicit, and the importer may be the one who is to signal them.
+ * CPU access lasts as long as the import, because engines run in fence signalling sections and may
+ * not call the exporter. dma_buf_begin_cpu_access() would also wait for the fences of user space's
+ * work, but synchronisation is explicit, and the importer may be the one who is to signal them.
  */
 static int vaccel_import_begin_access(struct vaccel_import *import)
 {

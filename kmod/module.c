@@ -124,7 +124,7 @@ static int __init vaccel_device_add(struct vaccel_device *device)
 
 static void vaccel_devices_remove(unsigned int count)
 {
-	/* An eventfd that is closing may still be withdrawing its arms, with interrupts off. */
+	/* A closing eventfd may still be withdrawing its notifiers, with interrupts off. */
 	synchronize_rcu();
 	/* What is released late may still be attached to a device, or raise its line. */
 	vaccel_flush_deferred();

@@ -16,7 +16,7 @@ void vdev_host_report_fault(void *host, const struct vdev_fault *fault)
 	struct vaccel_reports *reports = &device->reports;
 	bool allowed;
 
-	/* Any user can fault at will. Without the lock, two at once could lose one to the limit. */
+	/* Any user can cause faults. Without the lock, __ratelimit() could drop one of two. */
 	spin_lock(&reports->lock);
 	allowed = __ratelimit(&reports->limit);
 	if (allowed)

@@ -31,9 +31,9 @@ const char *vdev_command_name(const struct vdev_queue *queue)
 	return code < ARRAY_SIZE(commands) ? commands[code].name : "command";
 }
 
-/* Where @size bytes at the plain address @addr are, or NULL. @hold, if given, gets their binding. */
+/* Translate @size bytes at the absolute address @addr, or give NULL. Fills in any @binding. */
 static u8 *reach(struct vdev_queue *queue, u64 addr, u64 size, u32 rights, const char *what,
-		 struct vdev_hold *hold)
+		 struct vdev_binding_ref *binding)
 {
 	const struct vdev_range *range = vdev_translate(queue->context, &queue->translations, addr);
 	u64 offset, room;
@@ -55,12 +55,12 @@ static u8 *reach(struct vdev_queue *queue, u64 addr, u64 size, u32 rights, const
 				rights & ~range->rights & VACCEL_BIND_WRITE ? "written" : "read");
 		return NULL;
 	}
-	if (hold)
-		*hold = (struct vdev_hold){ addr, range->id };
+	if (binding)
+		*binding = (struct vdev_binding_ref){ addr, range->id };
 	return range->mem + array_index_nospec(offset, range->size - size + 1);
 }
 
-/* Replace the base that *@addr names, if it names one. */
+/* If *@addr is relative to one of the calling command's bases, make it absolute. */
 static int resolve(struct vdev_queue *queue, u64 *addr, const char *what)
 {
 	const struct vaccel_cmd *call = &queue->entry.cmd;
@@ -91,9 +91,9 @@ static int resolve(struct vdev_queue *queue, u64 *addr, const char *what)
 
 /* As reach(), for an address that may name a base. */
 static u8 *locate(struct vdev_queue *queue, u64 addr, u64 size, u32 rights, const char *what,
-		  struct vdev_hold *hold)
+		  struct vdev_binding_ref *binding)
 {
-	return resolve(queue, &addr, what) ? NULL : reach(queue, addr, size, rights, what, hold);
+	return resolve(queue, &addr, what) ? NULL : reach(queue, addr, size, rights, what, binding);
 }
 
 static int begin_transfer(struct vdev_queue *queue, const struct vaccel_cmd *cmd)
@@ -107,12 +107,12 @@ static int begin_transfer(struct vdev_queue *queue, const struct vaccel_cmd *cmd
 		return VDEV_COMMAND_DONE;
 
 	transfer->dst = locate(queue, copy ? cmd->copy.dst : cmd->fill.dst, transfer->size,
-			       VACCEL_BIND_WRITE, "the destination", &job->holds[0]);
+			       VACCEL_BIND_WRITE, "the destination", &job->bindings[0]);
 	if (!transfer->dst)
 		return -EFAULT;
 	if (copy) {
 		transfer->src = locate(queue, cmd->copy.src, transfer->size, VACCEL_BIND_READ,
-				       "the source", &job->holds[1]);
+				       "the source", &job->bindings[1]);
 		if (!transfer->src)
 			return -EFAULT;
 	} else {
@@ -125,7 +125,7 @@ static int begin_transfer(struct vdev_queue *queue, const struct vaccel_cmd *cmd
 		return VDEV_COMMAND_DONE;
 	}
 	job->is_op = false;
-	job->hold_count = 1 + copy;
+	job->binding_count = 1 + copy;
 	return VDEV_COMMAND_JOB;
 }
 
@@ -166,7 +166,7 @@ static int reach_operand(struct vdev_queue *queue, u32 index, const struct vdev_
 		return -EFAULT;
 	/* An offset that takes it below 0 wraps to an address that cannot be bound. */
 	first = reach(queue, addr + extent->offset, extent->size, rights, names[index],
-		      &job->holds[job->hold_count++]);
+		      &job->bindings[job->binding_count++]);
 	if (!first)
 		return -EFAULT;
 	job->work.data[index] = first - extent->offset;
@@ -174,8 +174,8 @@ static int reach_operand(struct vdev_queue *queue, u32 index, const struct vdev_
 }
 
 /*
- * Check and plan the private copy. For a tiny operation that takes longer than the arithmetic, so
- * one that a list repeats, to the byte, gets the result that the engine kept.
+ * Check and plan the private copy of an operation. For a tiny one that takes longer than the
+ * arithmetic, so the engine memoizes the result for operations that a list repeats exactly.
  */
 static const char *check_and_plan(struct vdev_engine *engine, struct vdev_queue *queue,
 				  struct vdev_extent extents[VACCEL_MAX_OPERANDS])
@@ -224,7 +224,7 @@ static noinline int begin_op(struct vdev_engine *engine, struct vdev_queue *queu
 	if (why)
 		return vdev_queue_fail(queue, -EINVAL, 0, "%s", why);
 
-	job->hold_count = 0;
+	job->binding_count = 0;
 	memset(work->data, 0, sizeof(work->data));
 	for (u32 i = 0; i < work->op.count; i++)
 		if (extents[i].size && reach_operand(queue, i, &extents[i]))
@@ -257,17 +257,17 @@ static int run_signal(struct vdev_queue *queue, const struct vaccel_cmd *cmd)
 
 static int begin_wait(struct vdev_queue *queue, const struct vaccel_cmd *cmd)
 {
-	struct vdev_timeline *timeline, *previous = queue->watch.timeline;
+	struct vdev_timeline *timeline, *previous = queue->waiter.timeline;
 	struct vdev_context *context = queue->context;
 
-	/* Under the lock, since the search for a promise reads the watch. */
+	/* Under the lock, since the search for a guarantee reads the waiter. */
 	vdev_lock(&context->lock);
 	timeline = vdev_table_find(&context->timelines, cmd->sync.timeline);
 	if (timeline) {
 		if (timeline != previous)
 			vdev_timeline_get(timeline);
-		vdev_watch_init(&queue->watch, VDEV_WATCH_QUEUE, timeline, cmd->sync.point);
-		queue->watch_head = queue->head;
+		vdev_waiter_init(&queue->waiter, VDEV_WAITER_QUEUE, timeline, cmd->sync.point);
+		queue->waiter_head = queue->head;
 	}
 	vdev_unlock(&context->lock);
 
@@ -363,17 +363,17 @@ int vdev_command_fetch_listed(struct vdev_queue *queue, struct vaccel_cmd *cmd)
 	return 0;
 }
 
-/* Something was unbound since the job last ran: see that it was none of the job's. */
-int vdev_command_check_holds(struct vdev_queue *queue)
+/* Memory was unbound since the job last ran. Fail the queue if the job was using it. */
+int vdev_command_check_bindings(struct vdev_queue *queue)
 {
 	struct vdev_job *job = &queue->job;
 
-	for (u32 i = 0; i < job->hold_count; i++) {
-		u64 addr = job->holds[i].addr;
+	for (u32 i = 0; i < job->binding_count; i++) {
+		u64 addr = job->bindings[i].addr;
 		const struct vdev_range *range = vdev_translate(queue->context,
 								&queue->translations, addr);
 
-		if (!range || range->id != job->holds[i].id)
+		if (!range || range->id != job->bindings[i].id)
 			return vdev_queue_fail(queue, -EFAULT, addr,
 					       "%#llx was unbound while in use", addr);
 	}

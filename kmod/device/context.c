@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* Contexts, and the faults that one can bring on itself. */
+/* Contexts, and the faults that can be injected into one. */
 #include "objects.h"
 
 void vdev_context_put(struct vdev_context *context)
@@ -49,7 +49,7 @@ int vdev_context_open(struct vdev_device *device, struct vdev_context **out)
 	refcount_set(&context->refs, 1);
 	mutex_init(&context->mutex);
 	vdev_lock_init(&context->lock);
-	INIT_LIST_HEAD(&context->notices);
+	INIT_LIST_HEAD(&context->notifiers);
 	vdev_table_init(&context->buffers, &context->lock, VDEV_MAX_BUFFERS, true);
 	vdev_table_init(&context->timelines, &context->lock, VDEV_MAX_TIMELINES, true);
 	vdev_table_init(&context->queues, &device->sched.lock, VDEV_MAX_QUEUES, false);
@@ -86,11 +86,11 @@ void vdev_context_close(struct vdev_context *context)
 
 	vdev_table_for_each(slot, &context->timelines)
 		vdev_timeline_destroy(context, slot->handle);
-	vdev_notices_cancel(context);
+	vdev_notifiers_cancel(context);
 	vdev_space_free(&context->space);
 	vdev_table_for_each(slot, &context->buffers) {
 		vdev_buffer_destroy(context, slot->handle);
-		vdev_host_breathe();
+		vdev_host_cond_resched();
 	}
 
 	delist(context->device, context);
@@ -106,7 +106,7 @@ u64 vdev_context_id(const struct vdev_context *context)
 	return context->id;
 }
 
-/* Add what a device's usage is the sum of. */
+/* Add a context's counters to @usage, as part of its device's total. */
 void vdev_context_add_usage(struct vdev_context *context, struct vaccel_usage *usage)
 {
 	usage->queues += READ_ONCE(context->queues.used);
@@ -149,8 +149,8 @@ void vdev_inject(struct vdev_context *context, const struct vaccel_inject *injec
 	vdev_unlock(&context->lock);
 }
 
-/* Count a command. Returns the kind of fault that strikes it: of several, the last in the enum. */
-u32 vdev_inject_strike(struct vdev_context *context, u32 *delay_ms)
+/* Count a command, and return the fault due on it, if any. Of several, the last in the enum. */
+u32 vdev_inject_trigger(struct vdev_context *context, u32 *delay_ms)
 {
 	u32 strikes = VACCEL_INJECT_NONE;
 	bool planned = false;

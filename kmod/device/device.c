@@ -38,7 +38,7 @@ int vdev_device_create(const struct vdev_config *config, struct vdev_device **ou
 
 		engine->device = device;
 		engine->index = i;
-		vdev_bell_init(&engine->bell);
+		vdev_wakeup_init(&engine->wakeup);
 		engine->scratch_buffer = vdev_host_buffer_create(VDEV_SCRATCH_SIZE,
 								 VDEV_MEMORY_DEVICE);
 		if (!engine->scratch_buffer) {

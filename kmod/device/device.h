@@ -1,9 +1,25 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /*
- * The device, as its host sees it. All that does not need a file, a page or a fence is behind this
- * header, once for both hosts; host.h is the way back. Calls are thread-safe, may sleep unless
- * they say otherwise, and return 0 or a negative errno. A bad handle gives -ENOENT, a count past
- * its limit -ENOSPC, and a size past the device's memory -ENOMEM.
+ * The device: an accelerator in freestanding C, compiled into both vaccel.ko and the library.
+ * Either is its host. This header is what a host calls; host.h is what the device calls in return.
+ *
+ * A user opens a context, binds buffers into its address space, and creates queues. A queue is a
+ * ring of commands in shared memory, with a timeline that counts the completed ones. The host runs
+ * one thread for each engine. A command takes this path:
+ *
+ *   doorbell.c    finds the queues whose tails have moved
+ *   scheduler.c   gives an engine a turn on one of them
+ *   ring.c        copies out the next entry, and blocks the queue if it must wait
+ *   command.c     checks the copy, and translates its addresses through space.c
+ *   job.c         shares a long command among engines; compute/ does the arithmetic
+ *   timeline.c    publishes its completion, and waiter.c tells those who wait
+ *
+ * Everything in shared memory is untrusted, and is copied before it is checked. objects.h has the
+ * structures and the lock order. Documentation/glossary.rst explains the terms.
+ *
+ * Calls are thread-safe, may sleep unless they say otherwise, and return 0 or a negative errno. A
+ * bad handle gives -ENOENT, a count past its limit -ENOSPC, and a size past the device's memory
+ * -ENOMEM.
  */
 #ifndef VDEV_DEVICE_H
 #define VDEV_DEVICE_H
@@ -73,7 +89,7 @@ unsigned int vdev_interrupt(struct vdev_device *device);
  */
 void vdev_device_stop(struct vdev_device *device);
 
-/* Drop the creator's reference, after that. Contexts, buffers and timelines hold their own. */
+/* Drop the creator's reference, after vdev_device_stop(). Other objects hold their own. */
 void vdev_device_put(struct vdev_device *device);
 
 /* For sysfs. */
@@ -182,49 +198,53 @@ int vdev_timeline_new(struct vdev_context *context, struct vdev_source *source,
 /* Raise a foreign timeline to @point, or fail it with @error. Any context; needs no reference. */
 void vdev_timeline_signal(struct vdev_timeline *timeline, u64 point, int error);
 
-/* Notices: eventfds and fences */
+/* Notifiers: eventfds and fences */
 
-/* Private: a place in the line of those who wait on a timeline. */
-struct vdev_watch {
+/* Private: an entry in the list of those who wait for points of a timeline. */
+struct vdev_waiter {
 	struct list_head node;
 	struct vdev_timeline *timeline;
 	u64 point;
 	u32 kind;
 };
 
-/* It stays when its context closes. Others then fire with -ECANCELED. */
-#define VDEV_NOTICE_LASTING (1U << 0)
+/* The notifier outlives its context. One without this flag then fires with -ECANCELED. */
+#define VDEV_NOTIFIER_PERSISTENT (1U << 0)
 /* The point must be reached in bounded time, else -EDEADLK. A dma_fence needs both flags. */
-#define VDEV_NOTICE_PROMISE (1U << 1)
+#define VDEV_NOTIFIER_BOUNDED (1U << 1)
 
 /**
- * struct vdev_notice - a call to the host when a point is over; the host embeds this
+ * struct vdev_notifier - a call to the host when a point is over; the host embeds this
  * @fire: called once, with 0 or the point's error, and with none of the device's locks: by
  *	vdev_interrupt(), or by vdev_notify() itself for a point that is over. Must not sleep.
- * @release: called after that, where it may sleep. The device is then done with the notice.
- * @flags: VDEV_NOTICE_* bits.
- * @watch: private, like all that follows.
+ * @release: called after that, where it may sleep. The device is then done with the notifier.
+ * @flags: VDEV_NOTIFIER_* bits.
+ * @waiter: private, like all that follows.
  * @context: whose limit it counts against.
  * @node: in that context's list.
  * @cleanup: leads to @release.
  */
-struct vdev_notice {
-	void (*fire)(struct vdev_notice *notice, int error);
-	void (*release)(struct vdev_notice *notice);
+struct vdev_notifier {
+	void (*fire)(struct vdev_notifier *notifier, int error);
+	void (*release)(struct vdev_notifier *notifier);
 	u32 flags;
-	struct vdev_watch watch;
+	struct vdev_waiter waiter;
 	struct vdev_context *context;
 	struct list_head node;
 	struct vdev_deferred cleanup;
 };
 
-/* On failure nothing has changed, and neither function is called. Sleeps only for a promise. */
-int vdev_notify(struct vdev_context *context, struct vdev_notice *notice, u32 handle, u64 point);
+/*
+ * Call @notifier when @point of the timeline @handle is over. On failure nothing has changed, and
+ * neither of its functions is called. Sleeps only with VDEV_NOTIFIER_BOUNDED.
+ */
+int vdev_notify(struct vdev_context *context, struct vdev_notifier *notifier, u32 handle,
+		u64 point);
 
 /*
- * Withdraw a notice whose @fire has not returned: it is released without firing, unless it is too
+ * Withdraw a notifier whose @fire has not returned: it is released without firing, unless it is too
  * late for that. Any context.
  */
-void vdev_notice_withdraw(struct vdev_notice *notice);
+void vdev_notifier_withdraw(struct vdev_notifier *notifier);
 
 #endif

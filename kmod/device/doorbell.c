@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /*
- * The device's side of the doorbell protocol. A context is watched from the time it rings, or one
+ * The device's side of the doorbell protocol. A context is polled from the time it rings, or one
  * of its queues runs, until the last engine goes to sleep.
  */
 #include "objects.h"
@@ -30,20 +30,23 @@ static void collect(struct vdev_context *context)
 void vdev_doorbells_collect_locked(struct vdev_scheduler *sched)
 {
 	vdev_assert_held(&sched->lock);
-	for (u32 i = 0; i < sched->watched_count; i++)
-		if (READ_ONCE(sched->watched[i]->doorbell->summary))
-			collect(sched->watched[i]);
+	for (u32 i = 0; i < sched->polled_count; i++)
+		if (READ_ONCE(sched->polled[i]->doorbell->summary))
+			collect(sched->polled[i]);
 }
 
-/* A hint, for an engine that is out: a context that closes recalls those. */
+/*
+ * Whether any polled context has rung. It takes no lock, so only an engine that is marked active
+ * may call it: a context that closes preempts those before it is freed.
+ */
 bool vdev_doorbells_rung(struct vdev_scheduler *sched)
 {
 	/* Both loads pair with the releases below. */
-	u32 count = smp_load_acquire(&sched->watched_count);
+	u32 count = smp_load_acquire(&sched->polled_count);
 
 	for (u32 i = 0; i < count; i++) {
 		/* As above. */
-		struct vdev_context *context = smp_load_acquire(&sched->watched[i]);
+		struct vdev_context *context = smp_load_acquire(&sched->polled[i]);
 
 		if (READ_ONCE(context->doorbell->summary))
 			return true;
@@ -51,37 +54,37 @@ bool vdev_doorbells_rung(struct vdev_scheduler *sched)
 	return false;
 }
 
-void vdev_doorbell_watch_locked(struct vdev_context *context)
+void vdev_doorbell_start_polling_locked(struct vdev_context *context)
 {
 	struct vdev_scheduler *sched = &context->device->sched;
 
 	vdev_assert_held(&sched->lock);
 	/* Where the device is gone, a submitter must ring to learn so. */
-	if (context->sched.watched || READ_ONCE(context->gone))
+	if (context->sched.polled || READ_ONCE(context->gone))
 		return;
-	context->sched.watched = true;
+	context->sched.polled = true;
 	/* For vdev_doorbells_rung(): the context is whole before it is listed, */
-	smp_store_release(&sched->watched[sched->watched_count], context);
+	smp_store_release(&sched->polled[sched->polled_count], context);
 	/* and listed before it is counted. */
-	smp_store_release(&sched->watched_count, sched->watched_count + 1);
+	smp_store_release(&sched->polled_count, sched->polled_count + 1);
 	WRITE_ONCE(context->doorbell->need_wakeup, 0);
 }
 
-void vdev_doorbell_unwatch_locked(struct vdev_context *context)
+void vdev_doorbell_stop_polling_locked(struct vdev_context *context)
 {
 	struct vdev_scheduler *sched = &context->device->sched;
-	u32 last = sched->watched_count - 1;
+	u32 last = sched->polled_count - 1;
 	u32 i = last;
 
 	vdev_assert_held(&sched->lock);
-	if (!context->sched.watched)
+	if (!context->sched.polled)
 		return;
-	context->sched.watched = false;
-	while (sched->watched[i] != context)
+	context->sched.polled = false;
+	while (sched->polled[i] != context)
 		i--;
-	/* As in vdev_doorbell_watch_locked(). */
-	smp_store_release(&sched->watched[i], sched->watched[last]);
-	WRITE_ONCE(sched->watched_count, last);
+	/* As in vdev_doorbell_start_polling_locked(). */
+	smp_store_release(&sched->polled[i], sched->polled[last]);
+	WRITE_ONCE(sched->polled_count, last);
 
 	/*
 	 * The exchange pairs with the submitter's barrier between setting its bits and reading the

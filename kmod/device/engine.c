@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* An engine's thread: turns on queues, and the keeping of their time. */
+/* An engine's thread: it takes turns on queues, and accounts for the time that it works. */
 #include "objects.h"
 
 /* How long a helper spins for the queue's next shared job, and how often it offers its CPU. */
-#define STAND_BY_NS NSEC_PER_MSEC
-#define STAND_BY_YIELD_NS (25 * NSEC_PER_USEC)
-/* A yield that takes this long went to a stranger, and polling then rests for so long. */
-#define CROWDED_NS (500 * NSEC_PER_USEC)
-#define CROWDED_REST_NS (20 * NSEC_PER_MSEC)
+#define JOB_WAIT_NS NSEC_PER_MSEC
+#define JOB_WAIT_YIELD_NS (25 * NSEC_PER_USEC)
+/* A yield this long means that another busy thread shares the CPU. Polling then backs off. */
+#define CONTENDED_NS (500 * NSEC_PER_USEC)
+#define CONTENDED_BACKOFF_NS (20 * NSEC_PER_MSEC)
 
 /* Read the clock, and count the time since the last reading as work. */
 void vdev_engine_account(struct vdev_engine *engine)
@@ -23,7 +23,10 @@ void vdev_engine_account(struct vdev_engine *engine)
 	engine->worked = true;
 }
 
-/* Pass that time on to the command in progress. Engines share these counts, so not every slice. */
+/*
+ * Add the time worked to the command and the context. Engines share those counters, so this is not
+ * done for every slice.
+ */
 void vdev_engine_bill(struct vdev_engine *engine)
 {
 	atomic64_add(engine->unbilled, &engine->queue->spent);
@@ -31,44 +34,45 @@ void vdev_engine_bill(struct vdev_engine *engine)
 	engine->unbilled = 0;
 }
 
-static void look_up(struct vdev_engine *engine)
+static void tick(struct vdev_engine *engine)
 {
 	if (engine->unbilled)
 		vdev_engine_bill(engine);
-	if (!vdev_sched_look(engine) || vdev_queue_doomed(engine->queue))
+	if (!vdev_sched_tick(engine) || vdev_queue_must_abort(engine->queue))
 		engine->leaving = true;
-	vdev_host_breathe();
+	vdev_host_cond_resched();
 	engine->now = vdev_host_now();
-	engine->next_look = engine->now + VDEV_LOOK_NS;
+	engine->next_tick = engine->now + VDEV_TICK_NS;
 }
 
 /* Between slices and between commands: whether the turn goes on. */
-bool vdev_engine_carry_on(struct vdev_engine *engine)
+bool vdev_engine_may_continue(struct vdev_engine *engine)
 {
-	if (READ_ONCE(engine->recalled))
+	if (READ_ONCE(engine->preempted))
 		engine->leaving = true;
-	else if (engine->now >= engine->next_look)
-		look_up(engine);
+	else if (engine->now >= engine->next_tick)
+		tick(engine);
 	return !engine->leaving;
 }
 
 /*
- * An engine that follows a streaming submitter entry by entry takes several cache lines from it for
- * each, and both crawl. So one that found several entries at once, and has nothing else to do, lets
- * more gather before it looks again. A lone command is never delayed.
+ * Delay the next read of a tail. An engine that consumes each entry as soon as it is written takes
+ * several cache lines from the submitter each time, which slows both. So one that last found
+ * several entries, and has no other queue, lets more gather. A lone command is never delayed.
  */
-void vdev_engine_pace(struct vdev_engine *engine)
+void vdev_engine_coalesce(struct vdev_engine *engine)
 {
-	while (engine->now < engine->next_peek && !READ_ONCE(engine->device->sched.ready)) {
+	while (engine->now < engine->next_tail_read && !READ_ONCE(engine->device->sched.ready)) {
 		cpu_relax();
 		engine->now = vdev_host_now();
 	}
 }
 
 /*
- * One round of spinning. The thread that the engine waits for may need this very CPU, so it is
- * offered every @period. But a busy stranger would keep it for a whole time slice, and only a
- * sleeper is woken ahead of one: so returns false, and polls no more for a while, after that.
+ * One iteration of a spin. The thread that the engine waits for may need this CPU, so the engine
+ * yields every @period. But an unrelated busy thread would then keep the CPU for a whole time
+ * slice, and Linux preempts it only for a thread that wakes from sleep. So after a long yield this
+ * returns false, and the engine sleeps instead of polling for a while.
  */
 bool vdev_engine_spin(struct vdev_engine *engine, u64 *next_yield, u64 period)
 {
@@ -84,20 +88,20 @@ bool vdev_engine_spin(struct vdev_engine *engine, u64 *next_yield, u64 period)
 		return true;
 
 	*next_yield = engine->now + period;
-	if (engine->now - before < CROWDED_NS)
+	if (engine->now - before < CONTENDED_NS)
 		return true;
-	engine->crowded_until = engine->now + CROWDED_REST_NS;
+	engine->contended_until = engine->now + CONTENDED_BACKOFF_NS;
 	return false;
 }
 
 /*
- * Stay with a queue that another engine is stepping, until it opens a shared job beyond the one
- * that *@seen counts. Returns true having joined that, and false if the turn is over.
+ * A helper spins until the queue's leader opens another shared job; *@seen counts those so far.
+ * Returns true after joining that job, and false if the turn is over.
  */
-static bool stand_by(struct vdev_engine *engine, struct vdev_queue *queue, u64 *seen)
+static bool wait_for_job(struct vdev_engine *engine, struct vdev_queue *queue, u64 *seen)
 {
-	u64 until = engine->now + (engine->device->config.poll_us ? STAND_BY_NS : 0);
-	u64 next_yield = engine->now + STAND_BY_YIELD_NS;
+	u64 until = engine->now + (engine->device->config.poll_us ? JOB_WAIT_NS : 0);
+	u64 next_yield = engine->now + JOB_WAIT_YIELD_NS;
 
 	while (READ_ONCE(queue->sched.state) == VDEV_QUEUE_RUNNING) {
 		/* Pairs with vdev_job_open(). */
@@ -109,9 +113,9 @@ static bool stand_by(struct vdev_engine *engine, struct vdev_queue *queue, u64 *
 				return true;
 		}
 		if (engine->now >= until || READ_ONCE(engine->device->sched.ready) ||
-		    !vdev_engine_carry_on(engine))
+		    !vdev_engine_may_continue(engine))
 			break;
-		vdev_engine_spin(engine, &next_yield, STAND_BY_YIELD_NS);
+		vdev_engine_spin(engine, &next_yield, JOB_WAIT_YIELD_NS);
 	}
 	return false;
 }
@@ -121,22 +125,22 @@ static void take_turn(struct vdev_engine *engine, struct vdev_queue *queue)
 	u64 seen = READ_ONCE(queue->job.offers) - 1;
 
 	do {
-		if (engine->baton) {
+		if (engine->is_leader) {
 			enum vdev_step step = vdev_ring_step(engine, queue);
 
-			engine->resting = step == VDEV_STEP_REST;
-			/* Or turns that find nothing to do could follow each other with no look up. */
-			if (engine->resting && !engine->worked)
+			engine->queue_idle = step == VDEV_STEP_IDLE;
+			/* Keep the clock moving, or a series of empty turns would never tick. */
+			if (engine->queue_idle && !engine->worked)
 				engine->now = vdev_host_now();
 			if (step != VDEV_STEP_JOB)
 				continue;
 			vdev_job_open(queue);
 			seen = READ_ONCE(queue->job.offers);
-		} else if (!stand_by(engine, queue, &seen)) {
+		} else if (!wait_for_job(engine, queue, &seen)) {
 			break;
 		}
-		engine->baton = vdev_job_work(engine, queue);
-	} while (vdev_engine_carry_on(engine) && !engine->resting);
+		engine->is_leader = vdev_job_work(engine, queue);
+	} while (vdev_engine_may_continue(engine) && !engine->queue_idle);
 }
 
 void vdev_engine_run(struct vdev_device *device, unsigned int index)

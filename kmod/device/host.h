@@ -41,17 +41,17 @@ void vdev_host_defer(struct vdev_deferred *work);
 u64 vdev_host_now(void);
 
 /*
- * Sleep until @bell is rung, and clear it; a ring that came first counts. Returns 0, -ETIMEDOUT
- * at @deadline, or the error that a signal gives. Engines and waiters both sleep here, so the
- * sleep must be freezable and add nothing to the load.
+ * Sleep until vdev_host_wake() is called on @wakeup; a call that came first counts, once. Returns
+ * 0, -ETIMEDOUT at @deadline, or the error that a signal gives. Engines and waiting users both
+ * sleep here, so the sleep must be freezable and add nothing to the load average.
  */
-int vdev_host_sleep(struct vdev_bell *bell, u64 deadline);
+int vdev_host_sleep(struct vdev_wakeup *wakeup, u64 deadline);
 
-/* Ring @bell. Any context. */
-void vdev_host_wake(struct vdev_bell *bell);
+/* End the present or the next vdev_host_sleep() on @wakeup. Any context. */
+void vdev_host_wake(struct vdev_wakeup *wakeup);
 
 /* A place in long work, on an engine or in a request, where the thread may be preempted. */
-void vdev_host_breathe(void);
+void vdev_host_cond_resched(void);
 
 /* An engine is spinning: let another thread have the CPU, if one wants it. */
 void vdev_host_yield(void);
@@ -82,7 +82,7 @@ struct vdev_fault {
 
 /* Diagnostics, which a host may leave empty. */
 
-/* Around each turn of an engine, which is on the way to a fence. */
+/* Around each turn of an engine: a dma_fence signalling section, for lockdep. */
 bool vdev_host_signalling_begin(void);
 void vdev_host_signalling_end(bool cookie);
 

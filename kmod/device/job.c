@@ -2,15 +2,14 @@
 /*
  * Jobs: the operations, copies and fills that are cut into tiles.
  *
- * One engine at a time holds a queue's baton, and decodes its commands. At a job it gives the baton
- * up and becomes a worker, and others may join. The last worker to leave has the baton. So nobody
- * waits for an engine that has no tile in hand, and the next command starts on the spot where the
- * last tile ended.
+ * One engine at a time is a queue's leader, and decodes its commands. At a job the leader becomes a
+ * worker, and other engines may join it as helpers. The last worker to leave becomes the leader. So
+ * no engine waits at a barrier, and the next command starts on the engine that finished last.
  *
  * Each engine has a contiguous range of the tiles, the same part of one job as of the next, so what
- * it wrote is still in its cache when it reads it. Having finished, it takes from the far end of
- * the others' ranges. An engine whose turn ends in the middle of a tile leaves it in its lane, for
- * any engine to resume.
+ * it wrote is still in its cache when it reads it. Having finished, it steals from the far end of
+ * the others' ranges. An engine whose turn ends in the middle of a tile leaves the tile's state in
+ * a lane, for any engine to resume.
  */
 #include "objects.h"
 
@@ -61,7 +60,7 @@ void vdev_transfer_run(const struct vdev_transfer *transfer, u64 tile)
 		memmove(transfer->dst + offset, transfer->src + offset, size);
 }
 
-/* Deal out the tiles of the work or transfer that the decoder has put in the job. */
+/* Divide the tiles of the decoded operation or transfer into a range for each engine. */
 void vdev_job_start(struct vdev_engine *engine, struct vdev_queue *queue)
 {
 	struct vdev_job *job = &queue->job;
@@ -110,10 +109,10 @@ void vdev_job_open(struct vdev_queue *queue)
 	}
 }
 
-/* If not, the workers must leave, so that the baton's holder can see to it. */
+/* False after an error, an abort or an unbind. Workers then leave, for the leader to handle it. */
 static bool may_go_on(struct vdev_queue *queue)
 {
-	return !READ_ONCE(queue->job.error) && !vdev_queue_doomed(queue) &&
+	return !READ_ONCE(queue->job.error) && !vdev_queue_must_abort(queue) &&
 	       READ_ONCE(queue->job.generation) == READ_ONCE(queue->context->space.generation);
 }
 
@@ -154,7 +153,7 @@ static bool take_tile(struct vdev_engine *engine, struct vdev_queue *queue, u64 
 	return false;
 }
 
-/* A lane that was in @state and is now this engine's, its own for choice; or NULL. */
+/* Claim a lane that is in @state, trying this engine's own first. NULL if there is none. */
 static struct vdev_share *claim_lane(struct vdev_engine *engine, struct vdev_queue *queue,
 				     u32 state)
 {
@@ -230,7 +229,7 @@ static bool run_tile(struct vdev_engine *engine, struct vdev_queue *queue, struc
 		if (more < 0)
 			WRITE_ONCE(job->error, more);
 		vdev_engine_account(engine);
-		go_on = vdev_engine_carry_on(engine) && !READ_ONCE(job->error);
+		go_on = vdev_engine_may_continue(engine) && !READ_ONCE(job->error);
 	} while (more > 0 && go_on);
 
 	if (more > 0)

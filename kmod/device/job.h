@@ -27,21 +27,21 @@ struct vdev_transfer {
 };
 
 /* A binding that a job points into. */
-struct vdev_hold {
+struct vdev_binding_ref {
 	u64 addr;
 	u64 id;
 };
 
 /**
- * struct vdev_job - the long command of a queue. The baton's holder writes all but the atomic parts
+ * struct vdev_job - the long command of a queue. Its leader writes all but the atomic parts
  * @active: it has begun and is not over.
  * @is_op: @work describes it, rather than @transfer.
  * @shared: it is worth several engines.
  * @id: unique on its device.
  * @ranges: how many shares have tiles.
- * @generation: of the address space, when @holds were last found in it.
- * @hold_count: of @holds.
- * @holds: what must stay bound.
+ * @generation: of the address space, when @bindings were last checked.
+ * @binding_count: of @bindings.
+ * @bindings: what must stay bound.
  * @transfer: a copy or fill.
  * @work: an operation.
  * @workers: engines in it. It can be joined only while this is not 0.
@@ -58,8 +58,8 @@ struct vdev_job {
 	u64 id;
 	u32 ranges;
 	u64 generation;
-	u32 hold_count;
-	struct vdev_hold holds[VACCEL_MAX_OPERANDS];
+	u32 binding_count;
+	struct vdev_binding_ref bindings[VACCEL_MAX_OPERANDS];
 	struct vdev_transfer transfer;
 	struct vdev_work work;
 
@@ -95,16 +95,16 @@ struct vdev_share {
 
 void vdev_transfer_run(const struct vdev_transfer *transfer, u64 tile);
 
-/* For the engine with the baton. */
+/* For the queue's leader. */
 void vdev_job_start(struct vdev_engine *engine, struct vdev_queue *queue);
 bool vdev_job_finished(struct vdev_job *job);
 void vdev_job_open(struct vdev_queue *queue);
 
-/* For the others. */
+/* For helpers. */
 bool vdev_job_wants_help(struct vdev_queue *queue);
 bool vdev_job_join(struct vdev_queue *queue);
 
-/* After opening or joining. Returns whether the engine came out with the baton. */
+/* Run tiles, after opening or joining the job. Returns whether the engine is now the leader. */
 bool vdev_job_work(struct vdev_engine *engine, struct vdev_queue *queue);
 
 #endif

@@ -5,13 +5,13 @@
  * Locks, outermost first. The first two are mutexes, which no engine takes.
  *
  *	vdev_context.mutex
- *	the promise mutex		promise.c
+ *	the progress mutex		progress.c
  *	vdev_context.lock or vdev_device.timelines_lock
  *	vdev_timeline.lock
  *	vdev_scheduler.lock or vdev_device.fired_lock
  *
  * Engines hold no reference on queues, contexts or bindings. Whoever removes one first makes it
- * unreachable, and then calls back the engines that may still see it: vdev_sched_recall().
+ * unreachable, and then preempts the engines that may still see it: vdev_sched_preempt().
  */
 #ifndef VDEV_OBJECTS_H
 #define VDEV_OBJECTS_H
@@ -50,8 +50,8 @@ struct vdev_counters {
  * @timelines_lock: guards @timelines.
  * @timelines: all that were made here, for an unplug to fail.
  * @fired_lock: guards @fired.
- * @fired: watches whose points are over, on their way to the interrupt handler.
- * @sched: who runs what.
+ * @fired: waiters whose points are over, on their way to the interrupt handler.
+ * @sched: the scheduler.
  * @engines: one for each thread.
  */
 struct vdev_device {
@@ -75,7 +75,7 @@ struct vdev_device {
 	struct vdev_engine engines[];
 };
 
-/* A fault that waits for its command. */
+/* An injected fault, planned for a later command. */
 struct vdev_injection {
 	u64 countdown; /* 0 when none is planned */
 	u32 delay_ms;
@@ -85,7 +85,7 @@ struct vdev_injection {
  * struct vdev_context - an address space, and the objects that its user made
  * @device: with a reference.
  * @id: for traces, and to mark the timelines that it made.
- * @refs: its user, notices, and buffers charged to it. Only @memory and @notices outlast a close.
+ * @refs: its user, notifiers and charged buffers. Only @memory and @notifiers outlast a close.
  * @node: in the device's list.
  * @gone: the device is unplugged, at least for this context.
  * @doorbell: shared with the user.
@@ -95,12 +95,12 @@ struct vdev_injection {
  * @space: the bindings.
  * @buffers: handles.
  * @timelines: handles.
- * @notices: the pending ones.
- * @notice_count: those, and the ones that are being made.
+ * @notifiers: the pending ones.
+ * @notifier_count: those, and the ones that are being made.
  * @injecting: one of @injections is planned.
  * @injections: by &enum vaccel_inject_kind.
  * @queues: handles, under the scheduler's lock.
- * @sched: its standing with the scheduler.
+ * @sched: the scheduler's state for it.
  * @memory: bytes charged.
  * @counters: for usage.
  */
@@ -118,8 +118,8 @@ struct vdev_context {
 	struct vdev_space space;
 	struct vdev_table buffers;
 	struct vdev_table timelines;
-	struct list_head notices;
-	u32 notice_count;
+	struct list_head notifiers;
+	u32 notifier_count;
 	bool injecting;
 	struct vdev_injection injections[VACCEL_INJECT_UNPLUG + 1];
 
@@ -131,10 +131,10 @@ struct vdev_context {
 
 /**
  * struct vdev_timeline - a value that only grows, and may fail
- * @lock: guards @state and @watches. @state may also be read as its mapping is.
- * @state: the truth.
+ * @lock: guards @state and @waiters. @state may also be read as its mapping is.
+ * @state: the authoritative copy.
  * @shown: the copy that users map, which is never read back.
- * @watches: in the order of their points.
+ * @waiters: in the order of their points.
  * @refs: handles, its queue, and those who wait on it.
  * @device: whose interrupt tells its waiters, with a reference.
  * @id: unique among the timelines of all devices, from 1.
@@ -144,14 +144,14 @@ struct vdev_context {
  * @buffer: holds @shown.
  * @node: in the device's list.
  * @cleanup: frees it.
- * @queue: that advances it, or NULL. Under the promise mutex.
- * @promised: points up to this one must be over in bounded time. Changed under that mutex.
+ * @queue: that advances it, or NULL. Under the progress mutex.
+ * @guaranteed: points up to this one must be over in bounded time. Changed under that mutex.
  */
 struct vdev_timeline {
 	struct vdev_lock lock ____cacheline_aligned;
 	struct vaccel_timeline_state state;
 	struct vaccel_timeline_state *shown;
-	struct list_head watches;
+	struct list_head waiters;
 	refcount_t refs;
 	struct vdev_device *device;
 	u64 id;
@@ -163,13 +163,13 @@ struct vdev_timeline {
 	struct vdev_deferred cleanup;
 
 	struct vdev_queue *queue;
-	u64 promised;
+	u64 guaranteed;
 };
 
-enum vdev_watch_kind {
-	VDEV_WATCH_QUEUE,
-	VDEV_WATCH_SLEEPER,
-	VDEV_WATCH_NOTICE,
+enum vdev_waiter_kind {
+	VDEV_WAITER_QUEUE,
+	VDEV_WAITER_SLEEPER,
+	VDEV_WAITER_NOTIFIER,
 };
 
 /**
@@ -189,13 +189,13 @@ struct vdev_frame {
 };
 
 /**
- * struct vdev_scan - a queue's part in the search that precedes a promise; under the promise mutex
+ * struct vdev_scan - a queue's state in progress.c's search; under the progress mutex
  * @node: among the queues that the search has met.
  * @cursor: the entries before this one depend on nothing indefinite.
  * @goal: where @cursor must get.
  * @caller: the queue whose wait led here.
  * @open: the search is inside this queue.
- * @approvals: one for each ring entry, from the first search on. Engines read the promised ones.
+ * @approvals: one for each ring entry, from the first search on. Engines read the guaranteed ones.
  */
 struct vdev_scan {
 	struct list_head node;
@@ -214,18 +214,18 @@ struct vdev_scan {
  * @ring: shared with the user.
  * @ring_buffer: holds it.
  * @timeline: that it advances, with a reference.
- * @sched: its standing with the scheduler.
- * @scan: see promise.c.
- * @head: commands completed. From here to @status, all belongs to the engine with the baton.
+ * @sched: the scheduler's state for it.
+ * @scan: see progress.c.
+ * @head: commands completed. From here to @status, all belongs to the queue's leader.
  * @tail: commands submitted, as last read and checked.
  * @entry: the ring entry in progress.
  * @listed: the command in progress of the list that @entry calls.
  * @list_index: how many commands of that list are over.
- * @watch: the point of the latest wait, with a reference. Changed under the context's lock.
- * @watch_head: the entry that the wait is.
- * @blocked: @watch was armed for it.
- * @released: the timeline has let go of @watch since. Set under that timeline's lock.
- * @injected: the &enum vaccel_inject_kind that struck @entry.
+ * @waiter: the point of the latest wait, with a reference. Changed under the context's lock.
+ * @waiter_head: the entry that the wait is.
+ * @blocked: @waiter was added to its timeline for that wait.
+ * @released: the timeline has let go of @waiter since. Set under that timeline's lock.
+ * @injected: the &enum vaccel_inject_kind that was triggered on @entry.
  * @injected_ms: its delay.
  * @translations: recent bindings.
  * @status: why it failed. Final once the timeline shows the failure.
@@ -248,8 +248,8 @@ struct vdev_queue {
 	struct vdev_frame entry;
 	struct vdev_frame listed;
 	u32 list_index;
-	struct vdev_watch watch;
-	u64 watch_head;
+	struct vdev_waiter waiter;
+	u64 waiter_head;
 	bool blocked;
 	bool released;
 	u32 injected;
@@ -282,7 +282,7 @@ static inline u64 vdev_map_offset(enum vdev_map_kind kind, u32 handle)
 void vdev_context_put(struct vdev_context *context);
 void vdev_context_add_usage(struct vdev_context *context, struct vaccel_usage *usage);
 void vdev_inject(struct vdev_context *context, const struct vaccel_inject *inject);
-u32 vdev_inject_strike(struct vdev_context *context, u32 *delay_ms);
+u32 vdev_inject_trigger(struct vdev_context *context, u32 *delay_ms);
 
 /* buffer.c */
 int vdev_buffer_create(struct vdev_context *context, struct vaccel_buffer_create *create);
@@ -313,18 +313,18 @@ static inline bool vdev_timeline_over(struct vdev_timeline *timeline, u64 point,
 	return true;
 }
 
-/* watch.c */
-void vdev_watch_init(struct vdev_watch *watch, enum vdev_watch_kind kind,
-		     struct vdev_timeline *timeline, u64 point);
-bool vdev_watch_arm(struct vdev_watch *watch);
-bool vdev_watch_cancel(struct vdev_watch *watch);
-bool vdev_watches_release_locked(struct vdev_timeline *timeline);
-void vdev_notices_cancel(struct vdev_context *context);
+/* waiter.c */
+void vdev_waiter_init(struct vdev_waiter *waiter, enum vdev_waiter_kind kind,
+		      struct vdev_timeline *timeline, u64 point);
+bool vdev_waiter_add(struct vdev_waiter *waiter);
+bool vdev_waiter_cancel(struct vdev_waiter *waiter);
+bool vdev_waiters_release_locked(struct vdev_timeline *timeline);
+void vdev_notifiers_cancel(struct vdev_context *context);
 
-/* promise.c */
-int vdev_promise(struct vdev_timeline *timeline, u64 point);
-bool vdev_promise_may_block(struct vdev_queue *queue);
-void vdev_promise_forget(struct vdev_queue *queue);
+/* progress.c */
+int vdev_progress_guarantee(struct vdev_timeline *timeline, u64 point);
+bool vdev_progress_may_block(struct vdev_queue *queue);
+void vdev_progress_forget(struct vdev_queue *queue);
 
 /* queue.c */
 #define VDEV_GONE_TEXT "the device is gone"
@@ -340,7 +340,7 @@ __printf(3, 4) __cold
 	void vdev_queue_abandon(struct vdev_queue *queue, int error, const char *format, ...);
 
 /* Whether the command in progress must be ended, and its queue failed. */
-static inline bool vdev_queue_doomed(struct vdev_queue *queue)
+static inline bool vdev_queue_must_abort(struct vdev_queue *queue)
 {
 	return READ_ONCE(queue->context->gone) ||
 	       (u64)atomic64_read(&queue->spent) > queue->context->device->hang_ns;
@@ -357,7 +357,7 @@ enum vdev_command_state {
 int vdev_command_begin(struct vdev_engine *engine, struct vdev_queue *queue,
 		       const struct vaccel_cmd *cmd);
 int vdev_command_fetch_listed(struct vdev_queue *queue, struct vaccel_cmd *cmd);
-int vdev_command_check_holds(struct vdev_queue *queue);
+int vdev_command_check_bindings(struct vdev_queue *queue);
 int vdev_command_write_profile(struct vdev_queue *queue, const struct vaccel_cmd *cmd,
 			       const struct vaccel_profile *profile);
 const char *vdev_command_name(const struct vdev_queue *queue);
@@ -367,7 +367,7 @@ const char *vdev_command_name(const struct vdev_queue *queue);
 enum vdev_step {
 	VDEV_STEP_MADE, /* something was done; step again */
 	VDEV_STEP_JOB, /* the queue's job needs work first */
-	VDEV_STEP_REST, /* nothing can be done until the queue is kicked */
+	VDEV_STEP_IDLE, /* nothing can be done until the queue is kicked */
 };
 
 enum vdev_step vdev_ring_step(struct vdev_engine *engine, struct vdev_queue *queue);
@@ -375,8 +375,8 @@ enum vdev_step vdev_ring_step(struct vdev_engine *engine, struct vdev_queue *que
 /* engine.c */
 void vdev_engine_account(struct vdev_engine *engine);
 void vdev_engine_bill(struct vdev_engine *engine);
-void vdev_engine_pace(struct vdev_engine *engine);
+void vdev_engine_coalesce(struct vdev_engine *engine);
 bool vdev_engine_spin(struct vdev_engine *engine, u64 *next_yield, u64 period);
-bool vdev_engine_carry_on(struct vdev_engine *engine);
+bool vdev_engine_may_continue(struct vdev_engine *engine);
 
 #endif

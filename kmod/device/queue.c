@@ -4,8 +4,8 @@
 
 static void release(struct vdev_queue *queue)
 {
-	if (queue->watch.timeline)
-		vdev_timeline_put(queue->watch.timeline);
+	if (queue->waiter.timeline)
+		vdev_timeline_put(queue->waiter.timeline);
 	if (queue->timeline)
 		vdev_timeline_put(queue->timeline);
 	if (queue->ring_buffer)
@@ -72,9 +72,9 @@ void vdev_queue_unblock(struct vdev_queue *queue)
 	if (!queue->blocked)
 		return;
 	queue->blocked = false;
-	/* Pairs with vdev_watches_release_locked(), and spares the timeline's lock. */
+	/* Pairs with vdev_waiters_release_locked(), and spares the timeline's lock. */
 	if (!smp_load_acquire(&queue->released))
-		vdev_watch_cancel(&queue->watch);
+		vdev_waiter_cancel(&queue->waiter);
 	WRITE_ONCE(queue->released, false);
 }
 
@@ -116,13 +116,13 @@ static void report(const struct vdev_queue *queue)
 
 static void stop(struct vdev_queue *queue)
 {
-	queue->sched.alarm = 0;
+	queue->sched.timer = 0;
 	vdev_queue_unblock(queue);
 	atomic64_inc(&queue->context->counters.faults);
 	vdev_timeline_advance(queue->timeline, 0, queue->status.error, queue->context);
 }
 
-/* Fail the queue for good, from the command in progress on. For the baton's holder. Returns @error. */
+/* Fail the queue for good, from the command in progress on. For its leader. Returns @error. */
 int vdev_queue_fail(struct vdev_queue *queue, int error, u64 addr, const char *format, ...)
 {
 	va_list args;
@@ -135,7 +135,7 @@ int vdev_queue_fail(struct vdev_queue *queue, int error, u64 addr, const char *f
 	return error;
 }
 
-/* The same when the cause lies outside the queue, which leaves no fault to report. */
+/* As vdev_queue_fail(), but the cause lies outside the queue, so no fault is reported. */
 void vdev_queue_abandon(struct vdev_queue *queue, int error, const char *format, ...)
 {
 	va_list args;
@@ -159,7 +159,10 @@ int vdev_queue_status(struct vdev_context *context, struct vaccel_queue_status *
 
 	*status = (struct vaccel_queue_status){};
 	if (vdev_timeline_reached(queue->timeline, U64_MAX)) {
-		/* Stopping the device fails timelines with no engine's help. */
+		/*
+		 * vdev_device_stop() fails timelines directly, and leaves the status of their
+		 * queues unset.
+		 */
 		if (queue->status.error)
 			*status = queue->status;
 		else
@@ -179,7 +182,7 @@ void vdev_queue_free_locked(struct vdev_queue *queue)
 	vdev_queue_unblock(queue);
 	vdev_timeline_advance(queue->timeline, 0,
 			      READ_ONCE(queue->context->gone) ? -ENODEV : -ECANCELED, NULL);
-	vdev_promise_forget(queue);
+	vdev_progress_forget(queue);
 	release(queue);
 }
 

@@ -2,7 +2,7 @@
 /* The requests of <linux/vaccel.h>: what a valid one is, and who carries it out. */
 #include "objects.h"
 
-/* Room for a later struct vaccel_point, but not for an array that takes long to read. */
+/* The stride lets struct vaccel_point grow. This limit keeps the array quick to read. */
 #define MAX_POINT_STRIDE 4096
 
 union request {

@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /*
- * A queue's way through its ring, and through the lists that it calls, one bounded step at a time.
- * Only the engine with the baton is here. All that a step leaves unfinished is in the queue, so the
- * next may come from any engine, at any time.
+ * Stepping a queue through its ring, and through the lists that it calls, one bounded step at a
+ * time. Only the queue's leader runs this code. All that a step leaves unfinished is stored in the
+ * queue, so the next step may come from any engine, at any time.
  */
 #include "objects.h"
 
-/* After finding several entries, an engine waits so long for each before it reads a tail again. */
-#define PACE_NS 400
-#define MAX_PACE_NS (4 * NSEC_PER_USEC)
+/* The delay before the next read of a tail, for each entry found: see vdev_engine_coalesce(). */
+#define COALESCE_NS 400
+#define MAX_COALESCE_NS (4 * NSEC_PER_USEC)
 
 /* Reading the clock takes longer than a command on so few bytes, so they share a reading. */
 #define BRIEF_SIZE 1024
@@ -23,8 +23,8 @@ static void *host_of(const struct vdev_queue *queue)
 
 static int read_tail(struct vdev_queue *queue)
 {
-	/* Pairs with the release in promise.c: a point was submitted before it was promised. */
-	u64 least = max(queue->tail, smp_load_acquire(&queue->timeline->promised));
+	/* Pairs with the release in progress.c: a point was submitted before it was guaranteed. */
+	u64 least = max(queue->tail, smp_load_acquire(&queue->timeline->guaranteed));
 	/* Pairs with the submitter's release, after it wrote the entries. */
 	u64 tail = smp_load_acquire(&queue->context->doorbell->tail[queue->index]);
 
@@ -45,31 +45,32 @@ static bool find_entries(struct vdev_engine *engine, struct vdev_queue *queue)
 {
 	u64 found;
 
-	vdev_engine_pace(engine);
+	vdev_engine_coalesce(engine);
 	if (read_tail(queue))
 		return false;
 	found = queue->tail - queue->head;
 	if (found > 1 && engine->device->config.poll_us)
-		engine->next_peek = engine->now + min_t(u64, found * PACE_NS, MAX_PACE_NS);
+		engine->next_tail_read = engine->now +
+					 min_t(u64, found * COALESCE_NS, MAX_COALESCE_NS);
 	return found;
 }
 
-/* Rest until the injected fault's delay is over, and then fail. */
+/* Keep the queue idle until the injected fault's delay is over, and then fail it. */
 static enum vdev_step stall(struct vdev_queue *queue)
 {
 	u64 now = vdev_host_now();
 
-	if (!queue->sched.alarm)
-		queue->sched.alarm = now + (u64)queue->injected_ms * NSEC_PER_MSEC;
-	if (now < queue->sched.alarm)
-		return VDEV_STEP_REST;
+	if (!queue->sched.timer)
+		queue->sched.timer = now + (u64)queue->injected_ms * NSEC_PER_MSEC;
+	if (now < queue->sched.timer)
+		return VDEV_STEP_IDLE;
 
 	if (queue->injected == VACCEL_INJECT_HANG)
 		vdev_queue_fail(queue, -ETIME, 0, "hung, and reset after %u ms (injected)",
 				queue->injected_ms);
 	else
 		vdev_queue_fail(queue, -ECOMM, 0, "its interrupt was lost (injected)");
-	return VDEV_STEP_REST;
+	return VDEV_STEP_IDLE;
 }
 
 static bool may_go_untimed(const struct vdev_queue *queue, const struct vaccel_cmd *cmd)
@@ -103,7 +104,7 @@ static enum vdev_step finish(struct vdev_engine *engine, struct vdev_queue *queu
 		};
 
 		if (vdev_command_write_profile(queue, &frame->cmd, &profile))
-			return VDEV_STEP_REST;
+			return VDEV_STEP_IDLE;
 	}
 
 	if (frame == &queue->listed) {
@@ -126,27 +127,27 @@ static enum vdev_step finish(struct vdev_engine *engine, struct vdev_queue *queu
 
 static enum vdev_step step_wait(struct vdev_engine *engine, struct vdev_queue *queue)
 {
-	struct vdev_watch *watch = &queue->watch;
+	struct vdev_waiter *waiter = &queue->waiter;
 	int error;
 
-	if (!vdev_timeline_over(watch->timeline, watch->point, &error)) {
-		/* Kicked while blocked: the tail may have moved, perhaps wrongly. */
+	if (!vdev_timeline_over(waiter->timeline, waiter->point, &error)) {
+		/* A kick while blocked may mean a new tail, which must be validated even so. */
 		if (queue->blocked && read_tail(queue))
-			return VDEV_STEP_REST;
-		if (!vdev_promise_may_block(queue)) {
+			return VDEV_STEP_IDLE;
+		if (!vdev_progress_may_block(queue)) {
 			vdev_queue_fail(queue, -EDEADLK, 0,
 					"an exported fence is behind it, and it may never end");
-			return VDEV_STEP_REST;
+			return VDEV_STEP_IDLE;
 		}
 		queue->blocked = true;
-		return vdev_watch_arm(watch) ? VDEV_STEP_REST : VDEV_STEP_MADE;
+		return vdev_waiter_add(waiter) ? VDEV_STEP_IDLE : VDEV_STEP_MADE;
 	}
 
 	vdev_queue_unblock(queue);
 	if (error) {
-		vdev_queue_abandon(queue, error, "point %llu of timeline %u failed", watch->point,
+		vdev_queue_abandon(queue, error, "point %llu of timeline %u failed", waiter->point,
 				   queue->entry.cmd.sync.timeline);
-		return VDEV_STEP_REST;
+		return VDEV_STEP_IDLE;
 	}
 	return finish(engine, queue, &queue->entry);
 }
@@ -172,7 +173,7 @@ static enum vdev_step begin(struct vdev_engine *engine, struct vdev_queue *queue
 		return frame->cmd.code == VACCEL_CMD_WAIT ? step_wait(engine, queue) :
 							    VDEV_STEP_MADE;
 	default:
-		return VDEV_STEP_REST;
+		return VDEV_STEP_IDLE;
 	}
 }
 
@@ -188,7 +189,7 @@ static enum vdev_step next_entry(struct vdev_engine *engine, struct vdev_queue *
 	struct vaccel_cmd *cmd = &queue->entry.cmd;
 
 	if (queue->head == queue->tail && !find_entries(engine, queue))
-		return VDEV_STEP_REST;
+		return VDEV_STEP_IDLE;
 
 	memcpy(cmd, &queue->ring[queue->head & (queue->depth - 1)], sizeof(*cmd));
 	barrier();
@@ -199,11 +200,11 @@ static enum vdev_step next_entry(struct vdev_engine *engine, struct vdev_queue *
 			      cmd->code);
 
 	if (unlikely(READ_ONCE(context->injecting)) && does_work(cmd->code)) {
-		queue->injected = vdev_inject_strike(context, &queue->injected_ms);
+		queue->injected = vdev_inject_trigger(context, &queue->injected_ms);
 		switch (queue->injected) {
 		case VACCEL_INJECT_FAULT:
 			vdev_queue_fail(queue, -EFAULT, 0, "faulted (injected)");
-			return VDEV_STEP_REST;
+			return VDEV_STEP_IDLE;
 		case VACCEL_INJECT_HANG:
 			return stall(queue);
 		case VACCEL_INJECT_UNPLUG:
@@ -219,7 +220,7 @@ static enum vdev_step step_list(struct vdev_engine *engine, struct vdev_queue *q
 	if (queue->list_index == queue->entry.cmd.call.count)
 		return finish(engine, queue, &queue->entry);
 	if (vdev_command_fetch_listed(queue, &queue->listed.cmd))
-		return VDEV_STEP_REST;
+		return VDEV_STEP_IDLE;
 	queue->listed.active = true;
 	return begin(engine, queue, &queue->listed);
 }
@@ -231,31 +232,31 @@ static enum vdev_step step_job(struct vdev_engine *engine, struct vdev_queue *qu
 
 	if (job->error) {
 		vdev_queue_fail(queue, job->error, 0, "an index is out of range");
-		return VDEV_STEP_REST;
+		return VDEV_STEP_IDLE;
 	}
 	if (vdev_job_finished(job)) {
 		job->active = false;
 		frame->engines |= atomic64_read(&job->engines);
 		return finish(engine, queue, frame);
 	}
-	if (job->generation != queue->translations.generation && vdev_command_check_holds(queue))
-		return VDEV_STEP_REST;
+	if (job->generation != queue->translations.generation && vdev_command_check_bindings(queue))
+		return VDEV_STEP_IDLE;
 	return VDEV_STEP_JOB;
 }
 
 enum vdev_step vdev_ring_step(struct vdev_engine *engine, struct vdev_queue *queue)
 {
 	if (unlikely(queue->status.error))
-		return VDEV_STEP_REST;
-	if (unlikely(vdev_queue_doomed(queue))) {
+		return VDEV_STEP_IDLE;
+	if (unlikely(vdev_queue_must_abort(queue))) {
 		if (READ_ONCE(queue->context->gone))
 			vdev_queue_abandon(queue, -ENODEV, VDEV_GONE_TEXT);
 		else
 			vdev_queue_fail(queue, -ETIME, 0, "hung: past its budget of %u ms",
 					engine->device->config.hang_ms);
-		return VDEV_STEP_REST;
+		return VDEV_STEP_IDLE;
 	}
-	if (unlikely(queue->sched.alarm))
+	if (unlikely(queue->sched.timer))
 		return stall(queue);
 
 	vdev_translations_refresh(queue->context, &queue->translations);

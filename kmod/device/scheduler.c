@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /*
- * Engines are few and queues many. An engine takes a turn on one queue, and looks up between
- * slices to see whether the turn should end. A queue that is empty or blocked holds no engine.
+ * Engines are few and queues many. An engine takes a turn on one queue: it runs that queue's
+ * commands until the scheduler ends the turn. It asks at each tick, between slices. A queue that is
+ * empty or blocked holds no engine.
  *
  * Of the contexts with ready queues, the one that has had the least engine time goes first. Within
- * it the highest priority does, except that a level which has been passed over for STARVE_NS gets
- * a turn. Equals alternate every TURN_NS. An engine helps with another's job only while no queue
- * is ready, since independent work needs no hand-offs.
+ * it the highest priority does, except that a level which has been passed over for STARVE_NS gets a
+ * turn. Equals alternate every TURN_NS. An engine helps with another's job only while no queue is
+ * ready, since independent work needs no hand-offs.
  *
  * Waking a thread costs more than a short command does. So a queue that becomes ready wakes an
- * engine only if all are asleep; otherwise one that is awake takes it, or wakes another when it
- * next looks up. Only the last engine awake polls, which leaves a CPU to the submitter.
+ * engine only if all are asleep; otherwise one that is awake takes it, or wakes another at its next
+ * tick. Only the last engine awake polls, which leaves a CPU to the submitter.
  */
 #include "objects.h"
 
@@ -18,12 +19,13 @@
 #define STARVE_NS (16 * TURN_NS)
 /* A context that was idle starts at most this far behind the others, and so goes first. */
 #define CREDIT_NS (2 * TURN_NS)
-/* A submitter with a CPU of its own has answered by then. */
+/* A polling engine yields this often. A submitter on another CPU would have submitted by then. */
 #define POLL_YIELD_NS (3 * NSEC_PER_USEC)
 
-struct recall {
+/* A caller of vdev_sched_preempt(), and the engines that it waits for. */
+struct preemption {
 	struct list_head node;
-	u64 engines; /* that are not back yet */
+	u64 engines; /* that have not ended their turns yet */
 	struct completion done;
 };
 
@@ -47,7 +49,7 @@ static void sched_unlock(struct vdev_device *device) __releases(&device->sched.l
 	device->sched.to_wake = 0;
 	vdev_unlock(&device->sched.lock);
 	for (; engines; engines &= engines - 1)
-		vdev_host_wake(&device->engines[__ffs64(engines)].bell);
+		vdev_host_wake(&device->engines[__ffs64(engines)].wakeup);
 }
 
 static void wake_locked(struct vdev_scheduler *sched, int count)
@@ -113,13 +115,13 @@ void vdev_sched_kick(struct vdev_queue *queue)
 	sched_unlock(device);
 }
 
-/* Kick every queue of a context that is gone, and make its user ring. */
+/* Kick every queue of an unplugged context, and stop polling its doorbell. */
 void vdev_sched_kick_all(struct vdev_context *context)
 {
 	struct vdev_slot *slot;
 
 	vdev_lock(&context->device->sched.lock);
-	vdev_doorbell_unwatch_locked(context);
+	vdev_doorbell_stop_polling_locked(context);
 	vdev_table_for_each(slot, &context->queues)
 		vdev_sched_kick_locked(slot->object);
 	sched_unlock(context->device);
@@ -128,7 +130,7 @@ void vdev_sched_kick_all(struct vdev_context *context)
 void vdev_sched_ring(struct vdev_context *context)
 {
 	vdev_lock(&context->device->sched.lock);
-	vdev_doorbell_watch_locked(context);
+	vdev_doorbell_start_polling_locked(context);
 	keep_one_awake_locked(context->device);
 	sched_unlock(context->device);
 }
@@ -142,26 +144,26 @@ void vdev_sched_call_helpers(struct vdev_queue *queue, int count)
 	if (!READ_ONCE(sched->asleep))
 		return;
 	vdev_lock(&sched->lock);
-	wake_locked(sched, count - (int)queue->sched.crew);
+	wake_locked(sched, count - (int)queue->sched.engine_count);
 	sched_unlock(device);
 }
 
-static void sound_alarms(struct vdev_scheduler *sched, u64 now)
+static void expire_timers(struct vdev_scheduler *sched, u64 now)
 {
 	struct vdev_queue *queue, *next;
 	u64 earliest = VDEV_FOREVER;
 
-	if (now < sched->alarm)
+	if (now < sched->timer)
 		return;
-	list_for_each_entry_safe(queue, next, &sched->alarms, sched.alarm_node) {
-		if (queue->sched.alarm <= now) {
-			list_del_init(&queue->sched.alarm_node);
+	list_for_each_entry_safe(queue, next, &sched->timers, sched.timer_node) {
+		if (queue->sched.timer <= now) {
+			list_del_init(&queue->sched.timer_node);
 			vdev_sched_kick_locked(queue);
 		} else {
-			earliest = min(earliest, queue->sched.alarm);
+			earliest = min(earliest, queue->sched.timer);
 		}
 	}
-	WRITE_ONCE(sched->alarm, earliest);
+	WRITE_ONCE(sched->timer, earliest);
 }
 
 /* Time counts against a context, and for the levels that it passed over, only under contention. */
@@ -171,7 +173,7 @@ static void charge(struct vdev_scheduler *sched, struct vdev_engine *engine)
 
 	if (sched->ready) {
 		context->time += engine->uncharged;
-		/* Or a stream of new contexts, each with its credit, could starve an old one. */
+		/* Advance the base too, or a series of new contexts could starve an old one. */
 		sched->time += engine->uncharged / 16;
 		for (u32 level = 0; level < engine->queue->sched.priority; level++)
 			if (!list_empty(&context->levels[level]))
@@ -180,7 +182,7 @@ static void charge(struct vdev_scheduler *sched, struct vdev_engine *engine)
 	engine->uncharged = 0;
 }
 
-static struct vdev_sched_context *neediest(struct vdev_scheduler *sched)
+static struct vdev_sched_context *least_served(struct vdev_scheduler *sched)
 {
 	struct vdev_sched_context *context, *best = NULL;
 
@@ -209,16 +211,16 @@ static u32 next_level(const struct vdev_sched_context *context)
 	return best;
 }
 
-static void begin_turn(struct vdev_engine *engine, struct vdev_queue *queue, bool baton)
+static void begin_turn(struct vdev_engine *engine, struct vdev_queue *queue, bool is_leader)
 {
 	struct vdev_scheduler *sched = &engine->device->sched;
 
-	queue->sched.crew++;
+	queue->sched.engine_count++;
 	sched->idle--;
-	sched->out |= BIT_ULL(engine->index);
+	sched->active |= BIT_ULL(engine->index);
 	engine->queue = queue;
-	engine->baton = baton;
-	engine->resting = false;
+	engine->is_leader = is_leader;
+	engine->queue_idle = false;
 	engine->leaving = false;
 	engine->worked = false;
 	engine->turn_ends = engine->now + TURN_NS;
@@ -227,43 +229,44 @@ static void begin_turn(struct vdev_engine *engine, struct vdev_queue *queue, boo
 static bool take_ready_queue(struct vdev_engine *engine)
 {
 	struct vdev_scheduler *sched = &engine->device->sched;
-	struct vdev_sched_context *context = neediest(sched);
+	struct vdev_sched_context *context = least_served(sched);
 	struct vdev_queue *queue;
 	u32 level;
 
 	if (!context)
 		return false;
 	level = next_level(context);
-	engine->owed = starved(context, level);
+	engine->boosted = starved(context, level);
 	context->passed[level] = 0;
 	sched->time = max(sched->time, context->time);
 
 	queue = list_first_entry(&context->levels[level], struct vdev_queue, sched.node);
 	dequeue(sched, queue);
-	list_del_init(&queue->sched.alarm_node);
+	list_del_init(&queue->sched.timer_node);
 	WRITE_ONCE(queue->sched.state, VDEV_QUEUE_RUNNING);
 	queue->sched.kicked = false;
-	vdev_doorbell_watch_locked(queue->context);
+	vdev_doorbell_start_polling_locked(queue->context);
 	begin_turn(engine, queue, true);
 	return true;
 }
 
-/* Join the smallest crew whose job has tiles to spare. */
-static bool join_crew(struct vdev_engine *engine)
+/* Help the job that has the fewest engines, among those with tiles to spare. */
+static bool join_job(struct vdev_engine *engine)
 {
 	struct vdev_device *device = engine->device;
 	struct vdev_queue *best = NULL;
 
-	for (u64 out = device->sched.out; out; out &= out - 1) {
-		struct vdev_queue *queue = device->engines[__ffs64(out)].queue;
+	for (u64 active = device->sched.active; active; active &= active - 1) {
+		struct vdev_queue *queue = device->engines[__ffs64(active)].queue;
 
 		if (queue && queue->sched.state == VDEV_QUEUE_RUNNING &&
-		    vdev_job_wants_help(queue) && (!best || queue->sched.crew < best->sched.crew))
+		    vdev_job_wants_help(queue) &&
+		    (!best || queue->sched.engine_count < best->sched.engine_count))
 			best = queue;
 	}
 	if (!best)
 		return false;
-	engine->owed = false;
+	engine->boosted = false;
 	begin_turn(engine, best, false);
 	return true;
 }
@@ -278,41 +281,41 @@ static void end_turn(struct vdev_engine *engine, struct hint *hint)
 	if (engine->worked)
 		sched->poll_until = engine->now + device->config.poll_us * NSEC_PER_USEC;
 	engine->queue = NULL;
-	queue->sched.crew--;
+	queue->sched.engine_count--;
 	sched->idle++;
-	if (!engine->baton || queue->sched.state == VDEV_QUEUE_RETIRED)
+	if (!engine->is_leader || queue->sched.state == VDEV_QUEUE_RETIRED)
 		return;
 
-	if (!engine->resting || queue->sched.kicked) {
+	if (!engine->queue_idle || queue->sched.kicked) {
 		enqueue(sched, queue);
 		return;
 	}
 	WRITE_ONCE(queue->sched.state, VDEV_QUEUE_IDLE);
-	if (queue->sched.alarm) {
-		list_add_tail(&queue->sched.alarm_node, &sched->alarms);
-		WRITE_ONCE(sched->alarm, min(sched->alarm, queue->sched.alarm));
+	if (queue->sched.timer) {
+		list_add_tail(&queue->sched.timer_node, &sched->timers);
+		WRITE_ONCE(sched->timer, min(sched->timer, queue->sched.timer));
 	} else if (queue->head == queue->tail && !queue->status.error) {
 		*hint = (struct hint){ queue->context, queue->index, queue->tail,
 				       &queue->ring[queue->tail & (queue->depth - 1)] };
 	}
 }
 
-/* The engine holds nothing any more. Tell those who wait for that. */
-static void come_back(struct vdev_engine *engine, struct hint *hint)
+/* The engine no longer refers to any queue or context: tell callers of vdev_sched_preempt(). */
+static void acknowledge_preemption(struct vdev_engine *engine, struct hint *hint)
 {
 	struct vdev_scheduler *sched = &engine->device->sched;
-	struct recall *recall, *next;
+	struct preemption *preemption, *next;
 
-	sched->out &= ~BIT_ULL(engine->index);
-	if (!engine->recalled)
+	sched->active &= ~BIT_ULL(engine->index);
+	if (!engine->preempted)
 		return;
-	WRITE_ONCE(engine->recalled, false);
+	WRITE_ONCE(engine->preempted, false);
 	hint->context = NULL;
-	list_for_each_entry_safe(recall, next, &sched->recalls, node) {
-		recall->engines &= ~BIT_ULL(engine->index);
-		if (!recall->engines) {
-			list_del(&recall->node);
-			complete(&recall->done);
+	list_for_each_entry_safe(preemption, next, &sched->preemptions, node) {
+		preemption->engines &= ~BIT_ULL(engine->index);
+		if (!preemption->engines) {
+			list_del(&preemption->node);
+			complete(&preemption->done);
 		}
 	}
 }
@@ -322,17 +325,20 @@ static void poll_for_work(struct vdev_engine *engine, const struct hint *hint, u
 	struct vdev_scheduler *sched = &engine->device->sched;
 	u64 next_yield = engine->now + POLL_YIELD_NS;
 
-	vdev_host_breathe();
+	vdev_host_cond_resched();
 	engine->now = vdev_host_now();
 	do {
 		if (hint->context) {
-			/* Its tail moves first, and needs no bits to be found. */
+			/*
+			 * A submitter stores the tail before the doorbell bits, so this shows
+			 * first.
+			 */
 			prefetch(hint->entry);
 			if (READ_ONCE(hint->context->doorbell->tail[hint->index]) != hint->tail)
 				return;
 		}
 		if (vdev_doorbells_rung(sched) || READ_ONCE(sched->ready) ||
-		    READ_ONCE(engine->recalled))
+		    READ_ONCE(engine->preempted))
 			return;
 	} while (vdev_engine_spin(engine, &next_yield, POLL_YIELD_NS) && engine->now < until);
 }
@@ -344,26 +350,26 @@ static void wait_for_work(struct vdev_engine *engine, struct hint *hint)
 	struct vdev_scheduler *sched = &device->sched;
 	u64 self = BIT_ULL(engine->index);
 	bool last = (sched->asleep | self) == all_engines(device);
-	u64 until = min(sched->poll_until, sched->alarm);
+	u64 until = min(sched->poll_until, sched->timer);
 
-	if (last && engine->now < until && engine->now >= engine->crowded_until) {
-		sched->out |= self;
+	if (last && engine->now < until && engine->now >= engine->contended_until) {
+		sched->active |= self;
 		sched_unlock(device);
 		poll_for_work(engine, hint, until);
 		vdev_lock(&sched->lock);
 		return;
 	}
 
-	while (last && sched->watched_count)
-		vdev_doorbell_unwatch_locked(sched->watched[sched->watched_count - 1]);
+	while (last && sched->polled_count)
+		vdev_doorbell_stop_polling_locked(sched->polled[sched->polled_count - 1]);
 	if (sched->ready)
 		return;
 
 	hint->context = NULL;
-	until = sched->alarm;
+	until = sched->timer;
 	WRITE_ONCE(sched->asleep, sched->asleep | self);
 	sched_unlock(device);
-	vdev_host_sleep(&engine->bell, until);
+	vdev_host_sleep(&engine->wakeup, until);
 	engine->now = vdev_host_now();
 	vdev_lock(&sched->lock);
 	WRITE_ONCE(sched->asleep, sched->asleep & ~self);
@@ -382,48 +388,48 @@ bool vdev_sched_next_turn(struct vdev_engine *engine)
 		WRITE_ONCE(sched->asleep, sched->asleep & ~BIT_ULL(engine->index));
 
 	for (;;) {
-		come_back(engine, &hint);
+		acknowledge_preemption(engine, &hint);
 		if (sched->stopped)
 			break;
 		if (!sched->ready)
 			vdev_doorbells_collect_locked(sched);
-		sound_alarms(sched, engine->now);
-		if (take_ready_queue(engine) || join_crew(engine))
+		expire_timers(sched, engine->now);
+		if (take_ready_queue(engine) || join_job(engine))
 			break;
 
 		wait_for_work(engine, &hint);
-		engine->next_look = max(engine->next_look, engine->now + VDEV_LOOK_NS / 2);
-		if (hint.context && !engine->recalled)
+		engine->next_tick = max(engine->next_tick, engine->now + VDEV_TICK_NS / 2);
+		if (hint.context && !engine->preempted)
 			vdev_doorbell_check_locked(hint.context, hint.index);
 	}
 	sched_unlock(engine->device);
 	return engine->queue;
 }
 
-/* More queues are ready than engines are idle. Whether this engine is the one to give way. */
-static bool must_give_way(struct vdev_scheduler *sched, struct vdev_engine *engine)
+/* Called when more queues are ready than engines are idle: whether this engine should switch. */
+static bool must_end_turn(struct vdev_scheduler *sched, struct vdev_engine *engine)
 {
 	struct vdev_queue *queue = engine->queue;
 	struct vdev_sched_context *context = &queue->context->sched;
 
-	if (queue->sched.crew > 1 || engine->now >= engine->turn_ends)
+	if (queue->sched.engine_count > 1 || engine->now >= engine->turn_ends)
 		return true;
-	if (neediest(sched)->time + TURN_NS < context->time)
+	if (least_served(sched)->time + TURN_NS < context->time)
 		return true;
 	for (u32 level = queue->sched.priority + 1; level < VDEV_PRIORITIES; level++)
 		if (!list_empty(&context->levels[level]))
-			return !engine->owed;
+			return !engine->boosted;
 	return false;
 }
 
-/* Look up from work: take in what was submitted. Returns whether the turn may go on. */
-bool vdev_sched_look(struct vdev_engine *engine)
+/* A working engine's tick: collect new submissions. Returns whether its turn may go on. */
+bool vdev_sched_tick(struct vdev_engine *engine)
 {
 	struct vdev_device *device = engine->device;
 	struct vdev_scheduler *sched = &device->sched;
 	bool go_on;
 
-	if (!READ_ONCE(sched->ready) && engine->now < READ_ONCE(sched->alarm) &&
+	if (!READ_ONCE(sched->ready) && engine->now < READ_ONCE(sched->timer) &&
 	    !vdev_doorbells_rung(sched)) {
 		engine->uncharged = 0;
 		return true;
@@ -431,11 +437,11 @@ bool vdev_sched_look(struct vdev_engine *engine)
 
 	vdev_lock(&sched->lock);
 	vdev_doorbells_collect_locked(sched);
-	sound_alarms(sched, engine->now);
+	expire_timers(sched, engine->now);
 	charge(sched, engine);
 	/* Idle engines that are awake are on their way already. */
 	wake_locked(sched, (int)sched->ready - (int)(sched->idle - hweight64(sched->asleep)));
-	go_on = sched->ready <= sched->idle || !must_give_way(sched, engine);
+	go_on = sched->ready <= sched->idle || !must_end_turn(sched, engine);
 	sched_unlock(device);
 	return go_on;
 }
@@ -444,41 +450,41 @@ bool vdev_sched_look(struct vdev_engine *engine)
  * Wait until each engine that is now on a queue of @context has ended its turn; with no context,
  * each that is on any queue or polls. That takes one slice.
  */
-void vdev_sched_recall(struct vdev_device *device, struct vdev_context *context)
+void vdev_sched_preempt(struct vdev_device *device, struct vdev_context *context)
 {
 	struct vdev_scheduler *sched = &device->sched;
-	struct recall recall = {};
+	struct preemption preemption = {};
 
 	vdev_lock(&sched->lock);
-	for (u64 out = sched->out; out; out &= out - 1) {
-		struct vdev_engine *engine = &device->engines[__ffs64(out)];
+	for (u64 active = sched->active; active; active &= active - 1) {
+		struct vdev_engine *engine = &device->engines[__ffs64(active)];
 
 		if (!context || (engine->queue && engine->queue->context == context)) {
-			WRITE_ONCE(engine->recalled, true);
-			recall.engines |= BIT_ULL(engine->index);
+			WRITE_ONCE(engine->preempted, true);
+			preemption.engines |= BIT_ULL(engine->index);
 		}
 	}
-	if (!recall.engines) {
+	if (!preemption.engines) {
 		vdev_unlock(&sched->lock);
 		return;
 	}
-	init_completion(&recall.done);
-	list_add_tail(&recall.node, &sched->recalls);
+	init_completion(&preemption.done);
+	list_add_tail(&preemption.node, &sched->preemptions);
 	vdev_unlock(&sched->lock);
-	wait_for_completion(&recall.done);
+	wait_for_completion(&preemption.done);
 }
 
 void vdev_sched_queue_init(struct vdev_queue *queue, u32 priority)
 {
 	queue->sched.priority = priority;
-	INIT_LIST_HEAD(&queue->sched.alarm_node);
+	INIT_LIST_HEAD(&queue->sched.timer_node);
 }
 
 static void retire_locked(struct vdev_scheduler *sched, struct vdev_queue *queue)
 {
 	if (queue->sched.state == VDEV_QUEUE_READY)
 		dequeue(sched, queue);
-	list_del_init(&queue->sched.alarm_node);
+	list_del_init(&queue->sched.timer_node);
 	WRITE_ONCE(queue->sched.state, VDEV_QUEUE_RETIRED);
 }
 
@@ -490,10 +496,10 @@ void vdev_sched_queue_retire(struct vdev_queue *queue)
 
 	vdev_lock(&device->sched.lock);
 	retire_locked(&device->sched, queue);
-	in_use = queue->sched.crew;
+	in_use = queue->sched.engine_count;
 	vdev_unlock(&device->sched.lock);
 	if (in_use)
-		vdev_sched_recall(device, queue->context);
+		vdev_sched_preempt(device, queue->context);
 }
 
 void vdev_sched_context_init(struct vdev_context *context)
@@ -503,7 +509,7 @@ void vdev_sched_context_init(struct vdev_context *context)
 	context->doorbell->need_wakeup = 1;
 }
 
-/* The same for a context, with its queues and its doorbell area. */
+/* Once this returns, no engine uses @context, its queues or its doorbell area. */
 void vdev_sched_context_retire(struct vdev_context *context)
 {
 	struct vdev_device *device = context->device;
@@ -512,9 +518,9 @@ void vdev_sched_context_retire(struct vdev_context *context)
 	vdev_lock(&device->sched.lock);
 	vdev_table_for_each(slot, &context->queues)
 		retire_locked(&device->sched, slot->object);
-	vdev_doorbell_unwatch_locked(context);
+	vdev_doorbell_stop_polling_locked(context);
 	vdev_unlock(&device->sched.lock);
-	vdev_sched_recall(device, NULL);
+	vdev_sched_preempt(device, NULL);
 }
 
 void vdev_sched_init(struct vdev_device *device)
@@ -523,9 +529,9 @@ void vdev_sched_init(struct vdev_device *device)
 
 	vdev_lock_init(&sched->lock);
 	INIT_LIST_HEAD(&sched->contexts);
-	INIT_LIST_HEAD(&sched->alarms);
-	INIT_LIST_HEAD(&sched->recalls);
-	sched->alarm = VDEV_FOREVER;
+	INIT_LIST_HEAD(&sched->timers);
+	INIT_LIST_HEAD(&sched->preemptions);
+	sched->timer = VDEV_FOREVER;
 	sched->idle = device->config.engines;
 	sched->asleep = all_engines(device);
 }
@@ -539,9 +545,9 @@ void vdev_sched_stop(struct vdev_device *device)
 	device->sched.stopped = true;
 	list_for_each_entry(context, &device->contexts, node) {
 		WRITE_ONCE(context->gone, true);
-		vdev_doorbell_unwatch_locked(context);
+		vdev_doorbell_stop_polling_locked(context);
 	}
 	wake_locked(&device->sched, VDEV_MAX_ENGINES);
 	sched_unlock(device);
-	vdev_sched_recall(device, NULL);
+	vdev_sched_preempt(device, NULL);
 }

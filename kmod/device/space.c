@@ -100,7 +100,7 @@ static void free_tree(struct vdev_binding *node)
 	free_tree(node->child[1]);
 	vdev_buffer_put(node->buffer);
 	vdev_host_free(node);
-	vdev_host_breathe();
+	vdev_host_cond_resched();
 }
 
 static int bind_locked(struct vdev_context *context, const struct vaccel_bind *bind)
@@ -170,7 +170,7 @@ int vdev_unbind(struct vdev_context *context, u64 addr)
 	vdev_unlock(&context->lock);
 	mutex_unlock(&context->mutex);
 
-	vdev_sched_recall(context->device, context);
+	vdev_sched_preempt(context->device, context);
 	vdev_buffer_put(binding->buffer);
 	vdev_host_free(binding);
 	return 0;

@@ -48,7 +48,7 @@ int vdev_bind(struct vdev_context *context, const struct vaccel_bind *bind);
 int vdev_unbind(struct vdev_context *context, u64 addr);
 void vdev_space_free(struct vdev_space *space);
 
-/* Drop what is stale. An engine does so when it takes up a queue, or a recall would miss it. */
+/* Drop what is stale. An engine does so when it takes up a queue, or a preemption would miss it. */
 void vdev_translations_refresh(struct vdev_context *context, struct vdev_translations *cache);
 
 /* The range that holds @addr, or NULL. Valid until the next call. */

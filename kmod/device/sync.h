@@ -5,7 +5,7 @@
  *
  * - struct vdev_lock, which any context may take, with vdev_lock_init(), vdev_lock(), vdev_unlock()
  *   and vdev_assert_held();
- * - struct vdev_bell, which one thread sleeps on in vdev_host_sleep(), with vdev_bell_init();
+ * - struct vdev_wakeup, which one thread sleeps on in vdev_host_sleep(), with vdev_wakeup_init();
  * - vdev_copy_uncached(), a memcpy() for data that is too large for the caches.
  *
  * It may also define any of host.h's hooks inline.

@@ -45,7 +45,7 @@ int vdev_timeline_new(struct vdev_context *context, struct vdev_source *source,
 		return -ENOMEM;
 	}
 	vdev_lock_init(&timeline->lock);
-	INIT_LIST_HEAD(&timeline->watches);
+	INIT_LIST_HEAD(&timeline->waiters);
 	refcount_set(&timeline->refs, 1);
 	refcount_inc(&device->refs);
 	timeline->shown = timeline->buffer->mem;
@@ -109,7 +109,7 @@ int vdev_timeline_create(struct vdev_context *context, struct vaccel_timeline *c
 		return err;
 	err = add(context, timeline, true, create);
 	vdev_timeline_put(timeline);
-	/* As for a queue: an unplug may have passed before the timeline had its handle. */
+	/* An unplug may have walked the table before this timeline was in it. */
 	if (!err && READ_ONCE(context->gone))
 		vdev_timeline_signal_user(context, create->timeline, 0, -ENODEV);
 	return err;
@@ -160,7 +160,7 @@ static void show(struct vaccel_timeline_state *state, u64 value, u64 failed_poin
 	smp_store_release(&state->value, value);
 }
 
-/* Returns whether the interrupt handler has someone to tell. */
+/* Store a new value or error. Returns whether a waiter needs the interrupt to be raised. */
 static inline bool update(struct vdev_timeline *timeline, u64 point, int error)
 {
 	u64 value = error ? U64_MAX : point;
@@ -169,14 +169,17 @@ static inline bool update(struct vdev_timeline *timeline, u64 point, int error)
 	vdev_lock(&timeline->lock);
 	if (value > timeline->state.value) {
 		u64 next = timeline->state.value + 1;
-		struct vdev_watch *first;
+		struct vdev_waiter *first;
 
-		/* The mapping first: a point must show there before anything follows from it. */
+		/*
+		 * Update the user's copy first, so that no waiter wakes and then reads an old
+		 * value.
+		 */
 		show(timeline->shown, value, next, error);
 		show(&timeline->state, value, next, error);
-		first = list_first_entry_or_null(&timeline->watches, struct vdev_watch, node);
+		first = list_first_entry_or_null(&timeline->waiters, struct vdev_waiter, node);
 		if (first && first->point <= value)
-			fired = vdev_watches_release_locked(timeline);
+			fired = vdev_waiters_release_locked(timeline);
 	}
 	vdev_unlock(&timeline->lock);
 	return fired;

@@ -1,7 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the runtime needs of a device. Both back ends speak the requests of
- * <linux/vaccel.h>. Every call is thread-safe, and returns 0 or a negative errno.
+ * The back ends: the two ways in which the runtime reaches a device. The runtime chooses one at its
+ * first call, and uses it only through &struct vrt_backend.
+ *
+ *   kernel.c      opens /dev/vaccelN, and makes each request an ioctl
+ *   embedded*.c   run the same device, kmod/device, on threads of this process
+ *   include/      gives that device the kernel's types and locks, in user space
+ *
+ * Both take the requests of <linux/vaccel.h>. Commands do not pass through here: the runtime writes
+ * them into a ring that it has mapped, and makes a request only to wake the device or to sleep.
+ *
+ * Every call is thread-safe, and returns 0 or a negative errno.
  */
 #ifndef VRT_BACKEND_H
 #define VRT_BACKEND_H

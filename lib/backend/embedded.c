@@ -189,7 +189,7 @@ static int wait_for_points(struct vdev_context *context, struct vaccel_wait *wai
 {
 	if (!wait->points)
 		return -EFAULT;
-	/* The library is its only caller, so the structures are of one age. */
+	/* Only this library makes the request, so the stride is always this build's. */
 	if (wait->stride != sizeof(struct vaccel_point))
 		return -EINVAL;
 	return vdev_wait(context, wait, (const void *)wait->points);

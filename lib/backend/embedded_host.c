@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * The hooks of kmod/device/host.h, for a process. An interrupt is a call, and nothing needs to be
- * deferred, since no thread here is on the way to a dma_fence.
+ * The hooks of kmod/device/host.h, for a process. An interrupt is a function call. Deferred work
+ * runs at once, since no thread here is in a dma_fence signalling section.
  */
 #include <linux/futex.h>
 #include <sched.h>
@@ -18,9 +18,9 @@
 #define CACHE_LINE 64
 
 enum {
-	BELL_QUIET,
-	BELL_RUNG,
-	BELL_AWAITED
+	WAKEUP_IDLE,
+	WAKEUP_PENDING,
+	WAKEUP_AWAITED
 };
 
 void vrt_embedded_set_float_mode(void)
@@ -81,24 +81,24 @@ u64 vdev_host_now(void)
 	return vrt_now();
 }
 
-int vdev_host_sleep(struct vdev_bell *bell, u64 deadline)
+int vdev_host_sleep(struct vdev_wakeup *wakeup, u64 deadline)
 {
 	struct timespec until = vrt_timespec((int64_t)deadline);
 	int err = 0;
 
-	while (!err && cmpxchg(&bell->rung, BELL_QUIET, BELL_AWAITED) != BELL_RUNG)
-		if (syscall(SYS_futex, &bell->rung, FUTEX_WAIT_BITSET_PRIVATE, BELL_AWAITED,
+	while (!err && cmpxchg(&wakeup->pending, WAKEUP_IDLE, WAKEUP_AWAITED) != WAKEUP_PENDING)
+		if (syscall(SYS_futex, &wakeup->pending, FUTEX_WAIT_BITSET_PRIVATE, WAKEUP_AWAITED,
 			    deadline == VDEV_FOREVER ? NULL : &until, NULL,
 			    FUTEX_BITSET_MATCH_ANY) &&
 		    errno != EAGAIN)
 			err = -errno;
-	return xchg(&bell->rung, BELL_QUIET) == BELL_RUNG ? 0 : err;
+	return xchg(&wakeup->pending, WAKEUP_IDLE) == WAKEUP_PENDING ? 0 : err;
 }
 
-void vdev_host_wake(struct vdev_bell *bell)
+void vdev_host_wake(struct vdev_wakeup *wakeup)
 {
-	if (xchg(&bell->rung, BELL_RUNG) == BELL_AWAITED)
-		syscall(SYS_futex, &bell->rung, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+	if (xchg(&wakeup->pending, WAKEUP_PENDING) == WAKEUP_AWAITED)
+		syscall(SYS_futex, &wakeup->pending, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
 void vdev_host_yield(void)
@@ -114,7 +114,7 @@ void vdev_host_raise(void *host)
 
 /* Threads are preempted anyway, and an engine keeps its floating-point mode for life. */
 
-void vdev_host_breathe(void)
+void vdev_host_cond_resched(void)
 {
 }
 

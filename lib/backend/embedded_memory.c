@@ -195,7 +195,7 @@ int vrt_embedded_map(struct vdev_context *context, uint64_t offset, size_t size,
 		return 0;
 	}
 
-	/* Moving none of a shared mapping makes a second one of the same pages. */
+	/* mremap() with an old size of 0 makes a second mapping of the same shared pages. */
 	mem = mremap(buffer->mem, 0, size, MREMAP_MAYMOVE | (*addr ? MREMAP_FIXED : 0), *addr);
 	if (mem == MAP_FAILED || (!writable && mprotect(mem, size, PROT_READ)))
 		err = -errno;

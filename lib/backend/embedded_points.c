@@ -4,8 +4,8 @@
  *
  * An exported point is the reading end of a socket pair. When the point is over, the exporter sends
  * one message with its result and closes its end. Importers only peek at that message, so there can
- * be any number of them, at any time; and if the exporter dies first, they see the socket close. One
- * thread, started at the first import that has to wait, listens for all of them.
+ * be any number of them, at any time; and if the exporter dies first, they see the socket close.
+ * One thread, started at the first import that has to wait, listens for all of them.
  */
 #include <fcntl.h>
 #include <stdlib.h>
@@ -16,97 +16,101 @@
 
 #include "embedded.h"
 
-/* A notice that writes to its own descriptor. */
-struct outlet {
-	struct vdev_notice notice;
+/* A notifier that writes to its own descriptor. */
+struct fd_notifier {
+	struct vdev_notifier notifier;
 	struct list_head node;
 	int fd;
 };
 
-struct inlet {
+/* An imported point: a timeline that advances when a message arrives on @fd. */
+struct fd_source {
 	struct vdev_source source;
 	struct list_head node;
 	struct vdev_timeline *timeline;
 	u64 point;
-	int fd; /* or -1, once it has been heard */
-	u64 id; /* for epoll, which may report an inlet that has just been freed */
+	int fd; /* or -1, once the message has come */
+	u64 id; /* for epoll, which may report a source that has just been freed */
 };
 
-/* Guards the outlets, which a forked child must close or it would keep their importers waiting. */
-static pthread_mutex_t outlets_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(outlets);
+/*
+ * Guards @fd_notifiers. A forked child closes their descriptors, or importers would not see the
+ * exporter die.
+ */
+static pthread_mutex_t fd_notifiers_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(fd_notifiers);
 
-/* Guards the rest. Signalling one inlet may release another, hence the kind of lock. */
-static pthread_mutex_t inlets_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static LIST_HEAD(inlets);
-static u64 last_inlet_id;
+/* Guards the rest. It is recursive, since signalling one source may release another. */
+static pthread_mutex_t fd_sources_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static LIST_HEAD(fd_sources);
+static u64 last_fd_source_id;
 static int listener_fd = -1;
 
-static void lock_outlets(void)
+static void lock_fd_notifiers(void)
 {
-	pthread_mutex_lock(&outlets_lock);
+	pthread_mutex_lock(&fd_notifiers_lock);
 }
 
-static void unlock_outlets(void)
+static void unlock_fd_notifiers(void)
 {
-	pthread_mutex_unlock(&outlets_lock);
+	pthread_mutex_unlock(&fd_notifiers_lock);
 }
 
-static void close_outlets_in_child(void)
+static void close_fd_notifiers_in_child(void)
 {
-	struct outlet *outlet;
+	struct fd_notifier *fd_notifier;
 
-	list_for_each_entry(outlet, &outlets, node)
-		close(outlet->fd);
-	INIT_LIST_HEAD(&outlets);
-	unlock_outlets();
+	list_for_each_entry(fd_notifier, &fd_notifiers, node)
+		close(fd_notifier->fd);
+	INIT_LIST_HEAD(&fd_notifiers);
+	unlock_fd_notifiers();
 }
 
-/* Before the runtime does, so that a fork takes its lock and then ours, as calls do. */
+/* Register before the runtime does, so that fork() takes its lock and then ours, as calls do. */
 __attribute__((constructor(101))) static void watch_forks(void)
 {
-	pthread_atfork(lock_outlets, unlock_outlets, close_outlets_in_child);
+	pthread_atfork(lock_fd_notifiers, unlock_fd_notifiers, close_fd_notifiers_in_child);
 }
 
-static void release_outlet(struct vdev_notice *notice)
+static void release_fd_notifier(struct vdev_notifier *notifier)
 {
-	struct outlet *outlet = container_of(notice, struct outlet, notice);
+	struct fd_notifier *fd_notifier = container_of(notifier, struct fd_notifier, notifier);
 
-	lock_outlets();
-	list_del(&outlet->node);
-	close(outlet->fd);
-	unlock_outlets();
-	free(outlet);
+	lock_fd_notifiers();
+	list_del(&fd_notifier->node);
+	close(fd_notifier->fd);
+	unlock_fd_notifiers();
+	free(fd_notifier);
 }
 
 /* Takes over @fd, even on failure. */
-static int open_outlet(struct vdev_context *context, u32 timeline, u64 point, int fd, u32 flags,
-		       void (*fire)(struct vdev_notice *notice, int error))
+static int open_fd_notifier(struct vdev_context *context, u32 timeline, u64 point, int fd,
+			    u32 flags, void (*fire)(struct vdev_notifier *notifier, int error))
 {
-	struct outlet *outlet = malloc(sizeof(*outlet));
+	struct fd_notifier *fd_notifier = malloc(sizeof(*fd_notifier));
 	int err;
 
-	if (!outlet) {
+	if (!fd_notifier) {
 		close(fd);
 		return -ENOMEM;
 	}
-	*outlet = (struct outlet){
-		.notice = { .fire = fire, .release = release_outlet, .flags = flags },
+	*fd_notifier = (struct fd_notifier){
+		.notifier = { .fire = fire, .release = release_fd_notifier, .flags = flags },
 		.fd = fd,
 	};
-	lock_outlets();
-	list_add(&outlet->node, &outlets);
-	unlock_outlets();
+	lock_fd_notifiers();
+	list_add(&fd_notifier->node, &fd_notifiers);
+	unlock_fd_notifiers();
 
-	err = vdev_notify(context, &outlet->notice, timeline, point);
+	err = vdev_notify(context, &fd_notifier->notifier, timeline, point);
 	if (err)
-		release_outlet(&outlet->notice);
+		release_fd_notifier(&fd_notifier->notifier);
 	return err;
 }
 
-static void add_to_eventfd(struct vdev_notice *notice, int error __always_unused)
+static void add_to_eventfd(struct vdev_notifier *notifier, int error __always_unused)
 {
-	eventfd_write(container_of(notice, struct outlet, notice)->fd, 1);
+	eventfd_write(container_of(notifier, struct fd_notifier, notifier)->fd, 1);
 }
 
 static bool is_eventfd(int fd)
@@ -130,12 +134,12 @@ int vrt_embedded_arm(struct vdev_context *context, const struct vaccel_arm *requ
 		close(fd);
 		return -EINVAL;
 	}
-	return open_outlet(context, request->timeline, request->point, fd, 0, add_to_eventfd);
+	return open_fd_notifier(context, request->timeline, request->point, fd, 0, add_to_eventfd);
 }
 
-static void send_result(struct vdev_notice *notice, int error)
+static void send_result(struct vdev_notifier *notifier, int error)
 {
-	send(container_of(notice, struct outlet, notice)->fd, &error, sizeof(error),
+	send(container_of(notifier, struct fd_notifier, notifier)->fd, &error, sizeof(error),
 	     MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -147,7 +151,8 @@ int vrt_embedded_export_point(struct vdev_context *context, uint32_t timeline, u
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return -errno;
 	shutdown(ends[0], SHUT_WR);
-	err = open_outlet(context, timeline, point, ends[1], VDEV_NOTICE_LASTING, send_result);
+	err = open_fd_notifier(context, timeline, point, ends[1], VDEV_NOTIFIER_PERSISTENT,
+			       send_result);
 	if (err)
 		close(ends[0]);
 	else
@@ -155,7 +160,7 @@ int vrt_embedded_export_point(struct vdev_context *context, uint32_t timeline, u
 	return err;
 }
 
-/* Whether the exporter has spoken or died; if so, *@error is the point's. */
+/* Whether the exporter has sent its result or died; if so, *@error is the point's. */
 static bool peek(int fd, int *error)
 {
 	ssize_t size = recv(fd, error, sizeof(*error), MSG_PEEK | MSG_DONTWAIT);
@@ -167,31 +172,31 @@ static bool peek(int fd, int *error)
 	return true;
 }
 
-static void stop_listening_locked(struct inlet *inlet)
+static void stop_listening_locked(struct fd_source *fd_source)
 {
-	if (inlet->fd < 0)
+	if (fd_source->fd < 0)
 		return;
 	/* Closing is not enough while other descriptors name the socket. */
-	epoll_ctl(listener_fd, EPOLL_CTL_DEL, inlet->fd, NULL);
-	close(inlet->fd);
-	inlet->fd = -1;
-	list_del(&inlet->node);
+	epoll_ctl(listener_fd, EPOLL_CTL_DEL, fd_source->fd, NULL);
+	close(fd_source->fd);
+	fd_source->fd = -1;
+	list_del(&fd_source->node);
 }
 
 static void hear(u64 id)
 {
-	struct inlet *inlet;
+	struct fd_source *fd_source;
 	int error;
 
-	pthread_mutex_lock(&inlets_lock);
-	list_for_each_entry(inlet, &inlets, node) {
-		if (inlet->id == id && peek(inlet->fd, &error)) {
-			stop_listening_locked(inlet);
-			vdev_timeline_signal(inlet->timeline, inlet->point, error);
+	pthread_mutex_lock(&fd_sources_lock);
+	list_for_each_entry(fd_source, &fd_sources, node) {
+		if (fd_source->id == id && peek(fd_source->fd, &error)) {
+			stop_listening_locked(fd_source);
+			vdev_timeline_signal(fd_source->timeline, fd_source->point, error);
 			break;
 		}
 	}
-	pthread_mutex_unlock(&inlets_lock);
+	pthread_mutex_unlock(&fd_sources_lock);
 }
 
 static void *listen_for_ever(void *unused __always_unused)
@@ -225,29 +230,29 @@ static int start_listener_locked(void)
 	return -pthread_detach(thread);
 }
 
-static int listen_locked(struct inlet *inlet, int fd)
+static int listen_locked(struct fd_source *fd_source, int fd)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.u64 = ++last_inlet_id };
+	struct epoll_event event = { .events = EPOLLIN, .data.u64 = ++last_fd_source_id };
 	int err = start_listener_locked();
 
 	if (err)
 		return err;
-	inlet->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	if (inlet->fd < 0)
+	fd_source->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	if (fd_source->fd < 0)
 		return -errno;
-	inlet->id = event.data.u64;
-	list_add_tail(&inlet->node, &inlets);
-	return epoll_ctl(listener_fd, EPOLL_CTL_ADD, inlet->fd, &event) ? -errno : 0;
+	fd_source->id = event.data.u64;
+	list_add_tail(&fd_source->node, &fd_sources);
+	return epoll_ctl(listener_fd, EPOLL_CTL_ADD, fd_source->fd, &event) ? -errno : 0;
 }
 
-static void release_inlet(struct vdev_source *source)
+static void release_fd_source(struct vdev_source *source)
 {
-	struct inlet *inlet = container_of(source, struct inlet, source);
+	struct fd_source *fd_source = container_of(source, struct fd_source, source);
 
-	pthread_mutex_lock(&inlets_lock);
-	stop_listening_locked(inlet);
-	pthread_mutex_unlock(&inlets_lock);
-	free(inlet);
+	pthread_mutex_lock(&fd_sources_lock);
+	stop_listening_locked(fd_source);
+	pthread_mutex_unlock(&fd_sources_lock);
+	free(fd_source);
 }
 
 int vrt_embedded_import_point(struct vdev_context *context, int fd, uint64_t point,
@@ -255,7 +260,7 @@ int vrt_embedded_import_point(struct vdev_context *context, int fd, uint64_t poi
 {
 	socklen_t length = sizeof(int);
 	struct vdev_timeline *timeline;
-	struct inlet *inlet;
+	struct fd_source *fd_source;
 	int type, error, err;
 
 	if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &length))
@@ -263,23 +268,24 @@ int vrt_embedded_import_point(struct vdev_context *context, int fd, uint64_t poi
 	if (type != SOCK_SEQPACKET)
 		return -EINVAL;
 
-	inlet = malloc(sizeof(*inlet));
-	if (!inlet)
+	fd_source = malloc(sizeof(*fd_source));
+	if (!fd_source)
 		return -ENOMEM;
-	*inlet = (struct inlet){ .source.release = release_inlet, .point = point, .fd = -1 };
-	err = vdev_timeline_new(context, &inlet->source, &timeline);
+	*fd_source =
+		(struct fd_source){ .source.release = release_fd_source, .point = point, .fd = -1 };
+	err = vdev_timeline_new(context, &fd_source->source, &timeline);
 	if (err) {
-		free(inlet);
+		free(fd_source);
 		return err;
 	}
-	inlet->timeline = timeline;
+	fd_source->timeline = timeline;
 
 	if (peek(fd, &error)) {
 		vdev_timeline_signal(timeline, point, error);
 	} else {
-		pthread_mutex_lock(&inlets_lock);
-		err = listen_locked(inlet, fd);
-		pthread_mutex_unlock(&inlets_lock);
+		pthread_mutex_lock(&fd_sources_lock);
+		err = listen_locked(fd_source, fd);
+		pthread_mutex_unlock(&fd_sources_lock);
 	}
 	if (!err)
 		err = vdev_timeline_add(context, timeline, imported);
@@ -289,6 +295,6 @@ int vrt_embedded_import_point(struct vdev_context *context, int fd, uint64_t poi
 
 void vrt_embedded_quiesce_points(void)
 {
-	pthread_mutex_lock(&inlets_lock);
-	pthread_mutex_unlock(&inlets_lock);
+	pthread_mutex_lock(&fd_sources_lock);
+	pthread_mutex_unlock(&fd_sources_lock);
 }

@@ -20,7 +20,7 @@ void vrt_embedded_status_write(int fd, unsigned int number, struct vdev_device *
 {
 	struct vaccel_query query = { 0 };
 	struct vaccel_usage usage;
-	/* Always whole, so that a shorter text leaves nothing of a longer one. */
+	/* Write the whole buffer, so that a shorter text leaves nothing of a longer one. */
 	char text[512] = "";
 
 	vdev_device_query(device, &query);

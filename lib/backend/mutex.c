@@ -7,10 +7,10 @@
 
 #include "device/base.h"
 
-/* A holder that is running has let go by then. One that was preempted needs the CPU. */
+/* A running holder unlocks within this many spins. A preempted one needs the CPU, so we sleep. */
 #define SPINS 100
 
-/* A lock is taken between a failure and its report, and in the checker's signal handler. */
+/* Locks are taken before a failure's errno is read, and in a signal handler, so it is preserved. */
 static void futex_keeping_errno(struct vrt_mutex *mutex, int operation, uint32_t value)
 {
 	int saved = errno;

@@ -24,7 +24,9 @@ int vrt_thread_start(pthread_t *thread, const char *name, size_t stack_size, voi
 	sigset_t blocked;
 	int err;
 
-	/* Blocking a fault would only take the crash away from the program's handler. */
+	/*
+	 * Block all signals but faults: a blocked fault would bypass the program's crash handler.
+	 */
 	sigfillset(&blocked);
 	for (size_t i = 0; i < ARRAY_SIZE(faults); i++)
 		sigdelset(&blocked, faults[i]);

@@ -185,7 +185,7 @@ int model_describe(struct model *model)
 	const Onnx__ModelProto *proto = model->onnx.proto;
 	int err;
 
-	/* Exporters write this after the graph, so a file that is cut there is whole but for it. */
+	/* Exporters write this field last, so a file that is truncated there parses without it. */
 	if (!proto->n_opset_import)
 		return vrt_fail(-ENOEXEC, "not an ONNX model, or a truncated one: it has no opset");
 	model->info.size = sizeof(model->info);

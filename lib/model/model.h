@@ -1,8 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A model becomes device work in stages, each with its directory: onnx/ reads the file, lower/ turns
- * its nodes into the steps of ir/, and passes/ makes those fewer. weights.c then puts the constants
- * on the device, and plan.c records the steps as one operator. set/ keeps plans busy.
+ * Models: from an ONNX file to a recorded operator, which one command runs.
+ *
+ * A model is only the file, checked. Shapes are not known until inputs are, so it is compiled once
+ * for each set of input shapes, into a plan:
+ *
+ *   onnx/       reads the file, and leaves the weights in it
+ *   lower/      turns its nodes into the steps of ir/
+ *   passes/     fuses steps, and lays out the work memory
+ *   weights.c   puts the constants on the device, where plans share them
+ *   plan.c      records the steps as one operator, which execute.c queues
+ *
+ * set/ keeps several inferences in flight, and caches their plans. This layer queues work through
+ * the runtime's public calls, and has locks of its own.
  */
 #ifndef VRT_MODEL_H
 #define VRT_MODEL_H

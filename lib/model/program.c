@@ -82,7 +82,9 @@ int program_build(struct program *program, struct model *model, const struct vac
 
 	*program = (struct program){ .model = model, .inputs = inputs };
 	err = ir_try(&program->ir, build, program);
-	/* Exporters give one symbol to sizes that may differ, so that only explains a failure. */
+	/*
+	 * Exporters reuse symbols for sizes that may differ, so a mismatch matters only on failure.
+	 */
 	return err == -EINVAL ? port_check_symbols(model, inputs) ?: err : err;
 }
 

@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: MIT
 /*
  * Constants go from the file to the device through two small pinned buffers: the host fills one
- * while the device copies or packs the other. Large weights go in pieces, so that there is never a
+ * while the device copies or packs the other. Large weights go in chunks, so that there is never a
  * second copy of them.
  */
 #include <stdlib.h>
 
 #include "weights.h"
 
-#define PIECE_SIZE (1UL << 20)
+#define CHUNK_SIZE (1UL << 20)
 /* Packed weights can be cut along their outputs at multiples of this. */
 #define PACK_UNIT 64
-/* A piece that is not one run in the file has runs of at least this many bytes. */
+/* A chunk that is not one run in the file has runs of at least this many bytes. */
 #define LEAST_RUN (16 << 10)
 /* Weights that are at most one part in this many of their buffer are staged without the rest. */
 #define SMALL_PART 8
@@ -58,10 +58,10 @@ static char *stage_room(struct uploader *uploader, size_t size)
 		if (stage->memory)
 			ir_check(ir, vaccel_event_synchronize(stage->free, VACCEL_FOREVER));
 	}
-	if (size > stage->size || (!uploader->used && stage->size > 2 * max(size, PIECE_SIZE))) {
+	if (size > stage->size || (!uploader->used && stage->size > 2 * max(size, CHUNK_SIZE))) {
 		vaccel_free(stage->memory);
 		stage->memory = NULL;
-		stage->size = max(size, min(uploader->slab->size, PIECE_SIZE));
+		stage->size = max(size, min(uploader->slab->size, CHUNK_SIZE));
 		ir_check(ir, memory_alloc(uploader->slab->context, stage->size, VACCEL_MEMORY_HOST,
 					  &stage->memory));
 	}
@@ -79,7 +79,7 @@ static char *stage_whole(struct uploader *uploader, struct buffer *buffer)
 
 static bool is_large_in_file(const struct buffer *buffer)
 {
-	return buffer->size > PIECE_SIZE && buffer->tensor && buffer->tensor->file;
+	return buffer->size > CHUNK_SIZE && buffer->tensor && buffer->tensor->file;
 }
 
 static void read_part(const struct value *x, uint64_t offset, size_t size, void *data)
@@ -92,19 +92,19 @@ static void read_part(const struct value *x, uint64_t offset, size_t size, void 
 
 static void copy(struct uploader *uploader, const struct value *x, char *to)
 {
-	size_t size = x->buffer->size, piece = is_large_in_file(x->buffer) ? PIECE_SIZE : size;
+	size_t size = x->buffer->size, chunk = is_large_in_file(x->buffer) ? CHUNK_SIZE : size;
 
-	for (size_t at = 0; at < size; at += piece) {
+	for (size_t at = 0; at < size; at += chunk) {
 		char *staged;
 
-		piece = min(piece, size - at);
-		if (piece == size) {
+		chunk = min(chunk, size - at);
+		if (chunk == size) {
 			staged = stage_whole(uploader, x->buffer);
 		} else {
-			staged = stage_room(uploader, piece);
-			read_part(x, at, piece, staged);
+			staged = stage_room(uploader, chunk);
+			read_part(x, at, chunk, staged);
 		}
-		ir_check(x->ir, vaccel_copy_async(uploader->stream, to + at, staged, piece));
+		ir_check(x->ir, vaccel_copy_async(uploader->stream, to + at, staged, chunk));
 	}
 }
 
@@ -123,12 +123,12 @@ static size_t pack(struct uploader *uploader, const struct vaccel_op *op,
 	return size;
 }
 
-/* How many outputs go in a piece of the weights, or 0 if they must go whole. */
-static int64_t piece_outputs(const struct step *step, unsigned int axis)
+/* How many outputs go in a chunk of the weights, or 0 if they must go whole. */
+static int64_t chunk_outputs(const struct step *step, unsigned int axis)
 {
 	const struct value *x = step->operands[2];
 	size_t size = vaccel_type_size(x->type), each = ir_elements(x) / x->dims[axis];
-	int64_t outputs = roundup(PIECE_SIZE / size / each + 1, PACK_UNIT);
+	int64_t outputs = roundup(CHUNK_SIZE / size / each + 1, PACK_UNIT);
 
 	if (!is_large_in_file(x->buffer) || ir_elements(x) * size != x->buffer->size || x->offset ||
 	    (step->op.code == VACCEL_OP_CONV ? step->op.flags || step->op.conv.groups > 1 :
@@ -143,22 +143,22 @@ static int64_t piece_outputs(const struct step *step, unsigned int axis)
 						       0;
 }
 
-static struct vaccel_tensor stage_piece(struct uploader *uploader, const struct value *piece,
+static struct vaccel_tensor stage_chunk(struct uploader *uploader, const struct value *chunk,
 					unsigned int axis)
 {
-	size_t size = vaccel_type_size(piece->type), run = piece->dims[axis] * size;
-	char *staged = stage_room(uploader, ir_elements(piece) * size);
-	struct vaccel_tensor plain = ir_tensor(piece);
+	size_t size = vaccel_type_size(chunk->type), run = chunk->dims[axis] * size;
+	char *staged = stage_room(uploader, ir_elements(chunk) * size);
+	struct vaccel_tensor plain = ir_tensor(chunk);
 
 	plain.addr = (uintptr_t)staged;
-	if (piece->strides[axis] == ir_elements(piece) / piece->dims[axis]) {
-		read_part(piece, piece->offset, ir_elements(piece) * size, staged);
+	if (chunk->strides[axis] == ir_elements(chunk) / chunk->dims[axis]) {
+		read_part(chunk, chunk->offset, ir_elements(chunk) * size, staged);
 		return plain;
 	}
-	for (int64_t row = 0; row < piece->dims[0]; row++)
-		read_part(piece, piece->offset + row * piece->strides[0] * size, run,
+	for (int64_t row = 0; row < chunk->dims[0]; row++)
+		read_part(chunk, chunk->offset + row * chunk->strides[0] * size, run,
 			  staged + row * run);
-	plain.strides[0] = piece->dims[axis];
+	plain.strides[0] = chunk->dims[axis];
 	return plain;
 }
 
@@ -166,7 +166,7 @@ static void pack_weights(struct uploader *uploader, struct step *step, char *to)
 {
 	const struct value *x = step->operands[2];
 	unsigned int axis = step->op.code == VACCEL_OP_CONV ? 0 : x->rank - 1;
-	int64_t outputs = piece_outputs(step, axis);
+	int64_t outputs = chunk_outputs(step, axis);
 	struct vaccel_op op = *ir_describe(step);
 	struct vaccel_tensor plain = op.operands[2];
 
@@ -183,7 +183,7 @@ static void pack_weights(struct uploader *uploader, struct step *step, char *to)
 	for (int64_t at = 0; at < x->dims[axis]; at += outputs) {
 		int64_t count = min(outputs, x->dims[axis] - at);
 
-		op.operands[2] = stage_piece(uploader, ir_slice(x, axis, at, count, 1), axis);
+		op.operands[2] = stage_chunk(uploader, ir_slice(x, axis, at, count, 1), axis);
 		op.operands[0].dims[axis ? op.operands[0].rank - 1 : 1] = count;
 		to += pack(uploader, &op, &op.operands[2], to);
 	}

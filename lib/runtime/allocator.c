@@ -33,7 +33,7 @@ static enum vrt_memory_kind kind_of(unsigned int flags)
 	return flags & VACCEL_MEMORY_HOST ? VRT_HOST_MEMORY : VRT_DEVICE_MEMORY;
 }
 
-/* Whatever is not the program's allocation is counted where nobody looks. */
+/* Registered and imported memory is counted as the runtime's own, which no call reports. */
 static struct vaccel_memory_stats *stats_of(const struct vrt_segment *segment)
 {
 	enum vrt_memory_kind kind = segment->pool ? segment->pool->kind : kind_of(segment->flags);
@@ -108,7 +108,10 @@ static void recycle(struct vrt_block *block)
 	vrt_pool_return(block);
 }
 
-/* End the uses up to a point. A stream with any has its queue, and so cannot be released. */
+/*
+ * Drop the stream's recorded uses up to @reached, and recycle the blocks that have no more. The
+ * stream still has its queue, so dropping these references cannot release it.
+ */
 static void end_uses(struct vrt_stream *stream, uint64_t reached)
 {
 	struct vrt_use *use, *next;
@@ -272,7 +275,7 @@ static void hand_out(struct vrt_block *block, size_t requested)
 	count_active(block, 1);
 }
 
-/* With no pool, a segment of its own. */
+/* Take a block from @pool, or if that is NULL, make a segment for this block alone. */
 static int take(struct vrt_context *context, struct vrt_pool *pool, size_t size, unsigned int flags,
 		struct vrt_block **block)
 {

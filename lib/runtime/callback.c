@@ -36,7 +36,7 @@ struct vrt_callback {
 	bool armed;
 };
 
-/* Its streams hold references to it, and leave it when either ends. */
+/* A runner. Its streams hold references to it, until they or it are destroyed. */
 struct vrt_runner {
 	struct vrt_object object;
 	LIST_ENTRY(vrt_runner) node;
@@ -91,7 +91,7 @@ static void run_callback(struct vrt_stream *stream, const struct vrt_point *due)
 		kick(stream);
 }
 
-/* Sleep until the next kick, or for a while. The caller has seen what earlier kicks were for. */
+/* Sleep until the thread is woken, or for a while. Earlier wake-ups are discarded. */
 static void linger(struct vrt_callbacks *callbacks)
 {
 	struct timespec until = vrt_timespec(vrt_deadline(THREAD_LINGER_NS));
@@ -287,7 +287,7 @@ int vaccel_stream_set_runner(vaccel_stream_t stream_handle, vaccel_runner_t hand
 	return set_runner(stream, runner);
 }
 
-/* Run a callback that is due, and return 1; or arm those that are next, and return 0. */
+/* Run a callback that is due and return 1; or arm the eventfd for the next ones and return 0. */
 static int run_or_arm(struct vrt_runner *runner)
 {
 	struct vrt_stream *stream;
@@ -319,7 +319,7 @@ static int run_or_arm(struct vrt_runner *runner)
 static int sleep_on_runner(const struct vrt_runner *runner, int64_t deadline)
 {
 	struct pollfd wanted = { .fd = runner->eventfd, .events = POLLIN };
-	int64_t left = vrt_nap_end(deadline) - vrt_now();
+	int64_t left = vrt_sleep_deadline(deadline) - vrt_now();
 	struct timespec timeout = vrt_timespec(max(left, 0));
 	int err;
 

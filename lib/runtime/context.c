@@ -18,8 +18,8 @@ static void release_context(struct vrt_object *object)
 {
 	struct vrt_context *context = (struct vrt_context *)object;
 
-	/* A wait may have brought it guests since it was killed. */
-	vrt_guests_drop(&context->guests);
+	/* A wait may have attached timelines to it since it was killed. */
+	vrt_attachments_drop(&context->attachments);
 	if (context->doorbell)
 		vrt_backend->unmap(context->link, context->doorbell, sizeof(*context->doorbell));
 	if (context->link) {
@@ -111,7 +111,7 @@ void vrt_context_kill(struct vrt_context *context)
 	while ((stream = TAILQ_FIRST(&context->draining)))
 		vrt_stream_kill(stream);
 	vrt_allocator_drop_context(context);
-	vrt_guests_drop(&context->guests);
+	vrt_attachments_drop(&context->attachments);
 	vrt_handle_close(&context->object);
 }
 
@@ -119,7 +119,7 @@ void vrt_context_kill_all(void)
 {
 	struct vrt_context *context = LIST_FIRST(&vrt_contexts);
 
-	/* Killing one may release others, so each search starts again. */
+	/* Killing a context may release others, so restart from the head each time. */
 	while (context) {
 		if (context->dead) {
 			context = LIST_NEXT(context, node);

@@ -10,22 +10,22 @@
 #define VRT_MAX_PRIORITIES 8
 
 /**
- * struct vrt_guest - a timeline or a segment of one context, made usable in another
- * @by_object: among the guests of that timeline or segment.
- * @by_host: among the guests of @host.
- * @host: the other context. It holds no reference: the guest goes when @host dies.
+ * struct vrt_attachment - a timeline or a segment of one context, made usable in another
+ * @by_object: among the attachments of that timeline or segment.
+ * @by_context: among the attachments of @context.
+ * @context: the other context. No reference is held: the attachment goes when it dies.
  * @timeline: the handle there, or 0 for a segment.
  * @addr: where the segment is bound there.
  */
-struct vrt_guest {
-	LIST_ENTRY(vrt_guest) by_object;
-	LIST_ENTRY(vrt_guest) by_host;
-	struct vrt_context *host;
+struct vrt_attachment {
+	LIST_ENTRY(vrt_attachment) by_object;
+	LIST_ENTRY(vrt_attachment) by_context;
+	struct vrt_context *context;
 	uint32_t timeline;
 	uint64_t addr;
 };
 
-LIST_HEAD(vrt_guests, vrt_guest);
+LIST_HEAD(vrt_attachments, vrt_attachment);
 
 /**
  * struct vrt_context - one context of a device
@@ -45,7 +45,7 @@ LIST_HEAD(vrt_guests, vrt_guest);
  * @stream_pool_next: counts the requests for each priority.
  * @segments: all its memory.
  * @pools: its free memory that belongs to no stream.
- * @guests: what it uses of other contexts.
+ * @attachments: what it uses of other contexts.
  * @allocs_until_fault: counts down to an injected failure; 0 for none.
  */
 struct vrt_context {
@@ -65,7 +65,7 @@ struct vrt_context {
 	unsigned int stream_pool_next[VRT_MAX_PRIORITIES];
 	LIST_HEAD(, vrt_segment) segments;
 	struct vrt_pools pools;
-	struct vrt_guests guests;
+	struct vrt_attachments attachments;
 	uint64_t allocs_until_fault;
 };
 
@@ -73,7 +73,7 @@ extern LIST_HEAD(vrt_contexts, vrt_context) vrt_contexts;
 
 int vrt_check_device(int device);
 
-/* The first takes a reference, and accepts VACCEL_CURRENT. The second lends. */
+/* vrt_context_get() takes a reference, and accepts VACCEL_CURRENT. The other takes none. */
 int vrt_context_get(vaccel_context_t handle, struct vrt_context **context);
 int vrt_context_default(int device, struct vrt_context **context);
 
@@ -93,10 +93,11 @@ int vrt_refused(const struct vrt_context *context, int err, const char *action);
 /* Drop a handle, by one of the VACCEL_IOCTL_*_DESTROY requests. */
 void vrt_request_destroy(struct vrt_context *context, unsigned long code, uint32_t handle);
 
-struct vrt_guest *vrt_guest_find(const struct vrt_guests *guests, const struct vrt_context *host);
+struct vrt_attachment *vrt_attachment_find(const struct vrt_attachments *attachments,
+					   const struct vrt_context *context);
 /* On failure the timeline or the binding is undone. */
-int vrt_guest_add(struct vrt_guests *guests, struct vrt_context *host, uint32_t timeline,
-		  uint64_t addr);
-void vrt_guests_drop(struct vrt_guests *guests);
+int vrt_attachment_add(struct vrt_attachments *attachments, struct vrt_context *context,
+		       uint32_t timeline, uint64_t addr);
+void vrt_attachments_drop(struct vrt_attachments *attachments);
 
 #endif

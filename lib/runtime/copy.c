@@ -7,11 +7,11 @@
 #include "sleep.h"
 #include "stream.h"
 
-/* Staged in pieces, the host copies one while the device copies another, both in cache. */
-#define PIECE VRT_SMALL_BLOCK
+/* Copies are staged in chunks: the host copies one while the device copies another, in cache. */
+#define CHUNK_SIZE VRT_SMALL_BLOCK
 #define SMALL_UPLOAD 1024
 
-/* The pointer that is NULL stands for @staging, or with none, for the payload. */
+/* A NULL @dst or @src stands for the staging buffer in @command->held, or else for the payload. */
 static int submit_copy(struct vrt_stream *stream, struct vrt_command *command, void *dst,
 		       const void *src, size_t size)
 {
@@ -39,7 +39,7 @@ static void copy_unlocked(void *dst, const void *src, size_t size)
 	vrt_lock();
 }
 
-static int upload_piece(struct vrt_stream *stream, char *dst, const char *src, size_t size,
+static int upload_chunk(struct vrt_stream *stream, char *dst, const char *src, size_t size,
 			bool continues)
 {
 	struct vrt_command command = { .continues = continues };
@@ -52,24 +52,24 @@ static int upload_piece(struct vrt_stream *stream, char *dst, const char *src, s
 	return submit_copy(stream, &command, dst, NULL, size);
 }
 
-static int upload_in_pieces(struct vrt_stream *stream, char *dst, const char *src, size_t size)
+static int upload_in_chunks(struct vrt_stream *stream, char *dst, const char *src, size_t size)
 {
 	struct vrt_point before_last = { stream->timeline, 0 };
 	int err = 0;
 
-	for (size_t done = 0; done < size && !err; done += PIECE) {
+	for (size_t done = 0; done < size && !err; done += CHUNK_SIZE) {
 		err = vrt_wait(&before_last, VRT_NEVER);
 		before_last = vrt_stream_tail(stream);
 		if (!err)
-			err = upload_piece(stream, dst + done, src + done, min(PIECE, size - done),
-					   done);
+			err = upload_chunk(stream, dst + done, src + done,
+					   min(CHUNK_SIZE, size - done), done);
 	}
 	return err;
 }
 
 /*
- * Pieces need little memory, but wait for the stream. So behind other work, which
- * may be held for any time, the whole is staged if there is room for it.
+ * Staging in chunks needs little memory, but waits for the stream. Earlier work there may be
+ * blocked for any time, so behind it the whole copy is staged at once, if there is room.
  */
 static int upload(struct vrt_stream *stream, void *dst, const void *src, size_t size)
 {
@@ -85,52 +85,52 @@ static int upload(struct vrt_stream *stream, void *dst, const void *src, size_t 
 		return submit_copy(stream, &command, dst, NULL, size);
 	}
 	if (!vrt_point_over(&tail)) {
-		int err = upload_piece(stream, dst, src, size, false);
+		int err = upload_chunk(stream, dst, src, size, false);
 
 		if (err != -ENOMEM)
 			return err;
 	}
-	return upload_in_pieces(stream, dst, src, size);
+	return upload_in_chunks(stream, dst, src, size);
 }
 
-struct piece {
+struct chunk {
 	struct vrt_pinned *staging;
 	struct vrt_point done;
 	size_t offset;
 	size_t size;
 };
 
-static int request_piece(struct vrt_stream *stream, const char *src, struct piece *piece)
+static int request_chunk(struct vrt_stream *stream, const char *src, struct chunk *chunk)
 {
-	struct vrt_command command = { .continues = piece->offset };
+	struct vrt_command command = { .continues = chunk->offset };
 	int err;
 
-	VRT_TRY(vrt_pinned_create(stream->context, piece->size, &piece->staging));
-	command.held = piece->staging;
-	err = submit_copy(stream, &command, NULL, src + piece->offset, piece->size);
-	piece->done = vrt_stream_tail(stream);
+	VRT_TRY(vrt_pinned_create(stream->context, chunk->size, &chunk->staging));
+	command.held = chunk->staging;
+	err = submit_copy(stream, &command, NULL, src + chunk->offset, chunk->size);
+	chunk->done = vrt_stream_tail(stream);
 	return err;
 }
 
-static int collect_piece(char *dst, const struct piece *piece)
+static int collect_chunk(char *dst, const struct chunk *chunk)
 {
-	VRT_TRY(vrt_synchronize(piece->done, VACCEL_FOREVER));
-	copy_unlocked(dst + piece->offset, piece->staging->data, piece->size);
+	VRT_TRY(vrt_synchronize(chunk->done, VACCEL_FOREVER));
+	copy_unlocked(dst + chunk->offset, chunk->staging->data, chunk->size);
 	return 0;
 }
 
 static int download(struct vrt_stream *stream, char *dst, const char *src, size_t size)
 {
-	struct piece last = { 0 };
+	struct chunk last = { 0 };
 	int err = 0;
 
-	for (size_t offset = 0; !err && (offset < size || last.staging); offset += PIECE) {
-		struct piece next = { .offset = offset, .size = min(PIECE, size - offset) };
+	for (size_t offset = 0; !err && (offset < size || last.staging); offset += CHUNK_SIZE) {
+		struct chunk next = { .offset = offset, .size = min(CHUNK_SIZE, size - offset) };
 
 		if (offset < size)
-			err = request_piece(stream, src, &next);
+			err = request_chunk(stream, src, &next);
 		if (!err && last.staging)
-			err = collect_piece(dst, &last);
+			err = collect_chunk(dst, &last);
 		vrt_put(last.staging);
 		last = next;
 	}
@@ -138,7 +138,7 @@ static int download(struct vrt_stream *stream, char *dst, const char *src, size_
 	return err;
 }
 
-/* A copy that is refused writes nothing, so one in pieces is checked whole first. */
+/* A copy that is refused writes nothing, so one in chunks is checked whole first. */
 static int check_whole(struct vrt_stream *stream, const void *ptr, size_t size, uint32_t mode)
 {
 	const struct vrt_access access = vrt_bytes(ptr, size, mode);

@@ -89,7 +89,9 @@ static int probe(const struct vrt_backend *backend)
 	return err;
 }
 
-/* One who loaded the module and may not open its node must not believe that it was tested. */
+/*
+ * Prefer the module. Say so if its node cannot be opened, or the user may think that it was used.
+ */
 static int probe_either(void)
 {
 	int err = probe(&vrt_kernel_backend);

@@ -1,5 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* What every call of the runtime passes through: the lock, the back end, the thread. */
+/*
+ * The runtime: it implements the contexts, streams, events, memory and operators of
+ * include/vaccel/, over a back end (lib/backend). This header has what every call passes through.
+ *
+ * A public function starts with VRT_CALL(), which takes the runtime's one lock, and turns its
+ * handles into counted objects (object.h). To queue work it fills in a &struct vrt_command and
+ * calls vrt_submit() (stream.h). That checks and binds the memory, tells the observers
+ * (observer.h), writes the ring entry and rings the doorbell. The device counts completed commands
+ * on the stream's timeline, and every event and wait is a point on one (timeline.h).
+ *
+ * Memory has three layers. A segment is one buffer of the device, at an address that is unique in
+ * the process (segment.h). A pool cuts segments into blocks (pool.h). The caching allocator chooses
+ * the pool, and decides when a freed block may be reused (allocator.h).
+ *
+ * Documentation/glossary.rst explains the terms.
+ */
 #ifndef VRT_CORE_H
 #define VRT_CORE_H
 

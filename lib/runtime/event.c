@@ -68,7 +68,7 @@ int vaccel_event_destroy(vaccel_event_t handle)
 	return 0;
 }
 
-/* Each record has memory of its own, since an earlier one may be reached later. */
+/* Each record gets its own timestamp memory: an earlier one, on another stream, may run later. */
 static int queue_stamp(struct vrt_stream *stream, struct vrt_pinned **stamp)
 {
 	struct vrt_command command = { .cmd.code = VACCEL_CMD_TIMESTAMP, .name = "timestamp" };

@@ -133,7 +133,7 @@ _Static_assert(URING_CMD == IORING_OP_URING_CMD && CQE_SKIP_SUCCESS == IOSQE_CQE
 	       "liburing disagrees");
 #endif
 
-/* If the arm fails, its completion is the only one: the flags drop the read's. */
+/* If the ARM request fails, its completion is the only one: the flags drop the linked read's. */
 static void prep_arm(struct io_uring_sqe *sqe, const struct vrt_point *record, int eventfd,
 		     uint64_t user_data)
 {

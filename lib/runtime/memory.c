@@ -120,7 +120,7 @@ int vaccel_import(vaccel_context_t handle, int fd, uint64_t offset, size_t size,
 }
 
 /* The exporter may wait for its own fences, so the lock is dropped around the request. */
-static int bracket(const void *ptr, uint64_t edge)
+static int sync_cpu_access(const void *ptr, uint64_t edge)
 {
 	const struct vrt_block *block = find_allocation(ptr);
 	struct dma_buf_sync sync = { .flags = edge | DMA_BUF_SYNC_RW };
@@ -138,7 +138,7 @@ static int bracket(const void *ptr, uint64_t edge)
 	vrt_unlock();
 	err = TEMP_FAILURE_RETRY(ioctl(fd, DMA_BUF_IOCTL_SYNC, &sync)) ? -errno : 0;
 	vrt_lock();
-	/* A memfd needs no bracket. */
+	/* A memfd has no such ioctl, and needs none. */
 	if (!err || err == -ENOTTY)
 		return 0;
 	return vrt_fail(err, "the exporter refused the host's access: %s", strerror(-err));
@@ -147,13 +147,13 @@ static int bracket(const void *ptr, uint64_t edge)
 int vaccel_begin_cpu_access(const void *ptr)
 {
 	VRT_CALL();
-	return bracket(ptr, DMA_BUF_SYNC_START);
+	return sync_cpu_access(ptr, DMA_BUF_SYNC_START);
 }
 
 int vaccel_end_cpu_access(const void *ptr)
 {
 	VRT_CALL();
-	return bracket(ptr, DMA_BUF_SYNC_END);
+	return sync_cpu_access(ptr, DMA_BUF_SYNC_END);
 }
 
 int vaccel_export(const void *ptr, int *fd)

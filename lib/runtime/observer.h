@@ -1,7 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Where the checker, the shuffler and the trace attach. Every hook is optional,
- * and runs under the runtime's lock unless it says otherwise.
+ * Observers: the tools that follow what a program does with the runtime. Each has a folder in
+ * lib/observers, and adds its table of hooks from a constructor if its setting is in the
+ * environment. With none added, a hook costs one load and one branch.
+ *
+ *   checker    finds races and memory errors    VACCEL_CHECK
+ *   shuffler   chooses hostile schedules        VACCEL_SHUFFLE
+ *   tracer     records a timeline               VACCEL_TRACE
+ *   injector   plans faults                     VACCEL_INJECT
+ *
+ * Every hook is optional, and runs under the runtime's lock unless it says otherwise.
  */
 #ifndef VRT_OBSERVER_H
 #define VRT_OBSERVER_H
@@ -21,15 +29,15 @@ struct vrt_stream;
 struct vrt_timeline;
 
 /**
- * struct vrt_loan - ordinary memory that the card which is imitated would be using
- * @borrower: the inference.
- * @id: what the program calls that.
+ * struct vrt_user_buffer - the program's own memory, given to an inference
+ * @inference: identifies that. vaccel only copies the memory, but a card would use it all along.
+ * @id: what the program calls the inference.
  * @addr: the first byte.
  * @size: never 0.
  * @is_output: the card would write it.
  */
-struct vrt_loan {
-	const void *borrower;
+struct vrt_user_buffer {
+	const void *inference;
 	uint64_t id;
 	uint64_t addr;
 	uint64_t size;
@@ -46,14 +54,20 @@ struct vrt_observer {
 	void (*context_created)(struct vrt_context *context);
 	/* Nothing names the timeline any more. */
 	void (*timeline_released)(struct vrt_timeline *timeline);
-	/* Its work is over or cancelled, and its ring is about to go. */
+	/* The stream's work is over or cancelled, and its ring is about to be freed. */
 	void (*stream_killed)(struct vrt_stream *stream);
 
-	/* Sure to be queued, as point stream->tail + 1. The hook may set the profile. */
+	/* The command will be queued, as point stream->tail + 1. The hook may set its profile. */
 	void (*submit)(struct vrt_stream *stream, struct vrt_command *command);
-	/* Refused, for the reason in the last error: its memory is not all there. */
+	/*
+	 * The command was refused, since it names memory that it may not use. The last error says
+	 * why.
+	 */
 	void (*refused)(struct vrt_stream *stream, const struct vrt_command *command);
-	/* In the ring. With vrt_hold_doorbells set, the hook decides when to publish it. */
+	/*
+	 * A command is in the ring. With vrt_hold_doorbells set, the hook decides when to publish
+	 * it.
+	 */
 	void (*queued)(struct vrt_stream *stream);
 	/* A wait, by the host or @stream, for an event with no record. */
 	void (*unrecorded_wait)(struct vrt_stream *stream);
@@ -61,8 +75,8 @@ struct vrt_observer {
 	/* Someone depends on the point: the host is about to poll, wait or pass it on. */
 	void (*need)(const struct vrt_point *point, bool polling);
 	/*
-	 * Before each nap, of a second at most, of a wait with no time limit for one of
-	 * the points. Setting *@err, and the last error, ends the wait.
+	 * Before each sleep, of a second at most, in a wait with no time limit for any of the
+	 * points. Setting *@err, and the last error, ends the wait.
 	 */
 	void (*sleep)(const struct vrt_point *points, size_t count, int *err);
 	void (*wake)(void);
@@ -86,9 +100,12 @@ struct vrt_observer {
 	void (*freed)(struct vrt_block *block);
 	void (*segment_released)(struct vrt_segment *segment);
 
-	/* From an inference's submission until it is taken; or, not @used, until its set goes. */
-	void (*lent)(const struct vrt_loan *loan);
-	void (*returned)(const void *borrower, bool used);
+	/*
+	 * Buffers are in use from the submission until the inference is collected (@used), or until
+	 * its set is destroyed (not @used).
+	 */
+	void (*user_buffer_submitted)(const struct vrt_user_buffer *buffer);
+	void (*user_buffers_released)(const void *inference, bool used);
 };
 
 /* Ends with NULL. */

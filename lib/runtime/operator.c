@@ -26,11 +26,13 @@ struct vrt_operator {
 
 static int check_op(const struct vaccel_op *op, struct vdev_extent extents[VACCEL_MAX_OPERANDS])
 {
-	/* The public check is the same one, with the words for what is wrong. */
+	/* vaccel_op_check() repeats the failed check, and sets the text that says what is wrong. */
 	return vdev_op_check(op, extents) ? vaccel_op_check(op) : 0;
 }
 
-/* Indices choose which elements of these are used, and packed weights have gaps. */
+/*
+ * Whether only part of an operand is used: indices choose elements, and packed weights have gaps.
+ */
 static bool is_partial(const struct vaccel_op *op, unsigned int operand)
 {
 	return (op->code == VACCEL_OP_GATHER && operand == 1) ||

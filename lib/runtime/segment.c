@@ -52,7 +52,7 @@ void vrt_segment_release(struct vrt_segment *segment)
 	struct vrt_context *context = segment->context;
 
 	VRT_NOTIFY(segment_released, segment);
-	vrt_guests_drop(&segment->guests);
+	vrt_attachments_drop(&segment->attachments);
 	if (segment->addr) {
 		vrt_backend->request(context->link, VACCEL_IOCTL_UNBIND, &unbind);
 		vrt_space_remove(segment);
@@ -190,7 +190,7 @@ int vrt_segment_rights(const struct vrt_segment *segment)
 	return segment->flags & VACCEL_MEMORY_READ_ONLY ? PROT_READ : PROT_READ | PROT_WRITE;
 }
 
-static int bind_as_guest(struct vrt_context *context, struct vrt_segment *segment)
+static int attach(struct vrt_context *context, struct vrt_segment *segment)
 {
 	uint32_t buffer;
 	int err;
@@ -201,7 +201,7 @@ static int bind_as_guest(struct vrt_context *context, struct vrt_segment *segmen
 		return vrt_refused(context, err, "use another context's memory");
 	err = bind_in(context, segment, buffer);
 	vrt_request_destroy(context, VACCEL_IOCTL_BUFFER_DESTROY, buffer);
-	return err ?: vrt_guest_add(&segment->guests, context, 0, segment->addr);
+	return err ?: vrt_attachment_add(&segment->attachments, context, 0, segment->addr);
 }
 
 int vrt_segment_admit(struct vrt_context *context, const struct vrt_access *access, bool any_device)
@@ -224,5 +224,5 @@ int vrt_segment_admit(struct vrt_context *context, const struct vrt_access *acce
 	    !(segment->flags & VACCEL_MEMORY_HOST))
 		return vrt_fail(-EINVAL, "%p is on device %d, but the stream is on device %d", ptr,
 				segment->context->device, context->device);
-	return vrt_guest_find(&segment->guests, context) ? 0 : bind_as_guest(context, segment);
+	return vrt_attachment_find(&segment->attachments, context) ? 0 : attach(context, segment);
 }

@@ -29,7 +29,7 @@ enum vrt_origin {
  * @flags: VACCEL_MEMORY_* bits.
  * @origin: where the memory came from.
  * @fd: of an import that the host has mapped, else -1.
- * @guests: its bindings in other contexts.
+ * @attachments: its bindings in other contexts.
  * @pool: where its free blocks are, or NULL if it is one block. This and the next
  *	three are the allocator's.
  * @blocks: in order of address.
@@ -47,7 +47,7 @@ struct vrt_segment {
 	unsigned int flags;
 	enum vrt_origin origin;
 	int fd;
-	struct vrt_guests guests;
+	struct vrt_attachments attachments;
 	struct vrt_pool *pool;
 	TAILQ_HEAD(vrt_blocks, vrt_block) blocks;
 	struct vrt_block **starts;

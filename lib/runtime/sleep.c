@@ -16,7 +16,7 @@ int64_t vrt_deadline(int64_t timeout_ns)
 	return deadline;
 }
 
-int64_t vrt_nap_end(int64_t deadline)
+int64_t vrt_sleep_deadline(int64_t deadline)
 {
 	int64_t check = vrt_thread.interrupted ? vrt_now() + INTERRUPT_CHECK_NS : VRT_NEVER;
 
@@ -34,7 +34,7 @@ int vrt_keep_waiting(int64_t deadline)
 
 int vrt_cond_wait(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline)
 {
-	struct timespec until = vrt_timespec(vrt_nap_end(deadline));
+	struct timespec until = vrt_timespec(vrt_sleep_deadline(deadline));
 	int err;
 
 	if (!pthread_cond_clockwait(cond, mutex, CLOCK_MONOTONIC, &until))

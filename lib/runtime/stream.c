@@ -162,7 +162,7 @@ void vrt_stream_reap(struct vrt_context *context)
 		struct vrt_point tail = vrt_stream_tail(stream);
 
 		next = TAILQ_NEXT(stream, node);
-		/* A runner still owes the stream the callbacks that hold nothing back. */
+		/* Keep the stream until its runner has run the non-blocking callbacks too. */
 		if (vrt_point_over(&tail) &&
 		    (!stream->callbacks.runner || STAILQ_EMPTY(&stream->callbacks.pending)))
 			vrt_stream_kill(stream);
@@ -324,7 +324,7 @@ int vaccel_stream_get_current(int device, vaccel_stream_t *stream)
 	return 0;
 }
 
-/* Being on the default stream is kept as 0, so that it follows the context. */
+/* The default stream is stored as 0, so that it changes with the current context. */
 void vrt_stream_make_current(const struct vrt_stream *stream)
 {
 	const struct vrt_context *context = stream->context;

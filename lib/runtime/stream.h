@@ -154,7 +154,10 @@ int vrt_stream_get(vaccel_stream_t handle, struct vrt_stream **stream);
 
 void vrt_stream_make_current(const struct vrt_stream *stream);
 
-/* End the handle; destroy a closed stream's queue; do that to those that have drained. */
+/*
+ * Closing ends the handle, and killing destroys a closed stream's queue. Reaping kills those of a
+ * context's closed streams that have drained.
+ */
 void vrt_stream_close(struct vrt_stream *stream);
 void vrt_stream_kill(struct vrt_stream *stream);
 void vrt_stream_reap(struct vrt_context *context);
@@ -184,7 +187,7 @@ int vrt_admit(struct vrt_stream *stream, const struct vrt_command *command);
 /* Let the device run the commands up to @tail. */
 void vrt_stream_publish(struct vrt_stream *stream, uint64_t tail);
 
-/* Let go of what the completed commands held; and of the memory for descriptions. */
+/* Drop the references that completed commands held; and free the memory for descriptions. */
 void vrt_stream_retire(struct vrt_stream *stream);
 void vrt_stream_drop_chunks(struct vrt_stream *stream);
 

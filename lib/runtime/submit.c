@@ -103,9 +103,8 @@ static bool is_full(const struct vrt_stream *stream)
 }
 
 /*
- * The timeline is read only when the ring looks full, since each look takes its
- * cache line from the engine. For the same reason a submitter that has caught up
- * with a fast engine stands back before it looks again.
+ * Wait until the ring has a free entry. The timeline is read only when the ring seems full, since
+ * each read takes its cache line from the engine. For the same reason the submitter pauses first.
  */
 int vrt_stream_make_room(struct vrt_stream *stream, bool continues)
 {
@@ -141,7 +140,7 @@ void vrt_stream_publish(struct vrt_stream *stream, uint64_t tail)
 	stream->published = tail;
 	/* Pairs with the engine's acquire of the tail: the entries come first. */
 	__atomic_store_n(&doorbell->tail[queue], tail, __ATOMIC_RELEASE);
-	/* A bit that is still set has its summary bit too, or an engine about to take it. */
+	/* If the bit was set, so is its summary bit, or an engine is about to collect it. */
 	if (!(__atomic_fetch_or(&doorbell->rung[queue / 64], bit, __ATOMIC_SEQ_CST) & bit))
 		__atomic_fetch_or(&doorbell->summary, 1ULL << queue / 64, __ATOMIC_SEQ_CST);
 	/*
@@ -189,7 +188,10 @@ static struct vaccel_cmd *ring_entry(const struct vrt_stream *stream, uint64_t i
 	return &stream->ring[index & (stream->options.depth - 1)];
 }
 
-/* An entry's line was last in an engine's cache, and the doorbell's barrier would wait for it. */
+/*
+ * Fetch a later entry's cache line from the engine now, or the doorbell's barrier would wait for
+ * it.
+ */
 static void prefetch_for_write(const struct vaccel_cmd *entry)
 {
 #ifdef __x86_64__

@@ -189,7 +189,10 @@ int vaccel_tensor_broadcast(struct vaccel_tensor *tensor, unsigned int rank, con
 	return finish_view(tensor, &view);
 }
 
-/* From the inside out, cut the new axes from stretches of old ones that follow on in memory. */
+/*
+ * Find strides for a reshape, innermost first. Each new axis must divide a run of old axes that are
+ * contiguous with each other.
+ */
 static bool restride(struct vaccel_tensor *view, const struct vaccel_tensor *tensor)
 {
 	unsigned int old = tensor->rank;

@@ -15,7 +15,7 @@ static void release_timeline(struct vrt_object *object)
 	struct vrt_context *context = timeline->context;
 
 	VRT_NOTIFY(timeline_released, timeline);
-	vrt_guests_drop(&timeline->guests);
+	vrt_attachments_drop(&timeline->attachments);
 	if (timeline->state)
 		vrt_backend->unmap(context->link, (void *)timeline->state,
 				   sizeof(*timeline->state));
@@ -73,16 +73,16 @@ int vrt_timeline_handle_in(struct vrt_timeline *timeline, struct vrt_context *co
 			   uint32_t *handle)
 {
 	struct vaccel_timeline shared = { 0 };
-	struct vrt_guest *guest;
+	struct vrt_attachment *attachment;
 	int err;
 
 	if (context == timeline->context) {
 		*handle = timeline->handle;
 		return 0;
 	}
-	guest = vrt_guest_find(&timeline->guests, context);
-	if (guest) {
-		*handle = guest->timeline;
+	attachment = vrt_attachment_find(&timeline->attachments, context);
+	if (attachment) {
+		*handle = attachment->timeline;
 		return 0;
 	}
 	err = vrt_backend->share_timeline(timeline->context->link, timeline->handle, context->link,
@@ -90,7 +90,7 @@ int vrt_timeline_handle_in(struct vrt_timeline *timeline, struct vrt_context *co
 	if (err)
 		return vrt_refused(context, err, "wait for another context");
 	*handle = shared.timeline;
-	return vrt_guest_add(&timeline->guests, context, shared.timeline, 0);
+	return vrt_attachment_add(&timeline->attachments, context, shared.timeline, 0);
 }
 
 static const char *plain_cause(int err)

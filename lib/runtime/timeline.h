@@ -18,7 +18,7 @@ enum vrt_timeline_kind {
  * @context: where @handle is valid.
  * @state: mapped.
  * @stream: the stream that advances it, for as long as that has its queue.
- * @guests: its handles in other contexts.
+ * @attachments: its handles in other contexts.
  * @failure: why the stream failed, once that was asked.
  * @checked: the checker's.
  * @handle: the device's.
@@ -30,7 +30,7 @@ struct vrt_timeline {
 	struct vrt_context *context;
 	const struct vaccel_timeline_state *state;
 	struct vrt_stream *stream;
-	struct vrt_guests guests;
+	struct vrt_attachments attachments;
 	char *failure;
 	void *checked;
 	uint32_t handle;
@@ -52,7 +52,7 @@ int vrt_timeline_create(struct vrt_stream *stream, enum vrt_timeline_kind kind,
 			struct vrt_timeline **timeline);
 void vrt_timeline_signal(struct vrt_timeline *timeline, uint64_t value);
 
-/* Only the queue knows why it failed: ask while there is one, and keep the answer. */
+/* Fetch and keep the text of a stream's failure. Call it before the queue is destroyed. */
 void vrt_timeline_ask_why(struct vrt_timeline *timeline);
 
 /* Its handle in @context, which is made at first use. */
@@ -83,8 +83,8 @@ static inline bool vrt_point_over(const struct vrt_point *point)
 int vrt_point_status(const struct vrt_point *point);
 
 /*
- * Wait, without the lock, until a point is over, well or badly. The caller holds
- * references to the timelines. Only the runtime knows of it until it is observed.
+ * Wait, without the lock, until a point has succeeded or failed. The caller holds references to the
+ * timelines. The checker takes no order from this, until vrt_observe() is called.
  */
 int vrt_wait(const struct vrt_point *point, int64_t deadline);
 int vrt_wait_any(const struct vrt_point *points, size_t count, int64_t deadline, size_t *first);

@@ -58,9 +58,9 @@ static bool spin(const struct vrt_point *points, size_t count, int64_t deadline,
 	return false;
 }
 
-static int nap(struct vrt_context *context, struct vaccel_wait *wait, int64_t deadline)
+static int sleep_once(struct vrt_context *context, struct vaccel_wait *wait, int64_t deadline)
 {
-	int64_t until = vrt_nap_end(deadline);
+	int64_t until = vrt_sleep_deadline(deadline);
 	int err;
 
 	if (VRT_OBSERVED)
@@ -106,8 +106,8 @@ static int sleep_on(const struct vrt_point *points, struct vaccel_point *wanted,
 		if (!err && deadline == VRT_NEVER)
 			VRT_NOTIFY(sleep, points, count, &err);
 		if (!err)
-			err = nap(context, &wait, deadline);
-		/* A context that is destroyed meanwhile drops the handles that it had borrowed. */
+			err = sleep_once(context, &wait, deadline);
+		/* A context that is destroyed meanwhile drops its attached timelines. */
 		if (err == -ENOENT && context->dead != was_dead)
 			err = 0;
 	}

@@ -22,7 +22,7 @@ struct report_paths {
 	const char *sarif;
 };
 
-/* The program may change its directory, and must not run for long before a typo is found. */
+/* Make the path absolute and load it now, so that a typo is found before the program runs. */
 static void set_suppressions(const char *argument)
 {
 	char *path = realpath(argument, NULL);

@@ -1,5 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The subcommands of vaccel. Each registers itself, from its own file, with COMMAND(). */
+/*
+ * The vaccel command. Each subcommand registers itself, from its own file, with COMMAND().
+ *
+ * check, trace, inject and cuda start another program with settings in its environment; launch.h
+ * has what they share. run and inspect load a model through the public interface. status and dump
+ * read /sys and /proc, and vm hands over to tools/vm.
+ */
 #ifndef VACCEL_TOOL_COMMAND_H
 #define VACCEL_TOOL_COMMAND_H
 

@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "observers/common/support.h"
 #include "command.h"
+#include "observers/common/support.h"
 
 /* As a shell has them. */
 #define EXIT_CANNOT_RUN 126

@@ -6,9 +6,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "launch.h"
 #include "observers/common/launcher_protocol.h"
 #include "observers/common/support.h"
-#include "launch.h"
 
 /* Taken at the start, so that hundreds of findings fit even if the program fills the disk. */
 #define RESERVED_BYTES (1 << 20)

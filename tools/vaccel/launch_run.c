@@ -12,9 +12,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "launch.h"
 #include "observers/common/launcher_protocol.h"
 #include "observers/common/support.h"
-#include "launch.h"
 
 /* As a shell has it. */
 #define EXIT_SIGNALLED 128

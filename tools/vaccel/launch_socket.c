@@ -5,8 +5,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "observers/common/launcher_protocol.h"
 #include "launch.h"
+#include "observers/common/launcher_protocol.h"
 
 int launch_listen(void)
 {

@@ -324,7 +324,7 @@ struct output *outputs_write(struct output *outputs, size_t count)
 	struct output *failed = find_targets(outputs, targets, count);
 	sigset_t all, before;
 
-	/* No signal may end the process while it has drafts. A pipe can block, so Ctrl-C works there. */
+	/* Block signals while temporary files exist. Ctrl-C still works while writing to a pipe. */
 	signal(SIGXFSZ, SIG_IGN);
 	sigfillset(&all);
 	pthread_sigmask(SIG_BLOCK, &all, &before);

@@ -7,8 +7,8 @@
 #include <unistd.h>
 #include <vaccel/base.h>
 
-#include "observers/common/support.h"
 #include "check_report.h"
+#include "observers/common/support.h"
 
 #define SCHEMA                                                                             \
 	"https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-" \

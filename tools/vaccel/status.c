@@ -89,7 +89,7 @@ static json_t *find_process(const json_t *device, const json_t *like)
 	return NULL;
 }
 
-/* What was not there before began its work since. */
+/* Compute the load between two samples. A user that is absent from @before started from zero. */
 static void set_load(json_t *user, const json_t *before, double available_ns)
 {
 	double busy = (double)(number_in(user, "busy_ns") - number_in(before, "busy_ns"));

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /*
- * The door to the device's arithmetic. Only pointers and integers pass through.
+ * The device's arithmetic. Only pointers and integers cross this interface, so callers need no
+ * floating point.
  *
- * An operation is checked, planned into independent tiles, and run in slices.
- * Tiles may run in any order and on several engines at once. The slices of one
- * tile run one after another, on any engine, with other work in between. A slice
- * is a bounded amount of work, about 100 microseconds at most, whatever the
- * shapes and values. Results depend on neither the engine count nor the order.
+ * An operation is checked, planned into independent tiles, and run in slices. Tiles may run in any
+ * order and on several engines at once. The slices of one tile run one after another, on any
+ * engine, with other work in between. A slice is a bounded amount of work, about 100 microseconds
+ * at most, whatever the shapes and values. Results depend on neither the engine count nor the
+ * order.
  */
 #ifndef VDEV_COMPUTE_H
 #define VDEV_COMPUTE_H

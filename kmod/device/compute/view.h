@@ -143,8 +143,8 @@ struct vdev_lines {
 
 #define VDEV_MAX_GROUP 64U
 
-/* One slice of those: lines from @line to @line_end, at positions from @at to @end. */
-struct vdev_piece {
+/* One slice's share of the lines: from @line to @line_end, at positions from @at to @end. */
+struct vdev_chunk {
 	u64 line;
 	u64 line_end;
 	u64 at;
@@ -167,9 +167,9 @@ static inline u64 vdev_line_index(const struct vdev_lines *lines, u64 line, u64 
 	return lines->group > 1 ? position * lines->count + line : line * lines->length + position;
 }
 
-static inline struct vdev_piece vdev_piece(const struct vdev_lines *lines, u64 tile, u64 step)
+static inline struct vdev_chunk vdev_chunk(const struct vdev_lines *lines, u64 tile, u64 step)
 {
-	return (struct vdev_piece){
+	return (struct vdev_chunk){
 		.line = tile * lines->width,
 		.line_end = min_t(u64, (tile + 1) * lines->width, lines->count),
 		.at = step * lines->span,
@@ -182,7 +182,7 @@ static inline struct vdev_piece vdev_piece(const struct vdev_lines *lines, u64 t
  * passes at once; a longer one takes its slices twice over.
  */
 struct vdev_passes {
-	struct vdev_piece piece;
+	struct vdev_chunk chunk;
 	bool measure;
 	bool write;
 	bool more;
@@ -194,7 +194,7 @@ static inline struct vdev_passes vdev_passes(const struct vdev_lines *lines,
 	u64 steps = DIV_ROUND_UP(lines->length, lines->span) ?: 1;
 
 	return (struct vdev_passes){
-		.piece = vdev_piece(lines, lane->tile, lane->step % steps),
+		.chunk = vdev_chunk(lines, lane->tile, lane->step % steps),
 		.measure = lane->step < steps,
 		.write = steps == 1 || lane->step >= steps,
 		.more = steps > 1 && lane->step + 1 < 2 * steps,

@@ -37,15 +37,15 @@ static inline void vdev_unlock(struct vdev_lock *l) __releases(&l->lock)
 }
 
 /* What one thread sleeps on: see vdev_host_sleep(). */
-struct vdev_bell {
+struct vdev_wakeup {
 	wait_queue_head_t waiters;
-	u32 rung;
+	u32 pending;
 };
 
-static inline void vdev_bell_init(struct vdev_bell *bell)
+static inline void vdev_wakeup_init(struct vdev_wakeup *wakeup)
 {
-	init_waitqueue_head(&bell->waiters);
-	bell->rung = 0;
+	init_waitqueue_head(&wakeup->waiters);
+	wakeup->pending = 0;
 }
 
 /* Copy a part of something that is too large for the caches. */

@@ -31,7 +31,7 @@ static bool is_gelu_polynomial(const struct value *value, const struct value *x)
 	return false;
 }
 
-/* The function that @scale * @x * @gate is; the identity if it is none. */
+/* The activation that equals @scale * @x * @gate, or the identity if none does. */
 static struct vaccel_function gated(double scale, const struct value *x, const struct value *gate)
 {
 	const struct step *step = producer(gate, VACCEL_OP_UNARY);

@@ -40,7 +40,7 @@ struct step *match_binary(const struct value *x, enum vaccel_binary_fn fn)
 	return is_function(step, VACCEL_OP_BINARY, fn) ? step : NULL;
 }
 
-/* Of a step that commutes and has a number on one side: the other side. */
+/* If a commutative step has a constant number as one operand, return the other. */
 static const struct value *beside_number(const struct step *step, double *number)
 {
 	for (unsigned int i = 1; step && i <= 2; i++)

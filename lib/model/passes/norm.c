@@ -2,7 +2,7 @@
 /* Layer and RMS normalisation, as they were written before ONNX had operators for them. */
 #include "passes.h"
 
-/* If @mean is a mean over the last axes: of what, and over which. */
+/* If @mean is a mean over the last axes, return its input, and give the axes. */
 static const struct value *match_mean(const struct value *mean, unsigned int *axes)
 {
 	const struct step *step = producer(mean, VACCEL_OP_REDUCE);
@@ -13,7 +13,7 @@ static const struct value *match_mean(const struct value *mean, unsigned int *ax
 	return *axes == AXES_FROM(__ffs(*axes), mean->rank) ? step->operands[1] : NULL;
 }
 
-/* If @step divides a value by a root, in either way: what is under the root. */
+/* If @step divides by a square root, or multiplies by its reciprocal, return the radicand. */
 static const struct value *match_root(const struct step *step, const struct value **dividend)
 {
 	*dividend = step->operands[1];

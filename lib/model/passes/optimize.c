@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "passes.h"
 
-/* Patterns go first: an epilogue would swallow their first steps. */
+/* Pattern passes run first: epilogue fusion would absorb the steps that they look for. */
 static void (*const passes[])(struct step *step) = {
 	fuse_activation,
 	fuse_norm,

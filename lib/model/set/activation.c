@@ -8,7 +8,7 @@
 
 #include "set.h"
 
-/* Of an inference that the user does not hold. */
+/* The list that an inference is in, by its state. One that the user holds is in none. */
 static struct inference_list *list_of(struct inference *inference)
 {
 	struct set *set = inference->set;
@@ -90,7 +90,9 @@ static int enqueue(struct set *set, struct activation *activation, struct infere
 		err = vaccel_operator_execute(plan->recording, activation->stream, inference->args,
 					      plan_add_args(plan, inference->args,
 							    activation->work));
-	/* If this fails, the inference has already, and is collected like any that does. */
+	/*
+	 * This fails only if the inference has failed, which is then reported when it is collected.
+	 */
 	if (!err && inference->stamps[1])
 		vaccel_event_record(inference->stamps[1], activation->stream);
 	return err ?: vaccel_event_record(inference->end, activation->stream);
@@ -110,7 +112,10 @@ static void finish(struct inference *inference, int status)
 	inference_move(inference, INFERENCE_FINISHED);
 }
 
-/* On a new stream, which is held meanwhile: a second fault would refuse the rest. */
+/*
+ * Queue the inferences again on a new stream. A gate holds that until all are queued, since a
+ * second fault would make it refuse the rest.
+ */
 static void requeue(struct set *set, struct activation *activation)
 {
 	struct inference *inference = TAILQ_FIRST(&activation->running), *next;

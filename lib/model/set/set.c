@@ -186,7 +186,7 @@ int vaccel_inference_set_destroy(vaccel_inference_set_t set_handle)
 	pthread_mutex_lock(&set->lock);
 	set->destroyed = true;
 	for (unsigned int i = 0; i < set->count; i++)
-		inference_end_loans(&set->inferences[i], false);
+		inference_release_buffers(&set->inferences[i], false);
 	pthread_cond_broadcast(&set->changed);
 	pthread_mutex_unlock(&set->lock);
 	close_inferences(set);

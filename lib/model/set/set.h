@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An inference set. It has no thread: whoever wants a result looks at the oldest inference of each
- * activation, and moves on those that are over.
+ * An inference set: a fixed number of inferences, each with its buffers, that run on one or more
+ * streams, called activations. It has no thread. A caller that wants a result polls the oldest
+ * inference of each activation, and moves those that are over to the finished list.
  *
  * Locks are taken in this order: an inference's, then the set's or its plans'.
  */
@@ -52,7 +53,7 @@ struct cached_plan {
 };
 
 /**
- * struct inference - buffers, and their place in the round
+ * struct inference - buffers, and their state in the life cycle
  * @object: its handle.
  * @set: its set.
  * @lock: guards the next five, which do not change while it is running or finished.
@@ -163,10 +164,10 @@ void inference_free_buffers(struct inference *inference);
 int inference_prepare(struct inference *inference);
 void inference_copy_outputs(struct inference *inference);
 
-/* loans.c: with the set's lock held */
+/* user_buffers.c: with the set's lock held */
 
-void inference_begin_loans(const struct inference *inference);
-void inference_end_loans(const struct inference *inference, bool used);
+void inference_announce_buffers(const struct inference *inference);
+void inference_release_buffers(const struct inference *inference, bool used);
 
 /* activation.c: with the set's lock held */
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "front_end.h"
-#include "report.h"
 #include "observers/common/support.h"
+#include "report.h"
 
 static const struct {
 	const char *name;
@@ -69,8 +69,9 @@ const char *vck_summary(const struct vck_finding *finding)
 static char *advise_order(const struct vck_finding *finding)
 {
 	const enum vck_kind kind = finding->kind;
-	const struct vck_party *first = finding->parties;
-	const struct vck_party *second = &finding->parties[kind == VCK_REUSED_IN_USE ? 2 : 1];
+	const struct vck_reported_access *first = finding->accesses;
+	const struct vck_reported_access *second =
+		&finding->accesses[kind == VCK_REUSED_IN_USE ? 2 : 1];
 	const struct calls call = calls_of(vck_locate(first->site)->front_end);
 	const bool is_inference = first->what && !strcmp(first->what, "inference");
 	const char *host_wait = is_inference ? call.inference_wait : call.host_wait;

@@ -6,9 +6,9 @@
  */
 #include <stdlib.h>
 
+#include "observers/common/support.h"
 #include "runtime/segment.h"
 #include "shadow.h"
-#include "observers/common/support.h"
 
 #define REMEMBERED_FREES 1024
 
@@ -20,21 +20,21 @@ static struct {
 } frees[REMEMBERED_FREES];
 static size_t free_count;
 
-struct vck_actor *vck_home_of(const struct vrt_block *block)
+struct vck_timeline *vck_pool_stream_of(const struct vrt_block *block)
 {
 	const struct vrt_pool *pool = block->segment->pool;
 
-	return pool && pool->stream ? vck_actor_of(pool->stream->timeline) : NULL;
+	return pool && pool->stream ? vck_timeline_of(pool->stream->timeline) : NULL;
 }
 
 /*
- * Whether a leftover makes another needless. The next owner of device memory must write first,
- * and that races with a read as it does with a write.
+ * Whether @newer makes @older needless, among the accesses to freed memory. The next owner of
+ * device memory must write first, and that races with a read as it does with a write.
  */
 static bool hides(const struct vck_access *newer, const struct vck_access *older,
 		  const struct vrt_segment *segment)
 {
-	if (newer->actor != older->actor || newer->point < older->point)
+	if (newer->timeline != older->timeline || newer->point < older->point)
 		return false;
 	if (segment->flags & VACCEL_MEMORY_HOST)
 		return vck_stands_in_for(newer, older);
@@ -42,16 +42,16 @@ static bool hides(const struct vck_access *newer, const struct vck_access *older
 }
 
 /* Move an access from its allocation to the segment. */
-static void keep_leftover(const struct vrt_block *block, struct vck_access *access,
-			  struct vck_site *freed_at)
+static void keep_freed_access(const struct vrt_block *block, struct vck_access *access,
+			      struct vck_site *freed_at)
 {
 	struct vrt_segment *segment = block->segment;
-	struct vck_history *leftovers = segment->checked;
+	struct vck_history *freed_accesses = segment->checked;
 	static struct vck_found near;
 
-	if (!leftovers) {
-		leftovers = segment->checked = vob_zalloc(sizeof(*leftovers));
-		TAILQ_INIT(&leftovers->accesses);
+	if (!freed_accesses) {
+		freed_accesses = segment->checked = vob_zalloc(sizeof(*freed_accesses));
+		TAILQ_INIT(&freed_accesses->accesses);
 	}
 	vck_history_remove(access);
 	access->allocation = NULL;
@@ -59,32 +59,36 @@ static void keep_leftover(const struct vrt_block *block, struct vck_access *acce
 	access->inherited = true;
 	/* No stream's order keeps the host from pinned memory. */
 	access->lacks_record = segment->flags & VACCEL_MEMORY_HOST ||
-			       !vck_before(access->actor, access->point, vck_home_of(block));
-	vck_history_make_room(leftovers);
-	vck_history_find(leftovers, access->shape.begin, access->shape.end, &near);
+			       !vck_before(access->timeline, access->point,
+					   vck_pool_stream_of(block));
+	vck_history_make_room(freed_accesses);
+	vck_history_find(freed_accesses, access->shape.begin, access->shape.end, &near);
 	for (size_t i = 0; i < near.count; i++)
 		if (hides(access, near.accesses[i], segment))
 			vck_access_drop(near.accesses[i]);
-	vck_history_add(leftovers, access);
+	vck_history_add(freed_accesses, access);
 }
 
-/* A stream's memory passes to its context only when the stream's work is over. */
-static bool is_settled(const struct vck_access *leftover, bool has_home)
+/*
+ * Whether an access to freed memory can be forgotten. Memory moves from a stream's pool to its
+ * context's only when that stream's work is over.
+ */
+static bool is_settled(const struct vck_access *freed_access, bool has_pool_stream)
 {
-	return vck_before_host(leftover->actor, leftover->point) ||
-	       (!leftover->lacks_record && !has_home);
+	return vck_before_host(freed_access->timeline, freed_access->point) ||
+	       (!freed_access->lacks_record && !has_pool_stream);
 }
 
-static void inherit_leftovers(struct vck_allocation *allocation, bool has_home)
+static void inherit_freed_accesses(struct vck_allocation *allocation, bool has_pool_stream)
 {
-	const struct vck_history *leftovers = allocation->block->segment->checked;
+	const struct vck_history *freed_accesses = allocation->block->segment->checked;
 	const struct vck_memory *memory = &allocation->memory;
 	static struct vck_found near;
 
-	vck_history_find(leftovers, memory->addr, memory->addr + memory->size, &near);
+	vck_history_find(freed_accesses, memory->addr, memory->addr + memory->size, &near);
 	vck_sort_oldest_first(&near);
 	for (size_t i = 0; i < near.count; i++) {
-		if (is_settled(near.accesses[i], has_home))
+		if (is_settled(near.accesses[i], has_pool_stream))
 			vck_access_drop(near.accesses[i]);
 		else
 			vck_access_add(allocation, near.accesses[i]);
@@ -92,17 +96,18 @@ static void inherit_leftovers(struct vck_allocation *allocation, bool has_home)
 }
 
 /*
- * Most memory begins with a write of all of it on its own stream. If that stream comes after all
- * the leftovers, the write stands in for them.
+ * Give a new allocation the pending accesses of its bytes' earlier owners. That is skipped in the
+ * usual case: @first writes all of it, on the pool's stream, which comes after all those accesses.
  */
 void vck_inherit(struct vck_allocation *allocation, const struct vck_access *first)
 {
-	const struct vck_history *leftovers = allocation->block->segment->checked;
+	const struct vck_history *freed_accesses = allocation->block->segment->checked;
 
 	allocation->may_inherit = false;
-	if (leftovers->lacking_record || first->actor != vck_home_of(allocation->block) ||
+	if (freed_accesses->lacking_record ||
+	    first->timeline != vck_pool_stream_of(allocation->block) ||
 	    !(first->mode & VDEV_WRITE) || first->shape.run != allocation->memory.size)
-		inherit_leftovers(allocation, true);
+		inherit_freed_accesses(allocation, true);
 }
 
 static const char *kind_of(const struct vrt_segment *segment)
@@ -120,10 +125,11 @@ void vck_allocated(struct vrt_block *block)
 	allocation->block = block;
 	allocation->memory = (struct vck_memory){ block->addr, block->requested, kind_of(segment),
 						  vck_site_here() };
-	allocation->may_leak = !vck_home_of(block) && !vrt_thread.internal_waits;
+	allocation->may_leak = !vck_pool_stream_of(block) && !vrt_thread.internal_waits;
 	/*
-	 * The host may write its memory unseen, what has no pool starts with a value, and a
-	 * framework's own cache copies the padding in its blocks.
+	 * Only pooled device memory starts unwritten. The host may write pinned memory unseen,
+	 * memory outside a pool starts with a value, and a framework's own cache copies the padding
+	 * in its blocks.
 	 */
 	if (segment->pool && !(segment->flags & VACCEL_MEMORY_HOST) && !vrt_thread.internal_waits)
 		allocation->written.left = block->requested;
@@ -132,10 +138,10 @@ void vck_allocated(struct vrt_block *block)
 	LIST_INSERT_HEAD(&vck_allocations, allocation, node);
 	block->checked = allocation;
 	/* The host may touch pinned memory before any command does. */
-	if (segment->checked && vck_home_of(block) && !(segment->flags & VACCEL_MEMORY_HOST))
+	if (segment->checked && vck_pool_stream_of(block) && !(segment->flags & VACCEL_MEMORY_HOST))
 		allocation->may_inherit = true;
 	else if (segment->checked)
-		inherit_leftovers(allocation, vck_home_of(block));
+		inherit_freed_accesses(allocation, vck_pool_stream_of(block));
 }
 
 void vck_cached(const void *address)
@@ -152,18 +158,20 @@ static bool is_recorded(const struct vrt_block *block, const struct vck_access *
 	struct vrt_use *use;
 
 	LIST_FOREACH(use, &block->uses, in_block)
-		if (vck_before(access->actor, access->point, vck_actor_of(use->stream->timeline)))
+		if (vck_before(access->timeline, access->point,
+			       vck_timeline_of(use->stream->timeline)))
 			return true;
 	return false;
 }
 
 static void report_leak(const struct vck_allocation *allocation)
 {
-	const struct vck_party party = { .action = "allocation", .site = allocation->memory.site };
+	const struct vck_reported_access reported = { .action = "allocation",
+						      .site = allocation->memory.site };
 
 	if (allocation->may_leak)
 		vck_report(&(struct vck_finding){ VCK_LEAK, allocation->memory,
-						  .parties = { party } });
+						  .accesses = { reported } });
 }
 
 void vck_report_leaks(void)
@@ -177,11 +185,11 @@ void vck_report_leaks(void)
 /* Whether queued work may still make the access when the memory is handed out again. */
 static bool outlives(const struct vck_access *access, const struct vrt_block *block)
 {
-	return !access->inherited && !vck_before_host(access->actor, access->point) &&
+	return !access->inherited && !vck_before_host(access->timeline, access->point) &&
 	       !is_recorded(block, access);
 }
 
-/* A stream's memory may be freed under work. What races with that work is found later. */
+/* A stream's memory may be freed with work pending. A race is found when it is next used. */
 static void free_in_stream_order(struct vck_allocation *allocation, struct vck_site *site)
 {
 	const struct vrt_block *block = allocation->block;
@@ -195,18 +203,20 @@ static void free_in_stream_order(struct vck_allocation *allocation, struct vck_s
 			continue;
 		}
 		/* A wait for a stream's last command is a wait for its earlier ones. */
-		is_last = !kept || kept->actor != access->actor || kept->point == access->point;
+		is_last = !kept || kept->timeline != access->timeline ||
+			  kept->point == access->point;
 		vck_unwatch(access);
-		keep_leftover(block, access, site);
+		keep_freed_access(block, access, site);
 		kept = access;
 		if (is_last && access->lacks_record)
-			vck_note_unordered_free(vck_home_of(block), access, &allocation->memory);
+			vck_note_unordered_free(vck_pool_stream_of(block), access,
+						&allocation->memory);
 	}
 }
 
 static void free_at_once(struct vck_allocation *allocation, struct vck_site *site)
 {
-	const struct vck_party freeing = { .action = "free", .site = site };
+	const struct vck_reported_access freeing = { .action = "free", .site = site };
 	bool reported = allocation->block->segment->context->dead;
 	struct vck_access *access;
 
@@ -215,7 +225,7 @@ static void free_at_once(struct vck_allocation *allocation, struct vck_site *sit
 		if (!reported && outlives(access, allocation->block))
 			reported = vck_report(&(struct vck_finding){
 				VCK_FREED_IN_USE, allocation->memory,
-				.parties = { vck_party_of(access), freeing } });
+				.accesses = { vck_describe_access(access), freeing } });
 		vck_access_drop(access);
 	}
 }
@@ -228,7 +238,7 @@ void vck_freed(struct vrt_block *block)
 	if (block->segment->context->dead && !(block->segment->flags & VACCEL_MEMORY_HOST) &&
 	    !allocation->is_cache)
 		report_leak(allocation);
-	if (vck_home_of(block))
+	if (vck_pool_stream_of(block))
 		free_in_stream_order(allocation, site);
 	else
 		free_at_once(allocation, site);
@@ -236,7 +246,7 @@ void vck_freed(struct vrt_block *block)
 	frees[free_count++ % REMEMBERED_FREES].site = site;
 
 	LIST_REMOVE(allocation, node);
-	vck_pieces_drop(allocation);
+	vck_suballocations_drop(allocation);
 	free(allocation->written.bits);
 	free(allocation->pages);
 	free(allocation);
@@ -245,31 +255,34 @@ void vck_freed(struct vrt_block *block)
 
 void vck_segment_released(struct vrt_segment *segment)
 {
-	struct vck_history *leftovers = segment->checked;
+	struct vck_history *freed_accesses = segment->checked;
 
-	while (leftovers && leftovers->count)
-		vck_access_drop(TAILQ_FIRST(&leftovers->accesses));
-	free(leftovers);
+	while (freed_accesses && freed_accesses->count)
+		vck_access_drop(TAILQ_FIRST(&freed_accesses->accesses));
+	free(freed_accesses);
 }
 
 static void report_not_allocated(const struct vck_access *access)
 {
-	struct vck_finding finding = { VCK_USE_AFTER_FREE, .parties = { vck_party_of(access) } };
+	struct vck_finding finding = { VCK_USE_AFTER_FREE,
+				       .accesses = { vck_describe_access(access) } };
 
 	for (size_t age = 1; age <= min(free_count, (size_t)REMEMBERED_FREES); age++) {
 		size_t i = (free_count - age) % REMEMBERED_FREES;
 
 		if (access->shape.begin - frees[i].memory.addr < frees[i].memory.size) {
 			finding.memory = frees[i].memory;
-			finding.parties[1] = finding.parties[0];
-			finding.parties[0] = (struct vck_party){ "free", .site = frees[i].site };
+			finding.accesses[1] = finding.accesses[0];
+			finding.accesses[0] = (struct vck_reported_access){ "free",
+									    .site = frees[i].site };
 			break;
 		}
 	}
 	vck_report(&finding);
 }
 
-struct vck_allocation *vck_allocation_for(const struct vck_access *access, struct vck_piece **piece)
+struct vck_allocation *vck_allocation_for(const struct vck_access *access,
+					  struct vck_suballocation **sub)
 {
 	const struct vrt_block *block = vrt_block_find(access->shape.begin);
 	struct vck_allocation *allocation = block ? block->checked : NULL;
@@ -280,12 +293,12 @@ struct vck_allocation *vck_allocation_for(const struct vck_access *access, struc
 			report_not_allocated(access);
 		return NULL;
 	}
-	*piece = vck_piece_at(allocation, access->shape.begin);
-	memory = *piece ? &(*piece)->memory : &allocation->memory;
+	*sub = vck_suballocation_at(allocation, access->shape.begin);
+	memory = *sub ? &(*sub)->memory : &allocation->memory;
 	if (access->shape.end - memory->addr <= memory->size &&
 	    access->shape.end > access->shape.begin)
 		return allocation;
 	vck_report(&(struct vck_finding){ VCK_OUT_OF_BOUNDS, *memory,
-					  .parties = { vck_party_of(access) } });
+					  .accesses = { vck_describe_access(access) } });
 	return NULL;
 }

@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "observers/common/log.h"
-#include "runtime/stream.h"
 #include "observers/common/support.h"
+#include "runtime/stream.h"
 
-/* JSON allows the spaces into which a count grows. */
+/* A count is padded with spaces, which JSON allows, so that it can grow in place. */
 #define ZERO "                   0"
 #define AFTER_STREAMS ",\"commands\":" ZERO "}\n"
 #define AFTER_COMMANDS "}\n"

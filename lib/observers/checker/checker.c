@@ -5,29 +5,29 @@
 
 #include "check_log.h"
 #include "front_end.h"
+#include "observers/common/support.h"
 #include "runtime/observer.h"
 #include "shadow.h"
-#include "observers/common/support.h"
 
 static bool enabled;
 
 /* The work of each device's destroyed streams, which only a wait for the device observes. */
 static struct vck_clock *orphans[VACCEL_MAX_DEVICES];
 
-static void observe_tick(struct vck_actor *actor, uint64_t point)
+static void observe_tick(struct vck_timeline *timeline, uint64_t point)
 {
-	actor->observed = max(actor->observed, point);
-	vck_unwatch_until(actor, point);
+	timeline->observed = max(timeline->observed, point);
+	vck_unwatch_until(timeline, point);
 }
 
 static void on_observe(const struct vrt_point *point)
 {
-	struct vck_actor *actor = vck_actor_of(point->timeline);
+	struct vck_timeline *timeline = vck_timeline_of(point->timeline);
 
-	if (point->value <= actor->observed)
+	if (point->value <= timeline->observed)
 		return;
-	vck_clock_visit(vck_clock_at(actor, point->value), observe_tick);
-	observe_tick(actor, point->value);
+	vck_clock_visit(vck_clock_at(timeline, point->value), observe_tick);
+	observe_tick(timeline, point->value);
 }
 
 static void on_synchronized(int device)
@@ -44,35 +44,38 @@ static void on_stream_killed(struct vrt_stream *stream)
 	if (stream->context->dead)
 		on_observe(&tail);
 	else
-		vck_clock_add(&orphans[stream->context->device], vck_actor_of(tail.timeline),
+		vck_clock_add(&orphans[stream->context->device], vck_timeline_of(tail.timeline),
 			      tail.value);
 }
 
-/* The host may hear of the point by its descriptor, and then make a system call. */
+/*
+ * The host may learn of the point through its descriptor, and then pass the memory to a system
+ * call, which protected pages would fail. So stop guarding all work before the point.
+ */
 static void on_escape(const struct vrt_point *point)
 {
-	vck_clock_add(&vck_escaped, vck_actor_of(point->timeline), point->value);
+	vck_clock_add(&vck_escaped, vck_timeline_of(point->timeline), point->value);
 	vck_clock_visit(vck_escaped, vck_unwatch_until);
 }
 
 /* A gate only decides the timing, so it orders nothing. */
-static void order_wait(struct vck_actor *stream, uint64_t from, const struct vrt_point *awaited)
+static void order_wait(struct vck_timeline *stream, uint64_t from, const struct vrt_point *awaited)
 {
 	if (awaited->timeline->kind == VRT_TIMELINE_IMPORTED)
 		vck_order_after_clock(stream, from, vck_escaped);
 	else if (awaited->timeline->kind != VRT_TIMELINE_GATE)
-		vck_order_after(stream, from, vck_actor_of(awaited->timeline), awaited->value);
+		vck_order_after(stream, from, vck_timeline_of(awaited->timeline), awaited->value);
 }
 
 static void warn(enum vck_kind kind, const char *action, const struct vrt_stream *stream)
 {
-	const struct vck_party party = {
+	const struct vck_reported_access reported = {
 		.action = action,
 		.stream = stream ? stream->timeline->name : NULL,
 		.site = vck_site_here(),
 	};
 
-	vck_report(&(struct vck_finding){ kind, .parties = { party } });
+	vck_report(&(struct vck_finding){ kind, .accesses = { reported } });
 }
 
 /* All front ends share a default stream, so the caller's front end decides for that one. */
@@ -85,18 +88,18 @@ static bool allows_one_thread(const struct vrt_stream *stream)
 
 static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 {
-	struct vck_actor *actor = vck_actor_of(stream->timeline);
+	struct vck_timeline *timeline = vck_timeline_of(stream->timeline);
 
 	vck_note_activity();
 	vck_count_command(stream, command);
 	/* A stream that was drained first has been handed over, not shared. */
-	if (actor->thread != &vrt_thread && actor->observed < stream->tail &&
+	if (timeline->thread != &vrt_thread && timeline->observed < stream->tail &&
 	    allows_one_thread(stream))
 		warn(VCK_SHARED_STREAM, "work from a second thread", stream);
-	actor->thread = &vrt_thread;
+	timeline->thread = &vrt_thread;
 
 	if (command->awaited.timeline)
-		order_wait(actor, stream->tail + 1, &command->awaited);
+		order_wait(timeline, stream->tail + 1, &command->awaited);
 	if (command->access_count)
 		vck_check_command(stream, command, true);
 }
@@ -114,20 +117,20 @@ static void on_unrecorded_wait(struct vrt_stream *stream)
 
 static void on_recorded(const struct vrt_point *point, bool held)
 {
-	vck_keep_epoch(vck_actor_of(point->timeline), point->value, held);
+	vck_keep_epoch(vck_timeline_of(point->timeline), point->value, held);
 }
 
 static void on_callback_returned(const struct vrt_point *released)
 {
 	vck_note_activity();
-	vck_actor_of(released->timeline)->observed = released->value;
+	vck_timeline_of(released->timeline)->observed = released->value;
 	vck_watch_after_callback();
 }
 
 static void on_fork(void)
 {
 	vck_watch_abandon();
-	vck_loans_abandon();
+	vck_user_buffers_abandon();
 	enabled = false;
 }
 
@@ -136,7 +139,7 @@ __attribute__((constructor)) static void start_checker(void)
 	static const struct vrt_observer checker = {
 		.forked = on_fork,
 		.context_created = vck_count_process,
-		.timeline_released = vck_actor_detach,
+		.timeline_released = vck_timeline_detach,
 		.stream_killed = on_stream_killed,
 		.submit = on_submit,
 		.refused = on_refused,
@@ -153,8 +156,8 @@ __attribute__((constructor)) static void start_checker(void)
 		.cached = vck_cached,
 		.freed = vck_freed,
 		.segment_released = vck_segment_released,
-		.lent = vck_lent,
-		.returned = vck_returned,
+		.user_buffer_submitted = vck_user_buffer_submitted,
+		.user_buffers_released = vck_user_buffers_released,
 	};
 	const char *setting = vob_setting("VACCEL_CHECK");
 
@@ -199,14 +202,14 @@ int vaccel_check_pool_take(const void *ptr, size_t size)
 {
 	VRT_CALL();
 	VRT_TRY(need_checker());
-	return size ? vck_piece_take((uintptr_t)ptr, size) : 0;
+	return size ? vck_suballocation_take((uintptr_t)ptr, size) : 0;
 }
 
 int vaccel_check_pool_return(const void *ptr)
 {
 	VRT_CALL();
 	VRT_TRY(need_checker());
-	return vck_piece_return((uintptr_t)ptr);
+	return vck_suballocation_return((uintptr_t)ptr);
 }
 
 vaccel_site_t vaccel_check_site(void)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * A vector clock is a binary trie on the bits of the actors' numbers, lowest first.
+ * A vector clock is a binary trie on the bits of the timelines' numbers, lowest first.
  *
  * A program may go through thousands of streams before the host waits for any, and then every
  * clock names them all. But each differs in only a few points from the ones that it was joined
@@ -13,12 +13,12 @@
 #include "observers/common/support.h"
 
 /**
- * struct vck_clock - a leaf, which is one actor's point, or a branch
+ * struct vck_clock - a leaf, which is one timeline's point, or a branch
  * @refs: the count.
- * @has_callbacks: some leaf's actor is a stream's callbacks.
+ * @has_callbacks: some leaf's timeline is a stream's callbacks.
  * @serial: a number that no other node has had.
  * @includes: the serial of the last node that was joined into this one.
- * @actor: a reference, or NULL in a branch.
+ * @timeline: a reference, or NULL in a branch.
  * @point: of a leaf.
  * @halves: of a branch, by the next bit of the number; references, or NULL.
  */
@@ -27,7 +27,7 @@ struct vck_clock {
 	bool has_callbacks;
 	uint64_t serial;
 	uint64_t includes;
-	struct vck_actor *actor;
+	struct vck_timeline *timeline;
 	uint64_t point;
 	struct vck_clock *halves[2];
 };
@@ -52,32 +52,32 @@ void vck_clock_put(struct vck_clock *clock)
 {
 	if (!clock || --clock->refs)
 		return;
-	vrt_put(clock->actor);
+	vrt_put(clock->timeline);
 	vck_clock_put(clock->halves[0]);
 	vck_clock_put(clock->halves[1]);
 	free(clock);
 }
 
-uint64_t vck_clock_point(const struct vck_clock *clock, const struct vck_actor *actor)
+uint64_t vck_clock_point(const struct vck_clock *clock, const struct vck_timeline *timeline)
 {
-	for (unsigned int bit = 0; clock && !clock->actor; bit++)
-		clock = clock->halves[actor->id >> bit & 1];
-	return clock && clock->actor == actor ? clock->point : 0;
+	for (unsigned int bit = 0; clock && !clock->timeline; bit++)
+		clock = clock->halves[timeline->id >> bit & 1];
+	return clock && clock->timeline == timeline ? clock->point : 0;
 }
 
 static bool is_empty(const struct vck_clock *clock)
 {
-	if (clock && clock->actor)
-		return clock->point <= clock->actor->observed;
+	if (clock && clock->timeline)
+		return clock->point <= clock->timeline->observed;
 	return !clock || (!clock->halves[0] && !clock->halves[1]);
 }
 
 /* A leaf stands for a branch that holds only that leaf. */
 static struct vck_clock *half_of(struct vck_clock *clock, unsigned int bit, unsigned int side)
 {
-	if (!clock->actor)
+	if (!clock->timeline)
 		return clock->halves[side];
-	return (clock->actor->id >> bit & 1) == side ? clock : NULL;
+	return (clock->timeline->id >> bit & 1) == side ? clock : NULL;
 }
 
 /* Takes over the references to the halves. An equal node that exists is shared. */
@@ -86,7 +86,7 @@ static struct vck_clock *branch_of(struct vck_clock *low, struct vck_clock *high
 {
 	struct vck_clock *branch, *either = low ?: high;
 
-	if (!either || (!(low && high) && either->actor))
+	if (!either || (!(low && high) && either->timeline))
 		return either;
 	for (size_t i = 0; i < 2; i++) {
 		if (existing[i]->halves[0] == low && existing[i]->halves[1] == high) {
@@ -105,7 +105,9 @@ static struct vck_clock *branch_of(struct vck_clock *low, struct vck_clock *high
 	return branch;
 }
 
-/* A new reference. Where the two are equal it is to @b's nodes, so that they come to share. */
+/*
+ * The union of two clocks, as a new reference. Equal parts use @b's nodes, so that they are shared.
+ */
 static struct vck_clock *join(struct vck_clock *a, struct vck_clock *b, unsigned int bit)
 {
 	struct vck_clock *low, *high, *joined;
@@ -114,14 +116,14 @@ static struct vck_clock *join(struct vck_clock *a, struct vck_clock *b, unsigned
 		return is_empty(a) ? NULL : vck_clock_get(a);
 	if (is_empty(a) || a == b)
 		return vck_clock_get(b);
-	if (a->actor && a->actor == b->actor)
+	if (a->timeline && a->timeline == b->timeline)
 		return vck_clock_get(a->point > b->point ? a : b);
 	if (a->includes == b->serial)
 		return vck_clock_get(a);
 	low = join(half_of(a, bit, 0), half_of(b, bit, 0), bit + 1);
 	high = join(half_of(a, bit, 1), half_of(b, bit, 1), bit + 1);
 	joined = branch_of(low, high, (struct vck_clock *[]){ b, a });
-	if (joined && joined != b && !b->actor)
+	if (joined && joined != b && !b->timeline)
 		joined->includes = b->serial;
 	return joined;
 }
@@ -134,24 +136,24 @@ void vck_clock_join(struct vck_clock **clock, struct vck_clock *other)
 	vck_clock_put(old);
 }
 
-void vck_clock_raise(struct vck_clock **clock, struct vck_actor *actor, uint64_t point)
+void vck_clock_raise(struct vck_clock **clock, struct vck_timeline *timeline, uint64_t point)
 {
 	struct vck_clock *leaf = new_node();
 
-	leaf->actor = vrt_get(actor);
+	leaf->timeline = vrt_get(timeline);
 	leaf->point = point;
-	leaf->has_callbacks = actor->is_callbacks;
+	leaf->has_callbacks = timeline->is_callbacks;
 	vck_clock_join(clock, leaf);
 	vck_clock_put(leaf);
 }
 
 void vck_clock_visit(struct vck_clock *clock,
-		     void (*visit)(struct vck_actor *actor, uint64_t point))
+		     void (*visit)(struct vck_timeline *timeline, uint64_t point))
 {
 	if (is_empty(clock))
 		return;
-	if (clock->actor) {
-		visit(clock->actor, clock->point);
+	if (clock->timeline) {
+		visit(clock->timeline, clock->point);
 		return;
 	}
 	for (size_t side = 0; side < 2; side++) {
@@ -167,6 +169,6 @@ bool vck_clock_awaits_callback(const struct vck_clock *clock)
 {
 	if (is_empty(clock) || !clock->has_callbacks)
 		return false;
-	return clock->actor || vck_clock_awaits_callback(clock->halves[0]) ||
+	return clock->timeline || vck_clock_awaits_callback(clock->halves[0]) ||
 	       vck_clock_awaits_callback(clock->halves[1]);
 }

@@ -13,9 +13,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "observers/common/support.h"
 #include "runtime/sleep.h"
 #include "shadow.h"
-#include "observers/common/support.h"
 
 /* A stall must last this long, in case a thread was only about to wake. */
 #define STALL_NS (2 * VRT_SEC)
@@ -157,8 +157,9 @@ static void report_cycle(const struct vrt_point *point, const struct sleeper *ot
 	struct vck_finding finding = { .kind = VCK_DEADLOCK };
 
 	if (other)
-		finding.parties[0] = (struct vck_party){ theirs, .site = other->site };
-	finding.parties[other != NULL] = (struct vck_party){ ours, .site = vck_site_here() };
+		finding.accesses[0] = (struct vck_reported_access){ theirs, .site = other->site };
+	finding.accesses[other != NULL] = (struct vck_reported_access){ ours,
+									.site = vck_site_here() };
 	vck_report(&finding);
 	free(ours);
 	free(theirs);

@@ -54,7 +54,7 @@ static void on_fault(int signal, siginfo_t *info, void *context)
 
 		if (!was_locked)
 			vrt_lock();
-		caught = vck_catch_touch(addr, store) || vck_catch_loan_touch(addr, store);
+		caught = vck_catch_touch(addr, store) || vck_catch_user_buffer_touch(addr, store);
 		resume = caught || retried != addr;
 		retried = caught ? 0 : addr;
 		if (!was_locked)

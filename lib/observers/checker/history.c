@@ -109,11 +109,11 @@ void vck_access_drop(struct vck_access *access)
 	vck_unwatch(access);
 	vck_forget_unordered_free(access);
 	vck_history_remove(access);
-	vrt_put(access->actor);
+	vrt_put(access->timeline);
 	free(access);
 }
 
-/* A full history is swept, which leaves room for many more. Otherwise only its start is tried. */
+/* A full history is swept whole, which frees many places. Otherwise only its oldest are tried. */
 void vck_history_make_room(struct vck_history *history)
 {
 	bool is_full = history->count == VCK_MAX_ACCESSES;
@@ -121,7 +121,7 @@ void vck_history_make_room(struct vck_history *history)
 
 	for (access = TAILQ_FIRST(&history->accesses); access; access = next) {
 		next = TAILQ_NEXT(access, node);
-		if (vck_before_host(access->actor, access->point))
+		if (vck_before_host(access->timeline, access->point))
 			vck_access_drop(access);
 		else if (!is_full)
 			return;

@@ -14,8 +14,8 @@
 
 #include "frame.h"
 #include "front_end.h"
-#include "runtime/core.h"
 #include "observers/common/support.h"
+#include "runtime/core.h"
 #include "table.h"
 
 #define PY_FILE_INPUT 257

@@ -15,8 +15,8 @@
 
 #include "frame.h"
 #include "front_end.h"
-#include "runtime/core.h"
 #include "observers/common/support.h"
+#include "runtime/core.h"
 #include "table.h"
 
 #define RUNTIME "*/libvaccelrt.so*"

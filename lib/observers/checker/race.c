@@ -3,16 +3,16 @@
 #include <string.h>
 
 #include "front_end.h"
-#include "shadow.h"
 #include "observers/common/support.h"
+#include "shadow.h"
 #include "table.h"
 
-struct vck_party vck_party_of(const struct vck_access *access)
+struct vck_reported_access vck_describe_access(const struct vck_access *access)
 {
-	return (struct vck_party){
+	return (struct vck_reported_access){
 		.action = access->mode & VDEV_WRITE ? "write" : "read",
 		.what = access->what,
-		.stream = access->actor->name,
+		.stream = access->timeline->name,
 		.site = access->site,
 		.begin = access->shape.begin,
 		.end = access->shape.end,
@@ -26,7 +26,7 @@ void vck_access_add(struct vck_allocation *allocation, const struct vck_access *
 	*access = *model;
 	access->allocation = allocation;
 	access->unordered_free = NULL;
-	vrt_get(access->actor);
+	vrt_get(access->timeline);
 	vck_history_add(&allocation->history, access);
 	vck_watch(access);
 }
@@ -38,28 +38,29 @@ void vck_access_add(struct vck_allocation *allocation, const struct vck_access *
 static void report_race(const struct vck_access *old, const struct vck_access *new,
 			const struct vck_memory *memory)
 {
-	const struct vrt_timeline *timeline = old->actor->timeline;
+	const struct vrt_timeline *source = old->timeline->source;
 	struct vck_finding finding = {
 		.kind = VCK_RACE,
 		.memory = *memory,
-		.parties = { vck_party_of(old), vck_party_of(new) },
+		.accesses = { vck_describe_access(old), vck_describe_access(new) },
 	};
 
 	if (old->freed_at) {
 		finding.kind = VCK_REUSED_IN_USE;
 		finding.lacks_record = old->lacks_record;
-		finding.parties[2] = finding.parties[1];
-		finding.parties[1] = (struct vck_party){ .action = "free", .site = old->freed_at };
+		finding.accesses[2] = finding.accesses[1];
+		finding.accesses[1] = (struct vck_reported_access){ .action = "free",
+								    .site = old->freed_at };
 	}
 	if (vck_report(&finding))
-		vck_order_after(new->actor, new->point, old->actor,
-				timeline && timeline->stream ? timeline->stream->tail : old->point);
+		vck_order_after(new->timeline, new->point, old->timeline,
+				source && source->stream ? source->stream->tail : old->point);
 }
 
 static bool races(const struct vck_access *old, const struct vck_access *new)
 {
-	return old->actor != new->actor && (old->mode | new->mode) & VDEV_WRITE &&
-	       !vck_before(old->actor, old->point, new->actor) &&
+	return old->timeline != new->timeline && (old->mode | new->mode) & VDEV_WRITE &&
+	       !vck_before(old->timeline, old->point, new->timeline) &&
 	       vck_shapes_overlap(&old->shape, &new->shape);
 }
 
@@ -110,13 +111,13 @@ static void check_written(struct vck_written *written, const struct vck_memory *
 			  const struct vck_access *new, enum use use)
 {
 	struct vck_finding finding = { VCK_UNINITIALIZED, *memory,
-				       .parties = { vck_party_of(new) } };
+				       .accesses = { vck_describe_access(new) } };
 
 	if (use == MAY_USE_NONE || (use == USES_SOME && written->bits))
 		return;
-	finding.parties[0].begin = vck_find_unwritten(written, memory, &new->shape);
-	finding.parties[0].action = "read";
-	if (finding.parties[0].begin && vck_report(&finding))
+	finding.accesses[0].begin = vck_find_unwritten(written, memory, &new->shape);
+	finding.accesses[0].action = "read";
+	if (finding.accesses[0].begin && vck_report(&finding))
 		vck_mark_written(written, memory, &new->shape);
 }
 
@@ -124,7 +125,7 @@ bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *ol
 {
 	return (!(old->mode & VDEV_WRITE) || new->mode &VDEV_WRITE) &&
 	       vck_shape_covers(&new->shape, &old->shape) &&
-	       vck_before(old->actor, old->point, new->actor);
+	       vck_before(old->timeline, old->point, new->timeline);
 }
 
 static void remember(struct vck_allocation *allocation, const struct vck_access *new,
@@ -134,7 +135,7 @@ static void remember(struct vck_allocation *allocation, const struct vck_access 
 	for (size_t i = 0; i < near->count; i++) {
 		struct vck_access *old = near->accesses[i];
 
-		if (vck_before_host(old->actor, old->point) || vck_stands_in_for(new, old))
+		if (vck_before_host(old->timeline, old->point) || vck_stands_in_for(new, old))
 			vck_access_drop(old);
 	}
 }
@@ -145,15 +146,15 @@ static void check_access(struct vck_access *new, const struct vrt_access *access
 	struct vck_allocation *allocation;
 	const struct vck_memory *memory;
 	struct vck_written *written;
-	struct vck_piece *piece;
+	struct vck_suballocation *sub;
 
 	new->mode = access->mode;
 	vck_shape_of(&new->shape, access);
-	allocation = vck_allocation_for(new, &piece);
+	allocation = vck_allocation_for(new, &sub);
 	if (!allocation || !queued)
 		return;
-	memory = piece ? &piece->memory : &allocation->memory;
-	written = piece ? &piece->written : &allocation->written;
+	memory = sub ? &sub->memory : &allocation->memory;
+	written = sub ? &sub->written : &allocation->written;
 	if (allocation->may_inherit)
 		vck_inherit(allocation, new);
 	vck_history_make_room(&allocation->history);
@@ -186,13 +187,13 @@ static const char *intern_label(const char *label)
  */
 static bool check_bounds(struct vck_access *new, const struct vrt_command *command)
 {
-	struct vck_piece *piece;
+	struct vck_suballocation *sub;
 	bool inside = true;
 
 	for (size_t i = 0; i < command->access_count; i++) {
 		new->mode = command->accesses[i].mode;
 		vck_shape_of(&new->shape, &command->accesses[i]);
-		if (!vck_allocation_for(new, &piece))
+		if (!vck_allocation_for(new, &sub))
 			inside = false;
 	}
 	return inside;
@@ -201,7 +202,7 @@ static bool check_bounds(struct vck_access *new, const struct vrt_command *comma
 void vck_check_command(struct vrt_stream *stream, const struct vrt_command *command, bool queued)
 {
 	struct vck_access new = {
-		.actor = vck_actor_of(stream->timeline),
+		.timeline = vck_timeline_of(stream->timeline),
 		.point = stream->tail + 1,
 		.what = intern_label(vrt_thread.label ?: command->name),
 		.site = vck_site_here(),

@@ -10,8 +10,8 @@
 #include <vaccel/check.h>
 
 #include "check_log.h"
-#include "runtime/core.h"
 #include "observers/common/support.h"
+#include "runtime/core.h"
 
 static bool prints_stacks;
 static void *causes;
@@ -33,11 +33,11 @@ static bool is_error(const struct vck_finding *finding)
 	return finding->kind < VCK_UNRECORDED_EVENT && !finding->is_potential;
 }
 
-static size_t party_count(const struct vck_finding *finding)
+static size_t access_count(const struct vck_finding *finding)
 {
 	size_t count = 0;
 
-	while (count < VCK_MAX_PARTIES && finding->parties[count].action)
+	while (count < VCK_MAX_REPORTED && finding->accesses[count].action)
 		count++;
 	return count;
 }
@@ -61,10 +61,10 @@ static char *lines_of(const struct vck_location *location)
 }
 
 /* Findings of one kind between the same lines have one cause, in either order. */
-static char *cause_between(const struct vck_finding *finding, size_t other_party)
+static char *cause_between(const struct vck_finding *finding, size_t other_access)
 {
-	char *a = lines_of(vck_locate(finding->parties[0].site));
-	char *b = lines_of(vck_locate(finding->parties[other_party].site));
+	char *a = lines_of(vck_locate(finding->accesses[0].site));
+	char *b = lines_of(vck_locate(finding->accesses[other_access].site));
 	bool in_order = strcmp(a, b) < 0;
 	char *cause = vob_format("%s %s %s", vck_kind_name(finding->kind), in_order ? a : b,
 				 in_order ? b : a);
@@ -74,7 +74,7 @@ static char *cause_between(const struct vck_finding *finding, size_t other_party
 	return cause;
 }
 
-/* For a reuse that did not happen it is the access and the free, whichever write came next. */
+/* The cause of a potential reuse is the access and the free, whichever write came next. */
 static char *potential_cause_of(const struct vck_finding *finding)
 {
 	char *between = cause_between(finding, 1), *cause = vob_format("potential %s", between);
@@ -87,7 +87,7 @@ static char *cause_of(const struct vck_finding *finding)
 {
 	if (finding->is_potential)
 		return potential_cause_of(finding);
-	return cause_between(finding, party_count(finding) - 1);
+	return cause_between(finding, access_count(finding) - 1);
 }
 
 static int compare_causes(const void *a, const void *b)
@@ -159,20 +159,21 @@ static char *as_text(const struct vck_finding *finding, const char *advice)
 	fprintf(out, "vaccel check: %s%s: %s\n",
 		is_error(finding) ? "" : "warning: ", vck_kind_name(finding->kind),
 		vck_summary(finding));
-	for (size_t i = 0; i < party_count(finding); i++) {
-		const struct vck_party *party = &finding->parties[i];
+	for (size_t i = 0; i < access_count(finding); i++) {
+		const struct vck_reported_access *reported = &finding->accesses[i];
 
-		fprintf(out, "  %s", party->action);
-		if (party->end)
-			fprintf(out, " of byte%s %lld", party->end - party->begin > 1 ? "s" : "",
-				offset_in(memory, party->begin));
-		if (party->end - party->begin > 1)
-			fprintf(out, "-%lld", offset_in(memory, party->end - 1));
-		if (party->what)
-			fprintf(out, " by %s", party->what);
-		fprintf(out, " on %s\n", party->stream ?: "the host");
-		print_location(out, strcmp(party->action, VCK_EARLIER_WRITE) ? "at" : "before",
-			       vck_locate(party->site));
+		fprintf(out, "  %s", reported->action);
+		if (reported->end)
+			fprintf(out, " of byte%s %lld",
+				reported->end - reported->begin > 1 ? "s" : "",
+				offset_in(memory, reported->begin));
+		if (reported->end - reported->begin > 1)
+			fprintf(out, "-%lld", offset_in(memory, reported->end - 1));
+		if (reported->what)
+			fprintf(out, " by %s", reported->what);
+		fprintf(out, " on %s\n", reported->stream ?: "the host");
+		print_location(out, strcmp(reported->action, VCK_EARLIER_WRITE) ? "at" : "before",
+			       vck_locate(reported->site));
 	}
 	if (memory->site) {
 		fprintf(out, "  in %" PRIu64 " bytes of %s memory, allocated\n", memory->size,
@@ -225,15 +226,15 @@ static json_t *as_json(const struct vck_finding *finding, const char *cause, con
 	const struct vck_memory *memory = &finding->memory;
 	json_t *accesses = json_array(), *allocation = json_null();
 
-	for (size_t i = 0; i < party_count(finding); i++) {
-		const struct vck_party *party = &finding->parties[i];
-		json_t *access = json_pack("{ss so ss sI sI}", "action", party->action, "operator",
-					   vob_json_text(party->what), "stream",
-					   party->stream ?: "host", "offset",
-					   party->end ? offset_in(memory, party->begin) : 0,
-					   "bytes", (json_int_t)(party->end - party->begin));
+	for (size_t i = 0; i < access_count(finding); i++) {
+		const struct vck_reported_access *reported = &finding->accesses[i];
+		json_t *access = json_pack("{ss so ss sI sI}", "action", reported->action,
+					   "operator", vob_json_text(reported->what), "stream",
+					   reported->stream ?: "host", "offset",
+					   reported->end ? offset_in(memory, reported->begin) : 0,
+					   "bytes", (json_int_t)(reported->end - reported->begin));
 
-		json_array_append_new(accesses, with_site(access, party->site));
+		json_array_append_new(accesses, with_site(access, reported->site));
 	}
 	if (memory->size)
 		allocation = with_site(json_pack("{ss sI}", "kind", memory->kind, "bytes",

@@ -24,7 +24,7 @@ enum vck_kind {
 };
 
 /**
- * struct vck_party - one side of a finding
+ * struct vck_reported_access - one side of a finding
  * @action: such as "read", "write", "free" or "wait".
  * @what: the operator, or NULL.
  * @stream: its name, or NULL for the host.
@@ -32,7 +32,7 @@ enum vck_kind {
  * @begin: the first byte, or 0.
  * @end: one past the last.
  */
-struct vck_party {
+struct vck_reported_access {
 	const char *action;
 	const char *what;
 	const char *stream;
@@ -58,20 +58,20 @@ struct vck_memory {
 /* The action of a store that only a comparison has shown. */
 #define VCK_EARLIER_WRITE "earlier write"
 
-#define VCK_MAX_PARTIES 3
+#define VCK_MAX_REPORTED 3
 
 /**
  * struct vck_finding - what a report says
  * @kind: of finding.
  * @memory: that it is about.
- * @parties: in the program's order; they end at the first with no action.
- * @lacks_record: naming the first party's stream to the allocator would mend the reuse.
+ * @accesses: in the program's order; they end at the first with no action.
+ * @lacks_record: naming the first access's stream to the allocator would mend the reuse.
  * @is_potential: the allocator could have reused the memory but did not, so this is a warning.
  */
 struct vck_finding {
 	enum vck_kind kind;
 	struct vck_memory memory;
-	struct vck_party parties[VCK_MAX_PARTIES];
+	struct vck_reported_access accesses[VCK_MAX_REPORTED];
 	bool lacks_record;
 	bool is_potential;
 };

@@ -1,5 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* For each allocation, the accesses to it that the host has not yet seen end. */
+/*
+ * The checker: a happens-before race detector for streams. It judges each command as it is queued,
+ * by what orders it and not by when it runs, so it finds a missing wait whatever the timing.
+ *
+ *   checker.c         takes the runtime's hooks, and turns waits into order
+ *   clock.c           keeps that order as vector clocks
+ *   allocation.c      follows each allocation; suballocation.c and reuse.c, what pools do with it
+ *   race.c            compares each access with the allocation's history (history.c, shape.c)
+ *   written.c         knows which bytes were ever written
+ *   watch.c           catches the host's loads and stores, as user_buffer.c does for inferences
+ *   deadlock.c        finds cycles of waits
+ *   report.c          prints findings, with the stacks of site.h and the advice of front_end.h
+ *
+ * This header has the shadow state: for each allocation, the accesses to it that the host has not
+ * yet seen end. All of it is under the runtime's lock. Documentation/races.rst gives the limits.
+ */
 #ifndef VCK_SHADOW_H
 #define VCK_SHADOW_H
 
@@ -10,8 +25,10 @@
 
 enum vck_guard {
 	VCK_UNGUARDED,
-	/* Behind a callback, which may still touch the memory. */
-	VCK_DORMANT,
+	/*
+	 * Not guarded yet: the work is queued behind a callback, which may still touch the memory.
+	 */
+	VCK_DEFERRED,
 	VCK_GUARDED,
 };
 
@@ -37,11 +54,11 @@ struct vck_history {
  * @children: in the search tree.
  * @reach: the highest end of any access in its subtree.
  * @shape: its bytes.
- * @in_actor: among its stream's, unless it is unguarded.
- * @in_dormant: among all that are dormant.
+ * @in_timeline: among its stream's, unless it is unguarded.
+ * @in_deferred: among all that are deferred.
  * @in_protected: among all that protect pages, oldest first.
  * @allocation: NULL while its memory is free.
- * @actor: its stream, by a reference.
+ * @timeline: its stream, by a reference.
  * @point: its command.
  * @mode: VDEV_READ, VDEV_WRITE or both.
  * @what: the operator, interned.
@@ -52,7 +69,7 @@ struct vck_history {
  * @lacks_record: it was freed, and the stream that allocates there did not come after it.
  * @guard: how it is kept from the host.
  * @gave_up_pages: it protects none, since too many accesses do.
- * @clock: while it is dormant, what it comes after.
+ * @clock: while it is deferred, what it comes after.
  * @has_digest: @digest is to be compared.
  * @digest: of the bytes that it reads and no protected page holds.
  */
@@ -63,11 +80,11 @@ struct vck_access {
 	struct vck_access *children[2];
 	uint64_t reach;
 	struct vck_shape shape;
-	TAILQ_ENTRY(vck_access) in_actor;
-	LIST_ENTRY(vck_access) in_dormant;
+	TAILQ_ENTRY(vck_access) in_timeline;
+	LIST_ENTRY(vck_access) in_deferred;
 	TAILQ_ENTRY(vck_access) in_protected;
 	struct vck_allocation *allocation;
-	struct vck_actor *actor;
+	struct vck_timeline *timeline;
 	uint64_t point;
 	uint32_t mode;
 	const char *what;
@@ -83,14 +100,14 @@ struct vck_access {
 	uint64_t digest;
 };
 
-/* Which bytes have been written: none if there are no bits and some are left. */
+/* Which bytes have been written. @left counts the others; @bits is NULL if that is none or all. */
 struct vck_written {
 	uint64_t left;
 	uint64_t *bits;
 };
 
 /* What the program's own allocator has handed out of an allocation. */
-struct vck_piece {
+struct vck_suballocation {
 	struct vck_memory memory;
 	struct vck_written written;
 };
@@ -104,9 +121,9 @@ struct vck_piece {
  * @serial: from vck_next_serial(), when it was made.
  * @written: for device memory.
  * @pages: for the host's memory, who guards each page; made at first use.
- * @pieces: a search tree.
+ * @suballocations: a search tree.
  * @may_leak: the program, and no framework or stream, must free it.
- * @may_inherit: it has had no access, and has not taken its segment's leftovers.
+ * @may_inherit: it has had no access, and has not taken its segment's freed_accesses.
  * @is_cache: of a model, which frees it when it is closed unless the context has ended.
  */
 struct vck_allocation {
@@ -117,7 +134,7 @@ struct vck_allocation {
 	uint64_t serial;
 	struct vck_written written;
 	struct vck_page *pages;
-	void *pieces;
+	void *suballocations;
 	bool may_leak;
 	bool may_inherit;
 	bool is_cache;
@@ -125,7 +142,7 @@ struct vck_allocation {
 
 extern LIST_HEAD(vck_allocations, vck_allocation) vck_allocations;
 
-struct vck_party vck_party_of(const struct vck_access *access);
+struct vck_reported_access vck_describe_access(const struct vck_access *access);
 
 /* allocation.c */
 void vck_allocated(struct vrt_block *block);
@@ -137,12 +154,12 @@ void vck_report_leaks(void);
 /* Before an access is checked: take over the work that still uses the memory's last owners. */
 void vck_inherit(struct vck_allocation *allocation, const struct vck_access *first);
 
-/* The stream that all the block's later owners allocate on, if there is one. */
-struct vck_actor *vck_home_of(const struct vrt_block *block);
+/* The stream whose pool holds the block, so that only it can reallocate it; or NULL. */
+struct vck_timeline *vck_pool_stream_of(const struct vrt_block *block);
 
-/* The live allocation that holds all of an access, with any piece; else NULL, after a report. */
+/* The live allocation, and any suballocation, that holds an access; else NULL, after a report. */
 struct vck_allocation *vck_allocation_for(const struct vck_access *access,
-					  struct vck_piece **piece);
+					  struct vck_suballocation **sub);
 
 /* race.c: check a command's accesses, and unless it was refused, remember them. */
 void vck_check_command(struct vrt_stream *stream, const struct vrt_command *command, bool queued);
@@ -172,18 +189,22 @@ void vck_history_find(const struct vck_history *history, uint64_t begin, uint64_
 void vck_sort_oldest_first(struct vck_found *found);
 void vck_access_drop(struct vck_access *access);
 
-/* reuse.c: @home has not waited for a freed allocation's access; and @new may show that. */
-void vck_note_unordered_free(struct vck_actor *home, struct vck_access *leftover,
+/*
+ * reuse.c: record that memory was freed before @pool_stream had waited for an access to it, and
+ * warn if @new is a write that would have raced had the memory been reused.
+ */
+void vck_note_unordered_free(struct vck_timeline *pool_stream, struct vck_access *freed_access,
 			     const struct vck_memory *memory);
-void vck_forget_unordered_free(struct vck_access *leftover);
+void vck_forget_unordered_free(struct vck_access *freed_access);
 void vck_check_unordered_frees(const struct vck_allocation *allocation,
 			       const struct vck_access *new);
 
-/* piece.c: the piece that holds a byte, or NULL. */
-struct vck_piece *vck_piece_at(const struct vck_allocation *allocation, uint64_t addr);
-int vck_piece_take(uint64_t addr, uint64_t size);
-int vck_piece_return(uint64_t addr);
-void vck_pieces_drop(struct vck_allocation *allocation);
+/* suballocation.c: the suballocation that holds a byte, or NULL. */
+struct vck_suballocation *vck_suballocation_at(const struct vck_allocation *allocation,
+					       uint64_t addr);
+int vck_suballocation_take(uint64_t addr, uint64_t size);
+int vck_suballocation_return(uint64_t addr);
+void vck_suballocations_drop(struct vck_allocation *allocation);
 
 /* written.c */
 void vck_mark_written(struct vck_written *written, const struct vck_memory *memory,
@@ -195,21 +216,24 @@ uint64_t vck_find_unwritten(const struct vck_written *written, const struct vck_
 /* watch.c: keep the host from memory that it shares with queued work. */
 void vck_watch(struct vck_access *access);
 void vck_unwatch(struct vck_access *access);
-void vck_unwatch_until(struct vck_actor *actor, uint64_t point);
+void vck_unwatch_until(struct vck_timeline *timeline, uint64_t point);
 void vck_watch_after_callback(void);
 void vck_watch_compare_all(void);
 void vck_watch_abandon(void);
 
-/* loan.c: the same for the program's own memory, while an inference has it. */
-struct vrt_loan;
-void vck_lent(const struct vrt_loan *terms);
-void vck_returned(const void *borrower, bool used);
-void vck_loans_abandon(void);
+/* user_buffer.c: keep the host from the program's own memory while an inference has it. */
+struct vrt_user_buffer;
+void vck_user_buffer_submitted(const struct vrt_user_buffer *user);
+void vck_user_buffers_released(const void *inference, bool used);
+void vck_user_buffers_abandon(void);
 
-/* fault.c calls the others, which report a touch and lift its protection, or return false. */
+/*
+ * fault.c installs the SIGSEGV handler, which calls the two vck_catch_*() functions. Each reports
+ * the access and lifts the protection, or returns false if the page is not one of its own.
+ */
 void vck_take_faults(void);
 bool vck_catch_touch(uint64_t addr, bool store);
-bool vck_catch_loan_touch(uint64_t addr, bool store);
+bool vck_catch_user_buffer_touch(uint64_t addr, bool store);
 
 /* deadlock.c */
 void vck_sleep(const struct vrt_point *points, size_t count, int *err);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "frame.h"
-#include "runtime/core.h"
 #include "observers/common/support.h"
+#include "runtime/core.h"
 #include "table.h"
 
 /* A recursion can make a new stack at every call. Past this many frames in all, stacks are cut. */

@@ -12,8 +12,8 @@
 #include <unwind.h>
 
 #include "frame.h"
-#include "runtime/core.h"
 #include "observers/common/support.h"
+#include "runtime/core.h"
 #include "table.h"
 
 #define MAX_FRAMES 64

@@ -17,8 +17,8 @@
 
 #include "frame.h"
 #include "front_end.h"
-#include "runtime/core.h"
 #include "observers/common/support.h"
+#include "runtime/core.h"
 #include "table.h"
 
 #define MAX_FRAMES 1024

@@ -9,9 +9,9 @@
 #include <vaccel/check.h>
 
 #include "check_log.h"
+#include "observers/common/support.h"
 #include "report.h"
 #include "runtime/core.h"
-#include "observers/common/support.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -150,11 +150,11 @@ static bool names_location(const char *pattern, const struct vck_location *locat
 	return false;
 }
 
-static bool names_party(const char *pattern, const struct vck_party *party)
+static bool names_access(const char *pattern, const struct vck_reported_access *reported)
 {
-	const struct vck_location *location = vck_locate(party->site);
+	const struct vck_location *location = vck_locate(reported->site);
 
-	return matches(pattern, party->what) || names_location(pattern, location) ||
+	return matches(pattern, reported->what) || names_location(pattern, location) ||
 	       (location->forward && names_location(pattern, location->forward));
 }
 
@@ -162,8 +162,8 @@ static bool names_finding(const struct suppression *suppression, const struct vc
 {
 	if (suppression->kind != VCK_KINDS && suppression->kind != finding->kind)
 		return false;
-	for (size_t p = 0; p < VCK_MAX_PARTIES && finding->parties[p].action; p++)
-		if (names_party(suppression->pattern, &finding->parties[p]))
+	for (size_t p = 0; p < VCK_MAX_REPORTED && finding->accesses[p].action; p++)
+		if (names_access(suppression->pattern, &finding->accesses[p]))
 			return true;
 	return false;
 }

@@ -16,9 +16,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "observers/common/support.h"
 #include "runtime/segment.h"
 #include "shadow.h"
-#include "observers/common/support.h"
 
 /*
  * Each protected range can cost the process two mappings, of the 65,530 that Linux allows by
@@ -38,7 +38,7 @@ struct pages {
 	uint64_t end;
 };
 
-static LIST_HEAD(, vck_access) dormant;
+static LIST_HEAD(, vck_access) deferred;
 static struct vck_accesses protected = TAILQ_HEAD_INITIALIZER(protected);
 static size_t protected_count;
 
@@ -135,16 +135,16 @@ static uint64_t digest_of(const struct vck_access *access)
 	return digest;
 }
 
-static void report_touch(const struct vck_access *access, struct vck_party touch)
+static void report_touch(const struct vck_access *access, struct vck_reported_access touch)
 {
 	struct vck_finding finding = { VCK_HOST_RACE, access->allocation->memory,
-				       .parties = { vck_party_of(access), touch } };
+				       .accesses = { vck_describe_access(access), touch } };
 
-	finding.parties[1].site = vck_site_here();
+	finding.accesses[1].site = vck_site_here();
 	if (access->freed_at) {
-		finding.parties[2] = finding.parties[1];
-		finding.parties[1] = (struct vck_party){ .action = "free",
-							 .site = access->freed_at };
+		finding.accesses[2] = finding.accesses[1];
+		finding.accesses[1] = (struct vck_reported_access){ .action = "free",
+								    .site = access->freed_at };
 	}
 	vck_report(&finding);
 }
@@ -152,7 +152,7 @@ static void report_touch(const struct vck_access *access, struct vck_party touch
 static void compare(struct vck_access *access)
 {
 	if (access->has_digest && access->digest != digest_of(access))
-		report_touch(access, (struct vck_party){ .action = VCK_EARLIER_WRITE });
+		report_touch(access, (struct vck_reported_access){ .action = VCK_EARLIER_WRITE });
 	access->has_digest = false;
 }
 
@@ -162,7 +162,7 @@ static bool meets_write(const struct vck_access *access)
 	const struct vck_access *other;
 
 	TAILQ_FOREACH(other, &access->allocation->history.accesses, node)
-		if (other->mode & VDEV_WRITE && !vck_before_host(other->actor, other->point) &&
+		if (other->mode & VDEV_WRITE && !vck_before_host(other->timeline, other->point) &&
 		    vck_shapes_overlap(&other->shape, &access->shape))
 			return true;
 	return false;
@@ -194,37 +194,37 @@ static void guard(struct vck_access *access)
 
 void vck_watch(struct vck_access *access)
 {
-	struct vck_clock *clock = vck_clock_at(access->actor, access->point);
+	struct vck_clock *clock = vck_clock_at(access->timeline, access->point);
 	struct vck_access *other;
 
 	if (!(access->allocation->block->segment->flags & VACCEL_MEMORY_HOST) ||
-	    access->point <= vck_clock_point(vck_escaped, access->actor))
+	    access->point <= vck_clock_point(vck_escaped, access->timeline))
 		return;
 	if (access->mode & VDEV_WRITE)
 		TAILQ_FOREACH(other, &access->allocation->history.accesses, node)
 			if (other->has_digest && vck_shapes_overlap(&other->shape, &access->shape))
 				compare(other);
 
-	other = TAILQ_LAST(&access->actor->watched, vck_accesses);
+	other = TAILQ_LAST(&access->timeline->watched, vck_accesses);
 	while (other && other->point > access->point)
-		other = TAILQ_PREV(other, vck_accesses, in_actor);
+		other = TAILQ_PREV(other, vck_accesses, in_timeline);
 	if (other)
-		TAILQ_INSERT_AFTER(&access->actor->watched, other, access, in_actor);
+		TAILQ_INSERT_AFTER(&access->timeline->watched, other, access, in_timeline);
 	else
-		TAILQ_INSERT_HEAD(&access->actor->watched, access, in_actor);
+		TAILQ_INSERT_HEAD(&access->timeline->watched, access, in_timeline);
 
 	if (!vck_clock_awaits_callback(clock)) {
 		guard(access);
 		return;
 	}
-	access->guard = VCK_DORMANT;
+	access->guard = VCK_DEFERRED;
 	access->clock = vck_clock_get(clock);
-	LIST_INSERT_HEAD(&dormant, access, in_dormant);
+	LIST_INSERT_HEAD(&deferred, access, in_deferred);
 }
 
-static void end_dormancy(struct vck_access *access)
+static void end_deferral(struct vck_access *access)
 {
-	LIST_REMOVE(access, in_dormant);
+	LIST_REMOVE(access, in_deferred);
 	vck_clock_put(access->clock);
 	access->clock = NULL;
 }
@@ -233,10 +233,10 @@ void vck_watch_after_callback(void)
 {
 	struct vck_access *access, *next;
 
-	for (access = LIST_FIRST(&dormant); access; access = next) {
-		next = LIST_NEXT(access, in_dormant);
+	for (access = LIST_FIRST(&deferred); access; access = next) {
+		next = LIST_NEXT(access, in_deferred);
 		if (!vck_clock_awaits_callback(access->clock)) {
-			end_dormancy(access);
+			end_deferral(access);
 			guard(access);
 		}
 	}
@@ -246,21 +246,21 @@ void vck_unwatch(struct vck_access *access)
 {
 	if (access->guard == VCK_UNGUARDED)
 		return;
-	if (access->guard == VCK_DORMANT) {
-		end_dormancy(access);
+	if (access->guard == VCK_DEFERRED) {
+		end_deferral(access);
 	} else {
 		compare(access);
 		count_pages(access, -1);
 	}
-	TAILQ_REMOVE(&access->actor->watched, access, in_actor);
+	TAILQ_REMOVE(&access->timeline->watched, access, in_timeline);
 	access->guard = VCK_UNGUARDED;
 }
 
-void vck_unwatch_until(struct vck_actor *actor, uint64_t point)
+void vck_unwatch_until(struct vck_timeline *timeline, uint64_t point)
 {
 	struct vck_access *access;
 
-	while ((access = TAILQ_FIRST(&actor->watched)) && access->point <= point)
+	while ((access = TAILQ_FIRST(&timeline->watched)) && access->point <= point)
 		vck_unwatch(access);
 }
 
@@ -317,8 +317,9 @@ bool vck_catch_touch(uint64_t addr, bool store)
 		if (!guards_page(access, addr) || !(store || access->mode & VDEV_WRITE))
 			continue;
 		if (!caught)
-			report_touch(access, (struct vck_party){ store ? "write" : "read",
-								 .begin = addr, .end = addr + 1 });
+			report_touch(access, (struct vck_reported_access){ store ? "write" : "read",
+									   .begin = addr,
+									   .end = addr + 1 });
 		caught = true;
 		vck_unwatch(access);
 	}

@@ -2,8 +2,8 @@
 /* A bit for each byte, but only while an allocation is partly written. */
 #include <stdlib.h>
 
-#include "shadow.h"
 #include "observers/common/support.h"
+#include "shadow.h"
 
 /* The bits of a word that stand for bytes from @begin up to @end. */
 static uint64_t mask_in(uint64_t word, uint64_t begin, uint64_t end)

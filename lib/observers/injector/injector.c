@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: MIT
-/* Faults from the environment, as in VACCEL_INJECT=fail-alloc=3,hang=10,context=2. */
+/*
+ * The fault injector: an observer that plans faults in an unchanged program.
+ *
+ * It reads a plan such as VACCEL_INJECT=fail-alloc=3,hang=10,context=2, and gives it to that
+ * context when it is created, as vaccel_context_inject() would. The runtime and the device then
+ * count allocations and commands, and make the faults. A line in VACCEL_INJECT_LOG tells `vaccel
+ * inject` that the context did appear.
+ */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "observers/common/log.h"
+#include "observers/common/support.h"
 #include "runtime/context.h"
 #include "runtime/observer.h"
-#include "observers/common/support.h"
 
 #define PLANNED "{\"planned\":true}\n"
 
-/* The place of VACCEL_FAULT_NONE holds which context is meant. */
+/* The tables below are indexed by fault. VACCEL_FAULT_NONE's entry holds the context's number. */
 #define CONTEXT VACCEL_FAULT_NONE
 
 static const char *const words[] = {

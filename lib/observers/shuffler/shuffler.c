@@ -1,28 +1,31 @@
 // SPDX-License-Identifier: MIT
 /*
- * Legal but hostile schedules. The device is told of no command until someone depends
- * on it. Then commands run one at a time, in an order that the seed alone decides and
- * that favours what was queued last: a consumer overtakes a producer that it forgot to
- * wait for.
+ * The shuffler: an observer that runs a program under legal but hostile schedules.
+ *
+ * It holds back the doorbell, so the device is told of no command until someone depends on it. Then
+ * it publishes commands one at a time, and waits for each, until the needed point is reached. The
+ * seed alone decides the order, which favours what was queued last: a consumer overtakes a producer
+ * that it forgot to wait for.
  */
 #include <stdlib.h>
 
+#include "observers/common/support.h"
 #include "runtime/observer.h"
 #include "runtime/stream.h"
-#include "observers/common/support.h"
 
-/* Work is let go beyond these, so that freed memory and destroyed streams come back. */
+/* Past these limits held work is run, so that freed memory and destroyed streams are reclaimed. */
 #define MAX_HELD_COMMANDS 512
 #define MAX_HELD_STREAMS 64
 /* One poll in this many finds its point done. */
 #define POLLS_PER_ANSWER 4
 
-enum taste {
+/* Which stream runs next. NEWEST is listed twice, so that it is chosen half of the time. */
+enum policy {
 	NEWEST,
 	NEWEST_AGAIN,
 	STICKY,
 	UNIFORM,
-	TASTES
+	POLICIES
 };
 
 /* Streams with commands that the device has not been told of; the last used is last. */
@@ -80,10 +83,10 @@ static void step(struct vrt_stream *stream)
 		;
 }
 
-/* Run one command, if any can run. @favourite is where a sticky choice starts to look. */
-static bool step_any(enum taste taste, uint64_t favourite)
+/* Run one command, if any can run. @preferred is where a sticky choice starts to look. */
+static bool step_any(enum policy policy, uint64_t preferred)
 {
-	size_t start = taste == UNIFORM ? choose(UINT32_MAX) : taste == STICKY ? favourite : 0;
+	size_t start = policy == UNIFORM ? choose(UINT32_MAX) : policy == STICKY ? preferred : 0;
 
 	for (size_t i = 0; i < held_count; i++) {
 		struct vrt_stream *stream = held[held_count - 1 - (start + i) % held_count];
@@ -96,8 +99,8 @@ static bool step_any(enum taste taste, uint64_t favourite)
 	return false;
 }
 
-/* Leave a point, and all that it waits for, to the device: the host holds it up. */
-static void let_go(const struct vrt_point *point)
+/* Publish a point and all that it waits for, without waiting: a gate or callback blocks it. */
+static void publish_through(const struct vrt_point *point)
 {
 	struct vrt_stream *stream = point->timeline->stream;
 	uint64_t from;
@@ -108,22 +111,22 @@ static void let_go(const struct vrt_point *point)
 	publish(stream, point->value);
 	for (uint64_t n = from; n <= point->value; n++)
 		if (vrt_stream_slot(stream, n)->awaited.timeline)
-			let_go(&vrt_stream_slot(stream, n)->awaited);
+			publish_through(&vrt_stream_slot(stream, n)->awaited);
 }
 
 static void on_need(const struct vrt_point *point, bool polling)
 {
 	const struct vrt_stream *stream = point->timeline->stream;
-	uint64_t favourite;
-	enum taste taste;
+	uint64_t preferred;
+	enum policy policy;
 
 	if (!stream || stream->published >= point->value || (polling && choose(POLLS_PER_ANSWER)))
 		return;
-	taste = choose(TASTES);
-	favourite = choose(UINT32_MAX);
-	while (stream->published < point->value && step_any(taste, favourite))
+	policy = choose(POLICIES);
+	preferred = choose(UINT32_MAX);
+	while (stream->published < point->value && step_any(policy, preferred))
 		;
-	let_go(point);
+	publish_through(point);
 }
 
 static bool holds_too_much(void)

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <vaccel/trace.h>
 
-#include "runtime/sleep.h"
-#include "observers/common/support.h"
 #include "events.h"
+#include "observers/common/support.h"
+#include "runtime/sleep.h"
 
 /**
  * struct started - a range that any thread may close

@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * The timeline. The device stamps each command into a ring beside the stream's own,
- * and the stamps become events when the program waits, or when their place is needed.
+ * The tracer: an observer that records what ran when, for a trace viewer.
+ *
+ * It gives each command a place for the device's timestamps, in a ring beside the stream's own. The
+ * timestamps become events when the program waits, or when their place is needed again. Each
+ * stream, engine and thread has a track, and arrows join waits to what they waited for. ranges.c
+ * adds the program's own annotations, events.c writes the log, and `vaccel trace` merges all
+ * processes' events.
  */
 #include <inttypes.h>
 #include <search.h>
@@ -9,11 +14,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "events.h"
+#include "observers/common/support.h"
 #include "runtime/observer.h"
 #include "runtime/sleep.h"
 #include "runtime/stream.h"
-#include "observers/common/support.h"
-#include "events.h"
 
 #define MAX_NESTED_CALLS 16
 #define MAX_ENGINES 64

@@ -295,21 +295,21 @@ int VEC_NAME(vdev_scatter_slice)(const struct vdev_work *work, struct vdev_lane 
 {
 	const struct index_plan *plan = VDEV_AS(const struct index_plan, work->plan);
 	const struct vdev_lines *lines = &plan->lines;
-	struct vdev_piece piece = vdev_piece(lines, lane->tile, lane->step);
+	struct vdev_chunk chunk = vdev_chunk(lines, lane->tile, lane->step);
 	bool across = lines->group > 1;
 
-	for (u64 line = piece.line; line < piece.line_end; line += lines->group) {
-		u64 count = across ? min_t(u64, piece.line_end - line, lines->group) :
-				     piece.end - piece.at;
+	for (u64 line = chunk.line; line < chunk.line_end; line += lines->group) {
+		u64 count = across ? min_t(u64, chunk.line_end - line, lines->group) :
+				     chunk.end - chunk.at;
 
-		for (u64 at = piece.at; at < piece.end; at += across ? 1 : count) {
+		for (u64 at = chunk.at; at < chunk.end; at += across ? 1 : count) {
 			u64 index = vdev_line_index(lines, line, at);
 
 			if (!scatter_stretch(work, plan, index, index + count, scratch))
 				return -ERANGE;
 		}
 	}
-	return piece.end < lines->length;
+	return chunk.end < lines->length;
 }
 
 #endif

@@ -150,10 +150,10 @@ int VEC_NAME(vdev_norm_slice)(const struct vdev_work *work, struct vdev_lane *la
 	const struct norm_plan *plan = VDEV_AS(const struct norm_plan, work->plan);
 	struct norm_state *state = VDEV_AS(struct norm_state, lane->state);
 	struct vdev_passes passes = vdev_passes(&plan->lines, lane);
-	size_t count = passes.piece.end - passes.piece.at;
+	size_t count = passes.chunk.end - passes.chunk.at;
 
-	for (u64 line = passes.piece.line; line < passes.piece.line_end; line++) {
-		u64 index = vdev_line_index(&plan->lines, line, passes.piece.at);
+	for (u64 line = passes.chunk.line; line < passes.chunk.line_end; line++) {
+		u64 index = vdev_line_index(&plan->lines, line, passes.chunk.at);
 		const void *x = vec_fetch(&plan->views[NORM_X], vdev_data(work, NORM_X), index,
 					  count, plan->domain, vdev_buffer(scratch, NORM_X));
 		void *y = vec_target(&plan->views[NORM_Y], vdev_data(work, NORM_Y), index, count,
@@ -161,7 +161,7 @@ int VEC_NAME(vdev_norm_slice)(const struct vdev_work *work, struct vdev_lane *la
 		double rstd;
 
 		if (passes.measure)
-			norm_measure(state, x, plan->domain, passes.piece.at, count,
+			norm_measure(state, x, plan->domain, passes.chunk.at, count,
 				     work->op.flags & VACCEL_NORM_F_RMS);
 		if (!passes.write)
 			break;

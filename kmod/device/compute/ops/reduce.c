@@ -134,12 +134,12 @@ static void fold_summary(struct vdev_fold fold, struct vdev_cell *cell, const fl
 }
 
 static void reduce_along(const struct reduce_plan *plan, void *start, struct vdev_cell *cell,
-			 const struct vdev_piece *piece, void *buffer)
+			 const struct vdev_chunk *chunk, void *buffer)
 {
 	u32 domain = plan->vector ? VACCEL_TYPE_F32 : plan->fold.domain;
 
-	for (u64 at = piece->at; at < piece->end; at += VDEV_BLOCK) {
-		size_t count = min_t(u64, piece->end - at, VDEV_BLOCK);
+	for (u64 at = chunk->at; at < chunk->end; at += VDEV_BLOCK) {
+		size_t count = min_t(u64, chunk->end - at, VDEV_BLOCK);
 		const void *row = vec_fetch(&plan->line, start, at, count, domain, buffer);
 
 		if (plan->vector)
@@ -177,7 +177,7 @@ static void sum_columns(float *sums, const void *x, size_t columns, const s64 *o
 }
 
 static void reduce_across(const struct reduce_plan *plan, void *x, struct vdev_cell *cells,
-			  u64 line, size_t count, const struct vdev_piece *piece,
+			  u64 line, size_t count, const struct vdev_chunk *chunk,
 			  struct vdev_scratch *scratch)
 {
 	s64 *offsets = vdev_buffer(scratch, 1);
@@ -185,8 +185,8 @@ static void reduce_across(const struct reduce_plan *plan, void *x, struct vdev_c
 	void *values = vdev_buffer(scratch, 0);
 	size_t rows;
 
-	for (u64 at = piece->at; at < piece->end; at += rows) {
-		rows = min_t(u64, piece->end - at, 64);
+	for (u64 at = chunk->at; at < chunk->end; at += rows) {
+		rows = min_t(u64, chunk->end - at, 64);
 		vdev_view_offsets(&plan->line, at, rows, offsets);
 		if (!plan->vector) {
 			for (size_t row = 0; row < rows; row++)
@@ -211,22 +211,22 @@ int VEC_NAME(vdev_reduce_slice)(const struct vdev_work *work, struct vdev_lane *
 				struct vdev_scratch *scratch)
 {
 	const struct reduce_plan *plan = VDEV_AS(const struct reduce_plan, work->plan);
-	struct vdev_piece piece = vdev_piece(&plan->lines, lane->tile, lane->step);
+	struct vdev_chunk chunk = vdev_chunk(&plan->lines, lane->tile, lane->step);
 	struct vdev_cell *cells = *VDEV_AS(vdev_group_cells, lane->state);
 	void *x = vdev_data(work, 1), *buffer = vdev_buffer(scratch, 0);
 
-	for (u64 line = piece.line; line < piece.line_end; line += VDEV_MAX_GROUP) {
-		size_t count = min_t(u64, piece.line_end - line, VDEV_MAX_GROUP);
+	for (u64 line = chunk.line; line < chunk.line_end; line += VDEV_MAX_GROUP) {
+		size_t count = min_t(u64, chunk.line_end - line, VDEV_MAX_GROUP);
 		u32 domain;
 
-		if (!piece.at)
+		if (!chunk.at)
 			vdev_fold_start(&plan->fold, cells, count);
 		if (plan->lines.group > 1)
-			reduce_across(plan, x, cells, line, count, &piece, scratch);
+			reduce_across(plan, x, cells, line, count, &chunk, scratch);
 		for (size_t i = 0; plan->lines.group == 1 && i < count; i++)
 			reduce_along(plan, x + vdev_seek(&plan->starts, line + i).offset, &cells[i],
-				     &piece, buffer);
-		if (piece.end < plan->lines.length)
+				     &chunk, buffer);
+		if (chunk.end < plan->lines.length)
 			return 1;
 		domain = vdev_fold_finish(&plan->fold, cells, buffer, count, plan->lines.length);
 		vec_put(&plan->y, vdev_data(work, 0), line, count, domain, buffer);

@@ -54,18 +54,18 @@ int VEC_NAME(vdev_scan_slice)(const struct vdev_work *work, struct vdev_lane *la
 {
 	const struct scan_plan *plan = VDEV_AS(const struct scan_plan, work->plan);
 	const struct vdev_lines *lines = &plan->lines;
-	struct vdev_piece piece = vdev_piece(lines, lane->tile, lane->step);
+	struct vdev_chunk chunk = vdev_chunk(lines, lane->tile, lane->step);
 	struct vdev_cell *cells = *VDEV_AS(vdev_group_cells, lane->state);
 	void *values = vdev_buffer(scratch, 0);
 	bool across = lines->group > 1;
 
-	for (u64 line = piece.line; line < piece.line_end; line += lines->group) {
-		size_t group = min_t(u64, piece.line_end - line, lines->group);
-		size_t count = across ? group : piece.end - piece.at;
+	for (u64 line = chunk.line; line < chunk.line_end; line += lines->group) {
+		size_t group = min_t(u64, chunk.line_end - line, lines->group);
+		size_t count = across ? group : chunk.end - chunk.at;
 
-		if (!piece.at)
+		if (!chunk.at)
 			vdev_fold_start(&plan->fold, cells, group);
-		for (u64 at = piece.at; at < piece.end; at += across ? 1 : count) {
+		for (u64 at = chunk.at; at < chunk.end; at += across ? 1 : count) {
 			u64 index = vdev_line_index(lines, line, at);
 
 			vec_stage(&plan->x, vdev_data(work, 1), index, count, plan->fold.domain,
@@ -76,7 +76,7 @@ int VEC_NAME(vdev_scan_slice)(const struct vdev_work *work, struct vdev_lane *la
 				values);
 		}
 	}
-	return piece.end < lines->length;
+	return chunk.end < lines->length;
 }
 
 #endif

@@ -116,12 +116,12 @@ int VEC_NAME(vdev_softmax_slice)(const struct vdev_work *work, struct vdev_lane 
 	const struct softmax_plan *plan = VDEV_AS(const struct softmax_plan, work->plan);
 	struct softmax_state *state = VDEV_AS(struct softmax_state, lane->state);
 	struct vdev_passes passes = vdev_passes(&plan->lines, lane);
-	size_t count = passes.piece.end - passes.piece.at;
+	size_t count = passes.chunk.end - passes.chunk.at;
 	void *exponentials = vdev_buffer(scratch, 2);
 	u32 domain = plan->domain;
 
-	for (u64 line = passes.piece.line; line < passes.piece.line_end; line++) {
-		u64 index = vdev_line_index(&plan->lines, line, passes.piece.at);
+	for (u64 line = passes.chunk.line; line < passes.chunk.line_end; line++) {
+		u64 index = vdev_line_index(&plan->lines, line, passes.chunk.at);
 		const void *x = vec_fetch(&plan->x, vdev_data(work, 1), index, count, domain,
 					  vdev_buffer(scratch, 1));
 		void *y = vec_target(&plan->y, vdev_data(work, 0), index, count, domain,

@@ -94,13 +94,13 @@ static inline void wait_for_completion(struct completion *completion)
 		;
 }
 
-struct vdev_bell {
-	u32 rung; /* a futex */
+struct vdev_wakeup {
+	u32 pending; /* a futex */
 };
 
-static inline void vdev_bell_init(struct vdev_bell *bell)
+static inline void vdev_wakeup_init(struct vdev_wakeup *wakeup)
 {
-	bell->rung = 0;
+	wakeup->pending = 0;
 }
 
 void vdev_copy_uncached(void *dst, const void *src, size_t size);

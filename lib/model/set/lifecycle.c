@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The round of an inference: acquired, submitted, collected and released. */
+/* The life cycle of an inference: acquired, submitted, collected and released. */
 #include "runtime/sleep.h"
 #include "set.h"
 
@@ -7,8 +7,8 @@
  * A thread that waits for events does not hear of other threads' submissions, so it looks again
  * after this long: soon, if one of those could finish first.
  */
-#define SHORT_NAP VRT_MSEC
-#define LONG_NAP (50 * VRT_MSEC)
+#define SHORT_POLL_NS VRT_MSEC
+#define LONG_POLL_NS (50 * VRT_MSEC)
 
 /* Which inferences a caller waits for. */
 struct wanted {
@@ -106,7 +106,7 @@ static int submit_locked(struct inference *inference, uint64_t id)
 		if (err)
 			inference_move(inference, INFERENCE_AVAILABLE);
 		else
-			inference_begin_loans(inference);
+			inference_announce_buffers(inference);
 	}
 	pthread_mutex_unlock(&set->lock);
 	return err;
@@ -152,11 +152,11 @@ static size_t wanted_events(const struct set *set, struct wanted wanted, vaccel_
 }
 
 /* Wait, with the set's lock dropped, until a wanted inference may have finished. */
-static int nap(struct set *set, struct wanted wanted, int64_t deadline)
+static int sleep_once(struct set *set, struct wanted wanted, int64_t deadline)
 {
 	vaccel_event_t events[SET_MAX_ACTIVATIONS];
 	size_t count = wanted_events(set, wanted, events), first = count;
-	int64_t length = count < set->options.activations ? SHORT_NAP : LONG_NAP;
+	int64_t length = count < set->options.activations ? SHORT_POLL_NS : LONG_POLL_NS;
 	int err = check_alive(set);
 
 	if (err || !count)
@@ -178,7 +178,7 @@ static int deliver(struct set *set, struct inference *inference)
 {
 	int status = inference->info.status;
 
-	inference_end_loans(inference, true);
+	inference_release_buffers(inference, true);
 	if (status)
 		vrt_fail(status, "%s: %s", set->model->info.name, onnx_text(inference->error));
 	inference_move(inference, INFERENCE_HELD);
@@ -213,7 +213,7 @@ int vaccel_inference_collect(vaccel_inference_set_t set_handle, const uint64_t *
 		set_reap(set);
 		inference = first_wanted(&set->finished, wanted);
 		if (!inference)
-			err = nap(set, wanted, deadline);
+			err = sleep_once(set, wanted, deadline);
 	}
 	if (!inference) {
 		pthread_mutex_unlock(&set->lock);
@@ -273,7 +273,7 @@ int vaccel_inference_set_wait(vaccel_inference_set_t set_handle, bool discard, i
 	pthread_mutex_lock(&set->lock);
 	wanted.last_serial = set->serial;
 	for (set_reap(set); !err && wanted_events(set, wanted, events);) {
-		err = nap(set, wanted, deadline);
+		err = sleep_once(set, wanted, deadline);
 		if (!err)
 			set_reap(set);
 	}

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Notices, and the promises that a dma_fence needs. */
+/* Notifiers, and the guarantees that a dma_fence needs. */
 #include "fixture.h"
 
-#define FENCE (VDEV_NOTICE_LASTING | VDEV_NOTICE_PROMISE)
+#define FENCE (VDEV_NOTIFIER_PERSISTENT | VDEV_NOTIFIER_BOUNDED)
 
 struct probe {
-	struct vdev_notice notice;
+	struct vdev_notifier notifier;
 	struct completion released;
 	int fired;
 	int error;
@@ -18,27 +18,27 @@ struct foreign {
 	u32 handle;
 };
 
-static void fire(struct vdev_notice *notice, int error)
+static void fire(struct vdev_notifier *notifier, int error)
 {
-	struct probe *probe = container_of(notice, struct probe, notice);
+	struct probe *probe = container_of(notifier, struct probe, notifier);
 
 	probe->fired++;
 	probe->error = error;
 }
 
-static void release(struct vdev_notice *notice)
+static void release(struct vdev_notifier *notifier)
 {
-	complete(&container_of(notice, struct probe, notice)->released);
+	complete(&container_of(notifier, struct probe, notifier)->released);
 }
 
 static int notify(struct probe *probe, struct client *client, u32 timeline, u64 point, u32 flags)
 {
-	*probe = (struct probe){ .notice = { .fire = fire, .release = release, .flags = flags } };
+	*probe = (struct probe){ .notifier = { .fire = fire, .release = release, .flags = flags } };
 	init_completion(&probe->released);
-	return vdev_notify(client->context, &probe->notice, timeline, point);
+	return vdev_notify(client->context, &probe->notifier, timeline, point);
 }
 
-static int promise(struct probe *probe, struct queue *queue, u64 point)
+static int guarantee(struct probe *probe, struct queue *queue, u64 point)
 {
 	return notify(probe, queue->client, queue->timeline, point, FENCE);
 }
@@ -78,13 +78,13 @@ TEST_F(device, a_point_behind_a_gate_is_refused_and_unharmed)
 	place(&self->queue, wait_cmd(gate, 1));
 	submit(&self->queue, nop_cmd());
 	EXPECT_EQ(-EDEADLK, notify(&probe, self->client, gate, 1, FENCE));
-	EXPECT_EQ(-EDEADLK, promise(&probe, &self->queue, 3));
-	ASSERT_EQ(0, promise(&probe, &self->queue, 1));
+	EXPECT_EQ(-EDEADLK, guarantee(&probe, &self->queue, 3));
+	ASSERT_EQ(0, guarantee(&probe, &self->queue, 1));
 	EXPECT_EQ(0, outcome(&probe));
 
 	ASSERT_EQ(0, signal_point(self->client, gate, 1, 0));
-	EXPECT_EQ(-EDEADLK, promise(&probe, &self->queue, 4));
-	ASSERT_EQ(0, promise(&probe, &self->queue, 3));
+	EXPECT_EQ(-EDEADLK, guarantee(&probe, &self->queue, 4));
+	ASSERT_EQ(0, guarantee(&probe, &self->queue, 3));
 	EXPECT_EQ(0, outcome(&probe));
 }
 
@@ -100,11 +100,11 @@ TEST_F(device, the_search_crosses_contexts_and_devices)
 	submit(&self->queue, wait_cmd(share_timeline(near, middle.timeline, self->client), 1));
 	submit(&middle, wait_cmd(share_timeline(far, source.timeline, near), 2));
 	submit(&source, wait_cmd(fence->handle, 1));
-	EXPECT_EQ(-EDEADLK, promise(&probe, &self->queue, 1)); /* not submitted */
+	EXPECT_EQ(-EDEADLK, guarantee(&probe, &self->queue, 1)); /* not submitted */
 	submit(&source, wait_cmd(gate, 1));
-	EXPECT_EQ(-EDEADLK, promise(&probe, &self->queue, 1));
+	EXPECT_EQ(-EDEADLK, guarantee(&probe, &self->queue, 1));
 	ASSERT_EQ(0, signal_point(far, gate, 1, 0));
-	ASSERT_EQ(0, promise(&probe, &self->queue, 1));
+	ASSERT_EQ(0, guarantee(&probe, &self->queue, 1));
 
 	EXPECT_FALSE(is_finished(&self->queue));
 	vdev_timeline_signal(fence->timeline, 1, 0);
@@ -127,30 +127,30 @@ TEST_F(device, a_cycle_is_refused_but_a_zigzag_is_not)
 	}
 	submit(a, wait_cmd(b.timeline, b.tail + 1));
 	submit(&b, wait_cmd(a->timeline, a->tail));
-	EXPECT_EQ(-EDEADLK, promise(&probe, a, a->tail));
-	EXPECT_EQ(-EDEADLK, promise(&probe, &b, b.tail));
+	EXPECT_EQ(-EDEADLK, guarantee(&probe, a, a->tail));
+	EXPECT_EQ(-EDEADLK, guarantee(&probe, &b, b.tail));
 
-	ASSERT_EQ(0, promise(&probe, a, a->tail - 1));
+	ASSERT_EQ(0, guarantee(&probe, a, a->tail - 1));
 	vdev_timeline_signal(fence->timeline, 1, 0);
 	EXPECT_EQ(0, outcome(&probe));
 	EXPECT_EQ(0, status_of(a).error);
 }
 
-TEST_F(device, a_promise_needs_no_doorbell)
+TEST_F(device, a_guarantee_needs_no_doorbell)
 {
 	struct probe probe;
 
 	WRITE_ONCE(self->client->doorbell->tail[self->queue.index], place(&self->queue, nop_cmd()));
-	ASSERT_EQ(0, promise(&probe, &self->queue, 1));
+	ASSERT_EQ(0, guarantee(&probe, &self->queue, 1));
 	EXPECT_EQ(0, outcome(&probe));
 }
 
-/* Promise a no-op that an imported fence holds back, so that its entry can be rewritten. */
-static void promise_held_nop(struct probe *probe, struct queue *queue, struct foreign *fence)
+/* Guarantee a no-op that an imported fence holds back, so that its entry can be rewritten. */
+static void guarantee_held_nop(struct probe *probe, struct queue *queue, struct foreign *fence)
 {
 	place(queue, wait_cmd(fence->handle, 1));
 	submit(queue, nop_cmd());
-	MUST(!promise(probe, queue, 2));
+	MUST(!guarantee(probe, queue, 2));
 }
 
 TEST_F(device, a_wait_scribbled_in_later_faults)
@@ -164,7 +164,7 @@ TEST_F(device, a_wait_scribbled_in_later_faults)
 		struct queue queue = queue_open(self->client, 0);
 		struct probe probe;
 
-		promise_held_nop(&probe, &queue, fence);
+		guarantee_held_nop(&probe, &queue, fence);
 		queue.ring[1] = wait_cmd(targets[i], 2);
 		vdev_timeline_signal(fence->timeline, 1, 0);
 		EXPECT_EQ(-EDEADLK, outcome(&probe));
@@ -181,7 +181,7 @@ TEST_F(device, a_cycle_scribbled_in_later_faults)
 
 		for (u32 i = 0; i < length; i++) {
 			queues[i] = queue_open(self->client, 0);
-			promise_held_nop(&probes[i], &queues[i], fence);
+			guarantee_held_nop(&probes[i], &queues[i], fence);
 		}
 		for (u32 i = 0; i < length; i++)
 			queues[i].ring[1] = wait_cmd(queues[(i + 1) % length].timeline, 2);
@@ -191,24 +191,24 @@ TEST_F(device, a_cycle_scribbled_in_later_faults)
 	}
 }
 
-/* A fence that is imported after a promise may be that very promise, come round. */
+/* A fence that is imported after a guarantee may be that very guarantee, come round. */
 TEST_F(device, a_fence_scribbled_in_later_faults)
 {
 	struct foreign *fence = import_fence(self->client);
 	struct probe probe;
 
-	promise_held_nop(&probe, &self->queue, fence);
+	guarantee_held_nop(&probe, &self->queue, fence);
 	self->queue.ring[1] = wait_cmd(import_fence(self->client)->handle, 1);
 	vdev_timeline_signal(fence->timeline, 1, 0);
 	EXPECT_EQ(-EDEADLK, outcome(&probe));
 }
 
-TEST_F(device, taking_promised_work_back_ends_the_promise_too)
+TEST_F(device, taking_guaranteed_work_back_ends_the_guarantee_too)
 {
 	struct foreign *fence = import_fence(self->client);
 	struct probe probe;
 
-	promise_held_nop(&probe, &self->queue, fence);
+	guarantee_held_nop(&probe, &self->queue, fence);
 	publish(&self->queue, 1);
 	EXPECT_EQ(-EINVAL, outcome(&probe));
 }
@@ -226,33 +226,33 @@ TEST(a_blocked_wait_counts_after_its_handle_is_gone)
 	submit(&after, nop_cmd());
 	ASSERT_EQ(0, finish(&after));
 	ASSERT_EQ(0, destroy(client, VACCEL_IOCTL_TIMELINE_DESTROY, alias));
-	EXPECT_EQ(-EDEADLK, promise(&probe, &queue, 1));
+	EXPECT_EQ(-EDEADLK, guarantee(&probe, &queue, 1));
 	ASSERT_EQ(0, signal_point(client, gate, 1, 0));
 	EXPECT_EQ(0, finish(&queue));
 	client_close(client);
 	rig_free(rig);
 }
 
-TEST_F(device, only_a_lasting_notice_outlives_its_context)
+TEST_F(device, only_a_persistent_notifier_outlives_its_context)
 {
 	struct client *other = client_open(self->rig);
 	u32 gate = user_timeline(self->client), shared = share_timeline(self->client, gate, other);
 	struct queue doomed = queue_open(other, 0);
-	struct probe lasting, plain, own;
+	struct probe persistent, plain, own;
 
 	submit(&doomed, endless_cmd(other, 1, NULL));
-	ASSERT_EQ(0, promise(&own, &doomed, 1));
-	ASSERT_EQ(0, notify(&lasting, other, shared, 1, VDEV_NOTICE_LASTING));
+	ASSERT_EQ(0, guarantee(&own, &doomed, 1));
+	ASSERT_EQ(0, notify(&persistent, other, shared, 1, VDEV_NOTIFIER_PERSISTENT));
 	ASSERT_EQ(0, notify(&plain, other, shared, 1, 0));
 	client_close(other);
 	EXPECT_EQ(-ECANCELED, outcome(&own));
 	EXPECT_EQ(-ECANCELED, outcome(&plain));
-	EXPECT_EQ(0, lasting.fired);
+	EXPECT_EQ(0, persistent.fired);
 	ASSERT_EQ(0, signal_point(self->client, gate, 1, 0));
-	EXPECT_EQ(0, outcome(&lasting));
+	EXPECT_EQ(0, outcome(&persistent));
 }
 
-TEST_F(device, notices_have_a_limit_and_fire_by_point)
+TEST_F(device, notifiers_have_a_limit_and_fire_by_point)
 {
 	static struct probe probes[VDEV_MAX_WAITS + 1];
 	u32 gate = user_timeline(self->client);

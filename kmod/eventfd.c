@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /*
- * Arms: eventfds that are signalled when a point is over. Closing an eventfd withdraws its arms,
- * which nobody could hear any more. Otherwise each wait that was given up, on a point that is far
- * off, would keep its place in the context's limit.
+ * VACCEL_IOCTL_ARM: signal an eventfd when a point is over. Each request adds a notifier. Closing
+ * the eventfd withdraws its notifiers, since nobody could read it any more. Otherwise each
+ * abandoned wait for a distant point would go on counting against the context's limit.
  */
 #include <linux/file.h>
 #include <linux/hashtable.h>
@@ -11,15 +11,15 @@
 #include "driver.h"
 
 /**
- * struct vaccel_eventfd - an eventfd that has arms
+ * struct vaccel_eventfd - an eventfd that has notifiers
  * @ctx: with a reference, which does not keep its file open.
  * @node: in the table of them, under eventfds_mutex like @users.
- * @users: arms that have not been released.
+ * @users: notifiers that have not been released.
  * @poll: finds @queue.
  * @queue: the eventfd's wait queue, which is woken with EPOLLHUP when its file is closed.
- * @entry: in @queue. One serves all the arms, since each signal visits every entry.
+ * @entry: in @queue. One serves all the notifiers, since each signal visits every entry.
  * @lock: guards @pending.
- * @pending: arms that have not fired.
+ * @pending: notifiers that have not fired.
  */
 struct vaccel_eventfd {
 	struct eventfd_ctx *ctx;
@@ -32,8 +32,8 @@ struct vaccel_eventfd {
 	struct list_head pending;
 };
 
-struct vaccel_alarm {
-	struct vdev_notice notice;
+struct vaccel_eventfd_notifier {
+	struct vdev_notifier notifier;
 	struct vaccel_eventfd *eventfd;
 	struct list_head node;
 };
@@ -44,15 +44,15 @@ static DEFINE_HASHTABLE(eventfds, 10);
 static int vaccel_eventfd_woken(wait_queue_entry_t *entry, unsigned int mode, int sync, void *key)
 {
 	struct vaccel_eventfd *eventfd = container_of(entry, struct vaccel_eventfd, entry);
-	struct vaccel_alarm *alarm, *next;
+	struct vaccel_eventfd_notifier *armed, *next;
 
 	if (!(key_to_poll(key) & EPOLLHUP))
 		return 0;
 
 	spin_lock(&eventfd->lock);
-	list_for_each_entry_safe(alarm, next, &eventfd->pending, node) {
-		list_del_init(&alarm->node);
-		vdev_notice_withdraw(&alarm->notice);
+	list_for_each_entry_safe(armed, next, &eventfd->pending, node) {
+		list_del_init(&armed->node);
+		vdev_notifier_withdraw(&armed->notifier);
 	}
 	spin_unlock(&eventfd->lock);
 	return 0;
@@ -118,57 +118,59 @@ static void vaccel_eventfd_put(struct vaccel_eventfd *eventfd)
 	eventfd_ctx_put(ctx);
 }
 
-/* Once this returns, closing the eventfd does not touch the arm. */
-static void vaccel_alarm_unlist(struct vaccel_alarm *alarm)
+/* Once this returns, closing the eventfd does not touch the notifier. */
+static void vaccel_eventfd_notifier_unlist(struct vaccel_eventfd_notifier *armed)
 {
 	unsigned long flags;
 
-	spin_lock_irqsave(&alarm->eventfd->lock, flags);
-	list_del_init(&alarm->node);
-	spin_unlock_irqrestore(&alarm->eventfd->lock, flags);
+	spin_lock_irqsave(&armed->eventfd->lock, flags);
+	list_del_init(&armed->node);
+	spin_unlock_irqrestore(&armed->eventfd->lock, flags);
 }
 
-static void vaccel_alarm_fire(struct vdev_notice *notice, int error)
+static void vaccel_eventfd_notifier_fire(struct vdev_notifier *notifier, int error)
 {
-	struct vaccel_alarm *alarm = container_of(notice, struct vaccel_alarm, notice);
+	struct vaccel_eventfd_notifier *armed =
+		container_of(notifier, struct vaccel_eventfd_notifier, notifier);
 
-	vaccel_alarm_unlist(alarm);
-	eventfd_signal(alarm->eventfd->ctx);
+	vaccel_eventfd_notifier_unlist(armed);
+	eventfd_signal(armed->eventfd->ctx);
 }
 
-static void vaccel_alarm_release(struct vdev_notice *notice)
+static void vaccel_eventfd_notifier_release(struct vdev_notifier *notifier)
 {
-	struct vaccel_alarm *alarm = container_of(notice, struct vaccel_alarm, notice);
+	struct vaccel_eventfd_notifier *armed =
+		container_of(notifier, struct vaccel_eventfd_notifier, notifier);
 
-	vaccel_eventfd_put(alarm->eventfd);
-	kfree(alarm);
+	vaccel_eventfd_put(armed->eventfd);
+	kfree(armed);
 }
 
-/* The caller holds @file open, so the arm cannot be withdrawn before it is made. */
-static int vaccel_alarm_create(struct vaccel_context *context, const struct vaccel_arm *args,
-			       struct file *file)
+/* The caller holds @file open, so the notifier cannot be withdrawn before it is made. */
+static int vaccel_eventfd_notifier_create(struct vaccel_context *context,
+					  const struct vaccel_arm *args, struct file *file)
 {
-	struct vaccel_alarm *alarm = kzalloc(sizeof(*alarm), VACCEL_GFP);
+	struct vaccel_eventfd_notifier *armed = kzalloc(sizeof(*armed), VACCEL_GFP);
 	int ret;
 
-	if (!alarm)
+	if (!armed)
 		return -ENOMEM;
-	alarm->eventfd = vaccel_eventfd_get(file);
-	if (!alarm->eventfd) {
-		kfree(alarm);
+	armed->eventfd = vaccel_eventfd_get(file);
+	if (!armed->eventfd) {
+		kfree(armed);
 		return -ENOMEM;
 	}
-	alarm->notice.fire = vaccel_alarm_fire;
-	alarm->notice.release = vaccel_alarm_release;
+	armed->notifier.fire = vaccel_eventfd_notifier_fire;
+	armed->notifier.release = vaccel_eventfd_notifier_release;
 
-	spin_lock_irq(&alarm->eventfd->lock);
-	list_add(&alarm->node, &alarm->eventfd->pending);
-	spin_unlock_irq(&alarm->eventfd->lock);
+	spin_lock_irq(&armed->eventfd->lock);
+	list_add(&armed->node, &armed->eventfd->pending);
+	spin_unlock_irq(&armed->eventfd->lock);
 
-	ret = vdev_notify(context->vdev, &alarm->notice, args->timeline, args->point);
+	ret = vdev_notify(context->vdev, &armed->notifier, args->timeline, args->point);
 	if (ret) {
-		vaccel_alarm_unlist(alarm);
-		vaccel_alarm_release(&alarm->notice);
+		vaccel_eventfd_notifier_unlist(armed);
+		vaccel_eventfd_notifier_release(&armed->notifier);
 	}
 	return ret;
 }
@@ -180,7 +182,7 @@ int vaccel_arm(struct vaccel_context *context, const struct vaccel_arm *args)
 
 	if (IS_ERR(file))
 		return PTR_ERR(file);
-	ret = vaccel_alarm_create(context, args, file);
+	ret = vaccel_eventfd_notifier_create(context, args, file);
 	fput(file);
 	return ret;
 }

@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
 /*
- * Promises: that a point will be over in bounded time, as a dma_fence must be.
+ * Forward progress: the guarantee that a point will be over in bounded time, as a dma_fence needs.
  *
  * Every command but a wait is bounded by the hang budget, and no queue starves. So a point can be
- * promised if it is submitted, and each wait ahead of it is on a point that can be promised too,
- * with no cycle. A search through the rings decides that, across contexts and devices, and on
- * success marks how far each queue that it met is promised.
+ * guaranteed if it is submitted, and each wait ahead of it is on a point that can be guaranteed
+ * too, with no cycle. A search through the rings decides that, across contexts and devices, and on
+ * success records up to which point each queue that it visited is guaranteed.
  *
  * A ring can be rewritten after the search, and an imported fence does not say what it depends on.
- * So the search notes each wait that it approved, and ahead of a promised point a queue may block
- * on no other: vdev_promise_may_block().
+ * So the search records each wait that it approved, and ahead of a guaranteed point a queue may
+ * block on no other: see vdev_progress_may_block().
  */
 #include "objects.h"
 
 /* Held for a search. It keeps queues from being freed, and guards their scan state. */
-static DEFINE_MUTEX(promise_mutex);
+static DEFINE_MUTEX(progress_mutex);
 
 /* The wait that the search found in a ring entry. */
 struct vdev_approval {
@@ -27,7 +27,10 @@ struct search {
 	struct vdev_queue *current_queue;
 };
 
-/* Written only while entry @n is not promised, and the one a ring before it is over. */
+/*
+ * The record for ring entry @n. It is written only while that entry is not guaranteed, and the
+ * previous entry in the same slot is over.
+ */
 static struct vdev_approval *approval_of(struct vdev_queue *queue, u64 n)
 {
 	return &queue->scan.approvals[n & (queue->depth - 1)];
@@ -52,7 +55,7 @@ static int require(struct search *search, struct vdev_timeline *timeline, u64 po
 	scan = &queue->scan;
 	if (list_empty(&scan->node)) {
 		list_add(&scan->node, &search->met);
-		scan->cursor = max(READ_ONCE(timeline->state.value), timeline->promised);
+		scan->cursor = max(READ_ONCE(timeline->state.value), timeline->guaranteed);
 		scan->open = false;
 	}
 	if (point <= scan->cursor)
@@ -88,10 +91,10 @@ static struct vdev_timeline *awaited(struct vdev_queue *queue, u64 n, u64 *point
 	struct vdev_timeline *timeline = NULL;
 
 	vdev_lock(&context->lock);
-	if (queue->watch.timeline && queue->watch_head == n) {
+	if (queue->waiter.timeline && queue->waiter_head == n) {
 		/* The engine has read it, and the handle may be gone since. */
-		timeline = queue->watch.timeline;
-		*point = queue->watch.point;
+		timeline = queue->waiter.timeline;
+		*point = queue->waiter.point;
 	} else if (READ_ONCE(cmd->code) == VACCEL_CMD_WAIT) {
 		timeline = vdev_table_find(&context->timelines, READ_ONCE(cmd->sync.timeline));
 		*point = READ_ONCE(cmd->sync.point);
@@ -131,52 +134,54 @@ static int search_from(struct search *search, struct vdev_timeline *timeline, u6
 		}
 		if (!result)
 			scan->cursor++;
-		vdev_host_breathe();
+		vdev_host_cond_resched();
 	}
 	return min(result, 0);
 }
 
-/* Promise @point, or change nothing and return -EDEADLK or -ENOMEM. */
-int vdev_promise(struct vdev_timeline *timeline, u64 point)
+/* Guarantee @point, or change nothing and return -EDEADLK or -ENOMEM. */
+int vdev_progress_guarantee(struct vdev_timeline *timeline, u64 point)
 {
 	struct vdev_queue *queue, *next;
 	struct search search = {};
 	int err;
 
 	INIT_LIST_HEAD(&search.met);
-	mutex_lock(&promise_mutex);
+	mutex_lock(&progress_mutex);
 	err = search_from(&search, timeline, point);
 
 	list_for_each_entry_safe(queue, next, &search.met, scan.node) {
 		list_del_init(&queue->scan.node);
 		if (err)
 			continue;
-		/* Pairs with the acquires in ring.c's read_tail() and vdev_promise_may_block(). */
-		smp_store_release(&queue->timeline->promised, queue->scan.cursor);
-		/* Its user may never ring, and a wait that it is in must be checked anew. */
+		/* Pairs with the acquires in ring.c's read_tail() and vdev_progress_may_block(). */
+		smp_store_release(&queue->timeline->guaranteed, queue->scan.cursor);
+		/*
+		 * The user may never ring the doorbell, and a wait in progress must be rechecked.
+		 */
 		vdev_sched_kick(queue);
 	}
-	mutex_unlock(&promise_mutex);
+	mutex_unlock(&progress_mutex);
 	return err;
 }
 
-/* The queue is about to block on its watch. False if that could break a promise. */
-bool vdev_promise_may_block(struct vdev_queue *queue)
+/* The queue is about to block on its waiter. False if that could break a guarantee. */
+bool vdev_progress_may_block(struct vdev_queue *queue)
 {
 	const struct vdev_approval *approved;
 
-	/* A promise that this misses kicks the queue, which then comes here again. */
-	if (likely(queue->head >= smp_load_acquire(&queue->timeline->promised)))
+	/* A guarantee made after this load kicks the queue, which then checks again. */
+	if (likely(queue->head >= smp_load_acquire(&queue->timeline->guaranteed)))
 		return true;
 	approved = approval_of(queue, queue->head);
-	return approved->timeline == queue->watch.timeline->id &&
-	       approved->point == queue->watch.point;
+	return approved->timeline == queue->waiter.timeline->id &&
+	       approved->point == queue->waiter.point;
 }
 
 /* The queue has failed, and is about to be freed. */
-void vdev_promise_forget(struct vdev_queue *queue)
+void vdev_progress_forget(struct vdev_queue *queue)
 {
-	mutex_lock(&promise_mutex);
+	mutex_lock(&progress_mutex);
 	queue->timeline->queue = NULL;
-	mutex_unlock(&promise_mutex);
+	mutex_unlock(&progress_mutex);
 }
