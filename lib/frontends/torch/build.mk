@@ -2,9 +2,11 @@
 # pip builds with no torch at hand, so the package carries these sources and compiles them at first
 # use, into the user's cache. `make torch` does that ahead of time.
 
-torch_sources := $(filter-out %/python %/build.mk,$(wildcard lib/frontends/torch/*))
+torch_sources := $(filter-out %/python %/build.mk %.c,$(wildcard lib/frontends/torch/*))
 PYTHON_FILES += $(foreach path,$(torch_sources),$(path):vaccelrt/share/vaccel/torch/$(notdir $(path))) \
 	lib/frontends/torch/include/c10:vaccelrt/include/c10
+
+PYTHON_MODULES += $(call python_module,vaccelrt/torch/_retry,lib/frontends/torch/retry.c)
 
 # CUDA mode loads these in place of NVIDIA's driver. Only the soname tells them apart.
 no_driver := $(foreach name,libcuda.so.1 libnvidia-ml.so.1,$(call plain_program,$\

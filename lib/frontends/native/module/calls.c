@@ -12,8 +12,8 @@
 /* How long an exiting interpreter waits for callbacks that have begun. */
 #define EXIT_GRACE_SECONDS 2
 
-/* Threads hold this for reading while they are in Python on the runtime's behalf. */
-static pthread_rwlock_t visitors = PTHREAD_RWLOCK_INITIALIZER;
+/* Each running callback holds this for reading, so that exit can wait for them all. */
+static pthread_rwlock_t callbacks_running = PTHREAD_RWLOCK_INITIALIZER;
 static atomic_bool exiting;
 
 /* How many call()s this thread is inside. */
@@ -26,9 +26,9 @@ static __thread struct {
 
 bool python_enter(PyGILState_STATE *state)
 {
-	pthread_rwlock_rdlock(&visitors);
+	pthread_rwlock_rdlock(&callbacks_running);
 	if (exiting) {
-		pthread_rwlock_unlock(&visitors);
+		pthread_rwlock_unlock(&callbacks_running);
 		return false;
 	}
 	*state = PyGILState_Ensure();
@@ -38,7 +38,7 @@ bool python_enter(PyGILState_STATE *state)
 void python_leave(PyGILState_STATE state)
 {
 	PyGILState_Release(state);
-	pthread_rwlock_unlock(&visitors);
+	pthread_rwlock_unlock(&callbacks_running);
 }
 
 static PyObject *stop_callbacks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(none))
@@ -49,8 +49,8 @@ static PyObject *stop_callbacks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 	exiting = true;
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += EXIT_GRACE_SECONDS;
-	if (!pthread_rwlock_timedwrlock(&visitors, &deadline))
-		pthread_rwlock_unlock(&visitors);
+	if (!pthread_rwlock_timedwrlock(&callbacks_running, &deadline))
+		pthread_rwlock_unlock(&callbacks_running);
 	PyEval_RestoreThread(thread);
 	Py_RETURN_NONE;
 }

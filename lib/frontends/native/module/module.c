@@ -13,8 +13,7 @@ PyMODINIT_FUNC PyInit__native(void)
 {
 	PyObject *module = PyModule_Create(&definition);
 
-	if (module &&
-	    (add_calls(module) || add_buffers(module) || add_dlpack(module) || add_retry(module)))
+	if (module && (add_calls(module) || add_buffers(module) || add_dlpack(module)))
 		Py_CLEAR(module);
 	return module;
 }

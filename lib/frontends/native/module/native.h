@@ -17,6 +17,5 @@ void python_leave(PyGILState_STATE state);
 int add_calls(PyObject *module);
 int add_buffers(PyObject *module);
 int add_dlpack(PyObject *module);
-int add_retry(PyObject *module);
 
 #endif

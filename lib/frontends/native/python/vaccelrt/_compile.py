@@ -93,7 +93,7 @@ class FrontEnd:
         return target
 
     def _compile(self, scratch: Path) -> Path:
-        """A framework's headers take longer than our code, so each directory is one unit."""
+        """Compile each directory as one unit, since most of the time goes on the headers."""
         includes = [f"-I{PREFIX / 'include'}", f"-I{self.sources}"]
         includes += [f"-isystem{directory}" for directory in self.headers]
 

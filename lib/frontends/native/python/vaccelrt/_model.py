@@ -118,7 +118,7 @@ class Model(_ffi.Handle):
         try:
             return inferences.run(inputs)
         except KeyboardInterrupt:
-            # Nobody will collect its inference.
+            # The interrupted inference is never collected, so the next run() makes a new set.
             self._sets.pop(context.handle, None)
             raise
 

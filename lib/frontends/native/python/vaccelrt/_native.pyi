@@ -32,12 +32,6 @@ def from_dlpack(
 ) -> tuple[object, int, int, tuple[int, int], tuple[int, ...], tuple[int, ...]]:
     """Use a capsule up: its memory's owner, address, device type, dtype, shape and any strides."""
 
-def retry_after(recover: Callable[[BaseException], bool], built_in: object, /) -> None:
-    """When `built_in` raises, ask `recover` whether to call it once more.
-
-    It remains the same object. One that Python does not call by vectorcall is left as it is.
-    """
-
 class Exporter:
     """Gives a subclass the buffer protocol of whatever its _memory() returns."""
 

@@ -26,9 +26,10 @@ _DLPACK_TYPES = {
 
 
 class Memory:
-    """What the views of one allocation share. It is freed if it has a `context`.
+    """What the views of one allocation share. It is freed with them if it has a `context`.
 
-    Python chooses when that happens, so every stream that uses the memory is recorded on it.
+    A program cannot tell when Python collects it. So each stream that uses it is recorded, and the
+    runtime does not reuse the memory until their work is done.
     """
 
     def __init__(self, address: int, device: int, pinned: bool, owner: object = None) -> None:
@@ -42,7 +43,7 @@ class Memory:
             self._streams.add(stream)
 
     def __del__(self) -> None:
-        # A context takes its device memory with it, and the address may now be another's.
+        # Closing a context frees its device memory, and the address may have been reused since.
         if self.context and (self.pinned or self.context.is_alive):
             _ffi.unchecked.vaccel_free(self.address)
 

@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: MIT
-"""Makes "vaccel" a PaddlePaddle device. `import paddle` loads the plug-in by itself."""
+"""Makes "vaccel" a PaddlePaddle device. `import paddle` loads the plug-in by itself.
+
+Paddle loads every library in site-packages/paddle_custom_device. Ours there is only a loader
+(lib/frontends/paddle/loader.c), which calls _plugin to compile the real plug-in against the
+installed Paddle and to load it. _defaults then keeps programs that never ask for vaccel on the CPU.
+"""
 
 import contextlib
 from collections.abc import Iterator

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Paddle assumes that whoever installs a plug-in wants it for everything. These undo that."""
+"""Keeps programs that never ask for vaccel on the CPU: Paddle would use any installed plug-in."""
 
 import os
 import sys

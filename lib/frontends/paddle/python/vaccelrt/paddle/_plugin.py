@@ -43,7 +43,7 @@ def _load() -> ctypes.CDLL:
 
 
 def _refuse_at_first_use(reason: Exception) -> None:
-    """Paddle looks a device's name up in a list, and would only say that ours is unknown."""
+    """Make set_device("vaccel") raise `reason`. Paddle would only say that the name is unknown."""
     core = sys.modules["paddle.base.core"]
     list_types = core.get_all_custom_device_type
 

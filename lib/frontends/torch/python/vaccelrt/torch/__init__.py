@@ -1,6 +1,17 @@
 # SPDX-License-Identifier: MIT
 """Makes "vaccel" a PyTorch device. `import torch` calls register(), through an entry point.
 
+The back end itself is C++, in lib/frontends/torch. This package gets it loaded, and adds the parts
+that PyTorch expects in Python:
+
+    _build, _loader       compile the back end against the installed torch, load it and start it
+    _integration          register the device type, when torch is imported
+    _first_use            catch the uses that come before the back end has been compiled
+    module                torch.vaccel, gathered from devices, streams, memory, random and fallback
+    _composite            operators that are written with other operators
+    _compiler             torch.compile
+    cuda                  CUDA mode, where the back end serves the device type "cuda" instead
+
 Nothing may import torch before register() is defined, since torch would then ask for it.
 """
 

@@ -1,7 +1,23 @@
 # SPDX-License-Identifier: MIT
-"""Covers the calls that need the back end but do not ask it to start, while it is not loaded.
+"""Compiles the back end for the calls that need it but do not tell torch.vaccel.
 
-PyTorch refuses such a call before it has done anything. So we start, and make the call again.
+This is used only while the cache has no compiled back end; afterwards `import torch` loads it. Most
+uses of the device call torch.vaccel._lazy_init() first. Streams, events, generators and pinned
+memory do not: they look for the C++ hooks, and raise before they have done anything. So each of
+those built-ins gets a second try, after the back end has been compiled and loaded.
+
+PyTorch has no single place to hook instead:
+
+- Its hooks and device guard for back ends in Python offer no pinned allocator or generator, give
+  streams that do nothing, and the hooks can be registered only once.
+- A TorchFunctionMode or a dispatcher kernel sees no stream, event or generator being made, and
+  slows every tensor that a program creates on the CPU.
+- A prebuilt C++ stand-in would need the layout of torch's classes, with no torch at hand when the
+  package is built. The device guard's virtual functions differ between supported releases, and a
+  wrong guess would crash programs that never use vaccel.
+
+If a release changes a name or a message below, only that call fails, with PyTorch's own error,
+until the back end has been compiled once.
 """
 
 import functools
@@ -9,8 +25,7 @@ import re
 
 import torch
 
-from .. import _native
-from . import _loader
+from . import _loader, _retry
 
 _NO_BACK_END = re.compile("not linked with support for vaccel|register PrivateUse1HooksInterface")
 _CLASSES = "Stream Event Generator"
@@ -41,7 +56,7 @@ def watch() -> None:
         (torch.Tensor, _METHODS),
     ):
         for name in names.split():
-            _native.retry_after(_start_if_needed, getattr(owner, name, None))
+            _retry.retry_after(_start_if_needed, getattr(owner, name, None))
 
     pin_memory = torch.Tensor.pin_memory
 

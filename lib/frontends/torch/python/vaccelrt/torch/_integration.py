@@ -17,7 +17,7 @@ def _use_gloo() -> None:
     Backend.default_device_backend_map["vaccel"] = Backend.GLOO
     configure = BackendConfig.__init__
 
-    # A group that is given no back end would serve the accelerator alone, and not the CPU.
+    # init_process_group() with no back end would otherwise refuse CPU tensors.
     @functools.wraps(configure)
     def configure_with_cpu(self: Any, *args: Any, **kwargs: Any) -> None:
         configure(self, *args, **kwargs)
@@ -28,7 +28,7 @@ def _use_gloo() -> None:
 
 
 def _refuse_sharing(method: str) -> None:
-    """PyTorch takes the storage for the CPU's, and then fails with the name of a private method."""
+    """Explain that our storage cannot be shared. PyTorch's error would name a private method."""
     share = getattr(torch.UntypedStorage, method)
 
     @functools.wraps(share)
@@ -46,11 +46,11 @@ def install() -> None:
     torch.utils.rename_privateuse1_backend("vaccel")
     torch._register_device_module("vaccel", module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
-    # Each step, even on the CPU, would open the device to ask whether it is capturing a graph.
+    # Each optimizer step, even on the CPU, would open the device to ask about graph capture.
     torch.optim.Optimizer._accelerator_graph_capture_health_check = lambda self: None
     _refuse_sharing("_share_fd_cpu_")
     _refuse_sharing("_share_filename_cpu_")
-    # Whatever fails here fails again at first use, where the user wants to hear of it.
+    # An error here must not break `import torch`. The first use of the device raises it again.
     with contextlib.suppress(RuntimeError, OSError):
         _build.back_end().check()
         _composite.register("PrivateUse1")

@@ -20,7 +20,7 @@ _library = torch.library.Library("vaccel", "IMPL")
 _lock = threading.RLock()
 _initialized = False
 _in_bad_fork = False
-# What must wait for first use. A later call replaces the one of the same name.
+# Actions such as seeding, which run once the device starts. One replaces any of the same name.
 _deferred: dict[str, Callable[[], None]] = {}
 
 

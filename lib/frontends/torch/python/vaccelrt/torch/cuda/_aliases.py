@@ -18,7 +18,7 @@ def _restore(storage: Any, location: str) -> Any:
 
 def install() -> None:
     torch.vaccel = sys.modules["torch.vaccel"] = module
-    # There is one queue of seeds for first use, so that they keep their order.
+    # Seeds given through torch.cuda and torch.vaccel wait in one queue, so the last one wins.
     for name in "init", "manual_seed", "manual_seed_all", "seed", "seed_all":
         setattr(module, name, getattr(torch.cuda, name))
     storages = torch.UntypedStorage, torch.TypedStorage

@@ -53,7 +53,7 @@ def _properties(index: int) -> DeviceProperties:
 
 
 def _obey_visible_devices() -> None:
-    """As CUDA does, read the variable until first use. A UUID names a card, so none of ours."""
+    """Apply CUDA_VISIBLE_DEVICES, which may change until first use. No UUID matches ours."""
     visible = [n for n in torch.cuda._parse_visible_devices() if isinstance(n, int)]
     numbers = (ctypes.c_int * len(visible))(*(min(number, 64) for number in visible))
     # This changes nothing, and may fail, if another front end has opened a device already.
@@ -115,7 +115,7 @@ def install() -> None:
         _cuda_get_sync_debug_mode=lambda: 0,
         _cuda_set_sync_debug_mode=_set_sync_debug_mode,
     )
-    # What is queued for first use examines a card, and registers Triton's kernels.
+    # The calls that torch.cuda has queued would examine a GPU, and register Triton's kernels.
     torch.cuda._queued_calls.clear()
     vars(torch.cuda).update(
         _is_in_bad_fork=_loader.is_in_bad_fork,

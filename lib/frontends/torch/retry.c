@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: MIT
 /*
+ * vaccelrt.torch._retry, for _first_use.py.
+ *
  * A second try for a built-in function or class that fails. A wrapper would not do: PyTorch's
  * modes and compilers know these objects by their identity. So the object stays, and its
  * vectorcall pointer changes. The type says where that is (PEP 590), outside the limited API.
  */
 #undef Py_LIMITED_API
-#include "native.h"
+#include <Python.h>
+#include <stdbool.h>
 
 /* For each callable: the address of its own vectorcall function or 0, and how to recover. */
 static PyObject *watched;
@@ -97,8 +100,17 @@ static PyMethodDef functions[] = {
 	{ 0 },
 };
 
-int add_retry(PyObject *module)
+static struct PyModuleDef definition = {
+	PyModuleDef_HEAD_INIT,
+	.m_name = "vaccelrt.torch._retry",
+	.m_size = -1,
+	.m_methods = functions,
+};
+
+PyMODINIT_FUNC PyInit__retry(void);
+
+PyMODINIT_FUNC PyInit__retry(void)
 {
 	watched = PyDict_New();
-	return !watched || PyModule_AddFunctions(module, functions);
+	return watched ? PyModule_Create(&definition) : NULL;
 }
