@@ -137,3 +137,22 @@ def test_a_walk_of_memory_finds_a_tensor():
 def test_devices_cannot_be_hidden_once_one_is_open():
     rt.synchronize(rt.zeros(1).device)
     assert unchecked.vaccel_select_devices([0], 1) == -errno.EBUSY
+
+
+def test_a_discarded_inference_is_claimed_again(small_models):
+    with rt.InferenceSet(rt.Model.compiled(small_models / "affine")) as inferences:
+        inference, y = inferences.acquire(), np.zeros((2, 4), "f4")
+        inference.write(0, np.ones((2, 4), "f4"))
+        inference.set_output(0, y)
+        inference.submit()
+        inferences.wait(discard=True)
+        assert (y == 3).all()
+        inference.claim()
+        with pytest.raises(rt.TimedOut):
+            inferences.acquire(0)
+
+
+def test_an_inference_is_found_by_its_dmabuf(small_models, dmabuf):
+    parts = [[rt.DmaBuf(dmabuf, start + at, 32) for at in (0, 64)] for start in (0, 128)]
+    with rt.InferenceSet(rt.Model.compiled(small_models / "affine"), 1, 2, dmabufs=parts) as each:
+        assert [each.find(dmabuf, offset).info.slot for offset in (192, 0)] == [1, 0]
