@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 import json
 import os
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -27,6 +28,21 @@ def script(tmp_path):
         return sys.executable, tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def qaic_program(root, build, tmp_path):
+    """qaic_program(source) compiles it as main.cpp, and returns the program."""
+
+    def compile(source):
+        (tmp_path / "main.cpp").write_text(textwrap.dedent(source))
+        folders = "include", "include/uapi", "lib/frontends/qaic/include"
+        flags = [f"-I{root / folder}" for folder in folders]
+        flags += [f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-lvaccelrt"]
+        subprocess.run(["c++", "-std=c++17", "-g", "main.cpp", *flags], cwd=tmp_path, check=True)
+        return tmp_path / "a.out"
+
+    return compile
 
 
 @pytest.fixture

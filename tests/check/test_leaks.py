@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Memory that a framework or a model keeps is no leak of the program's."""
 
-import subprocess
-
 KEEP_FOR_EVER = "import ctypes; ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))"
 
 
@@ -33,8 +31,8 @@ def test_a_qpc_may_outlive_its_context(check, script, small_models):
     assert kinds(check(*script(source))) == []
 
 
-def test_a_qpc_may_outlive_its_context_in_cpp(check, root, build, small_models, tmp_path):
-    (tmp_path / "main.cpp").write_text("""
+def test_a_qpc_may_outlive_its_context_in_cpp(check, qaic_program, small_models):
+    program = qaic_program("""
         #include <QAicApi.hpp>
         int main(int, char **argv) {
             auto qpc = qaic::rt::Qpc::Factory(argv[1]);
@@ -42,11 +40,7 @@ def test_a_qpc_may_outlive_its_context_in_cpp(check, root, build, small_models, 
             auto inferences = qaic::rt::InferenceSet::Factory(context, qpc, 0, 1, 1);
         }
     """)
-    folders = "include", "include/uapi", "lib/frontends/qaic/include"
-    flags = [f"-I{root / folder}" for folder in folders]
-    flags += [f"-L{build}/lib", f"-Wl,-rpath,{build}/lib", "-lvaccelrt"]
-    subprocess.run(["c++", "-std=c++17", "main.cpp", *flags], cwd=tmp_path, check=True)
-    assert kinds(check(tmp_path / "a.out", small_models / "lookup")) == []
+    assert kinds(check(program, small_models / "lookup")) == []
 
 
 def test_a_model_that_is_never_closed_still_leaks(check, script, small_models):

@@ -265,3 +265,24 @@ def test_the_interpreter_is_left_alone_when_the_checker_is_off():
         assert destructor.value == before
     """
     subprocess.run([sys.executable, "-c", textwrap.dedent(source)], check=True)
+
+
+def test_qaics_headers_are_skipped_and_give_their_own_advice(check, qaic_program, small_models):
+    program = qaic_program("""\
+        #include <QAicApi.hpp>
+        using namespace qaic::rt;
+        int main(int, char **argv) {
+            auto context = Context::Factory(nullptr, { 0 });
+            auto set = InferenceSet::Factory(context, Qpc::Factory(argv[1]), 0, 1, 1);
+            float x[8] = {}, y[8];
+            shInferenceHandle handle;
+            set->getAvailable(handle);
+            handle->setBuffers({ { sizeof(x), (uint8_t *)x }, { sizeof(y), (uint8_t *)y } });
+            set->submit(handle);
+            x[0] = 1;
+            set->waitForCompletion();
+        }
+    """)
+    done = check(program, small_models / "affine")
+    assert lines(done) == [[("main.cpp", 10), ("main.cpp", 12)]], done.stderr
+    assert "getCompletedId()" in done.report["findings"][0]["fix"]

@@ -1,13 +1,6 @@
 # SPDX-License-Identifier: MIT
-"""What the checker needs to know of this package."""
+"""Has reports skip this package's frames. Its advice comes from the C++ headers, in _core."""
 
 from vaccelrt._ffi import constants, lib
 
-_WAIT = b"getCompletedId() or waitForCompletion()"
-
-for _name, _value in (
-    ("PYTHON_PACKAGE", b"qaicrt/_checker.py"),
-    ("HOST_WAIT", _WAIT),
-    ("INFERENCE_WAIT", _WAIT),
-):
-    lib.vaccel_check_register(b"qaic", constants[f"VACCEL_CHECK_{_name}"], _value)
+lib.vaccel_check_register(b"qaic", constants["VACCEL_CHECK_PYTHON_PACKAGE"], b"qaicrt/_checker.py")
