@@ -16,7 +16,7 @@ PYTEST_NEEDS += $(call program,examples/streams,Documentation/examples/streams.c
 PYTEST_NEEDS += $(call program,tests/runtime/small_program,tests/runtime/small_program.c) \
 	$(BUILD)/tests/frontends/acl/acl $(BUILD)/tests/frontends/qaic/qaic
 
-.PHONY: test-asan test-tsan
+.PHONY: test-asan test-tsan test-sanitizers
 SLOW_TESTS += test-asan test-tsan
 
 test-asan: ## the C tests under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -25,3 +25,9 @@ test-asan: ## the C tests under AddressSanitizer and UndefinedBehaviorSanitizer
 # The checker's programs race on purpose, and the tests of arithmetic have one thread.
 test-tsan: ## and under ThreadSanitizer
 	$(MAKE) $(jobs) BUILD=$(BUILD)/tsan SANITIZE=thread test-native OMIT='check compute'
+
+# Most of the time goes into compiling, so this optimises less, and builds no test of arithmetic.
+quick_sanitized = $(MAKE) $(jobs) CFLAGS='-O1 -g1' CXXFLAGS='-O0 -g1' test-native
+test-sanitizers: ## most of both, as `make test` runs them
+	+$(quick_sanitized) BUILD=$(BUILD)/quick-asan SANITIZE=address,undefined OMIT=compute
+	+$(quick_sanitized) BUILD=$(BUILD)/quick-tsan SANITIZE=thread OMIT='check compute'

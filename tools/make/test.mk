@@ -14,12 +14,12 @@ vm = --kernels $1 --vm-root $(VM_ROOT_TESTS) --vm-user $(VM_USER_TESTS) \
 vm_needs := $(VACCEL) $(VM_ROOT_TESTS) $(VM_USER_TESTS)
 test_needs := all $(NATIVE_TESTS) $(vm_needs) $(PYTEST_NEEDS)
 
-.PHONY: test test-all test-debug test-native test-vm test-python uncalled bench
+.PHONY: test test-all test-debug test-native test-vm test-python uncalled bench bench-tables
 
-test: ## the quick tests: native, in the VM on each kernel, and Python
+test: ## the quick tests: native, under sanitizers, in the VM on each kernel, and Python
 	tools/setup test
 	+$(run_tests) --build='$(jobs) $(test_needs)' $(native) $(call vm,$(KERNELS)) \
-		--pytest $(PYTHON) --jobs 2 --marks 'not slow'
+		--pytest $(PYTHON) --jobs 2 --marks 'not slow' --targets test-sanitizers
 
 test-all: ## those and the slow ones
 	tools/setup test slow
