@@ -13,7 +13,10 @@
 
 #define DEFAULT_MAX_ENGINES 16
 #define DEFAULT_HANG_MS 60000
+/* How long an idle engine spins. tools/bench/spin.py builds and compares other values. */
+#ifndef POLL_US
 #define POLL_US 50
+#endif
 #define MAX_MEMORY_MB (1U << 24)
 
 static __printf(2, 3) int refuse(char *why, const char *format, ...)

@@ -110,7 +110,7 @@ static void set_up(void)
  */
 static void keep_engines_aside(void)
 {
-	bench_keep_to_one_cpu();
+	bench_equal_terms(1);
 	if (sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 }))
 		err(EXIT_FAILURE, "sched_setscheduler");
 }

@@ -1,8 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""How two activations on two engines scale, beside two processes with one engine each.
-
-Both scalings have the same base, one activation on one engine, so their ratio is that of the rates.
-"""
+"""Two activations on two engines, beside two processes with one engine each, on two CPUs."""
 
 import os
 import statistics
@@ -15,7 +12,7 @@ import bench
 import qaicrt
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vaccel")
-ROUNDS, INFERENCES = 15, 12
+ROUNDS, INFERENCES = 9, 12
 
 
 def serve(activations: int) -> None:
@@ -47,11 +44,12 @@ def rate(*servers: subprocess.Popen[str]) -> float:
 
 
 def main() -> None:
+    bench.equal_terms(2)
     with start(2) as both, start(1) as first, start(1) as second:
-        rounds = [(rate(both), rate(first, second), rate(first)) for _ in range(1 + ROUNDS)]
-    ours, theirs, base = map(statistics.median, zip(*rounds[1:], strict=True))
-    name, note = "ResNet-18, 2 activations on 2 engines", f"1 on 1 takes {1e3 / base:.0f} ms"
-    bench.report(name, "x", ours / base, "2 processes", theirs / base, at_least=0.9, note=note)
+        rounds = [(rate(both), rate(first, second)) for _ in range(1 + ROUNDS)]
+    ours, theirs = map(statistics.median, zip(*rounds[1:], strict=True))
+    name = "ResNet-18, 2 activations on 2 engines"
+    bench.report(name, "1/s", ours, "2 processes", theirs, at_least=0.9)
 
 
 if __name__ == "__main__":

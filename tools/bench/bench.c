@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <time.h>
 
 #define MIN_TURNS 3
@@ -26,14 +27,20 @@ double bench_now(void)
 	return read_clock(CLOCK_MONOTONIC);
 }
 
-void bench_keep_to_one_cpu(void)
+void bench_equal_terms(int cpus)
 {
-	cpu_set_t one;
+	cpu_set_t set;
 
-	CPU_ZERO(&one);
-	CPU_SET(sched_getcpu(), &one);
-	if (sched_setaffinity(0, sizeof(one), &one))
+	if (sched_getaffinity(0, sizeof(set), &set))
+		err(EXIT_FAILURE, "sched_getaffinity");
+	if (CPU_COUNT(&set) < cpus)
+		errx(EXIT_FAILURE, "this benchmark needs %d CPUs", cpus);
+	for (int cpu = 0; CPU_COUNT(&set) > cpus; cpu++)
+		CPU_CLR(cpu, &set);
+	if (sched_setaffinity(0, sizeof(set), &set))
 		err(EXIT_FAILURE, "sched_setaffinity");
+	if (prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0))
+		err(EXIT_FAILURE, "PR_SET_THP_DISABLE");
 }
 
 static int ascending(const void *left, const void *right)

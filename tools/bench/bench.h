@@ -42,8 +42,11 @@ struct bench_row {
 /* Monotonic time, in seconds. */
 double bench_now(void);
 
-/* Bind this thread, and those that it starts from now on, to the CPU that it is on. */
-void bench_keep_to_one_cpu(void);
+/*
+ * Keep this thread, and the threads and processes that it starts from now on, to the last @cpus
+ * of its CPUs, and deny them huge pages: vaccel asks for those, and its peers do not.
+ */
+void bench_equal_terms(int cpus);
 
 /* The value that @fraction of @values lie below: 0.5 for the median. Sorts them. */
 double bench_quantile(double *values, size_t count, double fraction);

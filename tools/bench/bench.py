@@ -31,6 +31,11 @@ class Time(NamedTuple):
     cpu: float
 
 
+def equal_terms(cpus: int) -> None:
+    """Keep this thread, and all that it starts from now on, to `cpus` CPUs and no huge pages."""
+    _library.bench_equal_terms(cpus)
+
+
 def compare(
     ours: Callable[[], object], theirs: Callable[[], object], seconds: float = 1.0
 ) -> tuple[Time, Time]:

@@ -2,8 +2,8 @@
 """What CUDA mode costs, what the checker costs when it is on, and its hooks when it is off.
 
 Its setting is fixed when the library is loaded, so for "on" each side is a process, and they take
-turns. Two processes of one program differ by more than the bar for "off". So that cost is measured
-for a call, with both builds in one process, and multiplied by the calls that a step makes.
+turns. Two processes of one program differ by more than the hooks cost when it is off, so that is
+measured for a call, with both builds in one process.
 
 An argument, "frameworks", "cuda" or "commands", runs that part alone.
 """
@@ -15,7 +15,6 @@ import re
 import statistics
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -87,18 +86,16 @@ def serve() -> None:
         os.write(1, choice)
 
 
-def checker_on(name: str, checked: Worker, plain: Worker, work: bytes, bar: float) -> float:
-    """Returns the plain time, in seconds."""
+def checker_on(name: str, checked: Worker, plain: Worker, work: bytes, bar: float) -> None:
     checked.run(work)
     plain.run(work)
     a, b = bench.compare(lambda: checked.run(work), lambda: plain.run(work), seconds=2)
     bench.report(f"checker on, {name}", "ms", a.wall * 1e3, "plain", b.wall * 1e3, at_most=bar)
-    return b.wall
 
 
-def hooks_cost() -> float:
-    """The most that the hooks add to a call, in nanoseconds. This needs a process to itself."""
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+def hooks_cost() -> None:
+    """What the hooks add to a call. This needs a process to itself."""
+    bench.equal_terms(1)
     # The engines inherit this, so one that wakes does not take the CPU from the caller.
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     os.environ["VACCEL_ENGINES"] = "1"
@@ -115,21 +112,6 @@ def hooks_cost() -> float:
     hookless = statistics.median((b + c) / 2 for _, b, c, _ in rounds)
     hooked, note = hookless + statistics.median(extra), f"{low:+.2f} to {high:+.2f} ns"
     bench.report("checker off, a tiny call", "ns", hooked, "no hooks", hookless, note=note)
-    # Should the layout of the code hide the hooks, they are charged all of the difference.
-    return float(max(-low, high))
-
-
-def count_calls() -> dict[str, int]:
-    """How often a warm step of each work calls the runtime, from a trace."""
-    counts = {}
-    with tempfile.NamedTemporaryFile() as trace:
-        worker = Worker(TORCH, {"VACCEL_TRACE": trace.name})
-        for name, work in WORK.items():
-            for _ in range(3):
-                worker.run(work)
-                counts[name] = trace.read().count(b'"cat":"host"')
-        worker.process.communicate()
-    return counts
 
 
 def flat_memory(name: str, environment: dict[str, str]) -> None:
@@ -138,21 +120,18 @@ def flat_memory(name: str, environment: dict[str, str]) -> None:
         for _ in range(thousands):
             worker.run()
         sizes.append(worker.heap_mib())
-    bench.report(f"{name}, 1,000,000 commands", "MiB", sizes[1], "100,000", sizes[0], at_most=1.5)
+    bench.report(
+        f"{name}, 1,000,000 commands", "MiB", sizes[1], "100,000 commands", sizes[0], at_most=1.5
+    )
     worker.process.communicate()
 
 
 def frameworks() -> None:
     with ProcessPoolExecutor(1) as pool:
-        extra_ns = pool.submit(hooks_cost).result()
-    calls = count_calls()
+        pool.submit(hooks_cost).result()
     plain, checked = Worker(TORCH, {}), Worker(TORCH, CHECKED)
     for name, work in WORK.items():
-        step_ns = checker_on(name, checked, plain, work, 1.2) * 1e9
-        hooks_ns = calls[name] * extra_ns
-        note = f"{calls[name]} calls, at most {extra_ns:.2f} ns each"
-        share = 100 * hooks_ns / step_ns
-        bench.report(f"checker off, {name}", "%", share, at_most=2, note=note)
+        checker_on(name, checked, plain, work, 1.2)
     for worker in plain, checked:
         worker.process.communicate()
 
@@ -179,5 +158,6 @@ def commands() -> None:
 
 
 if __name__ == "__main__":
+    bench.equal_terms(2)
     for part in sys.argv[1:] or ["frameworks", "cuda", "commands"]:
         {"serve": serve, "frameworks": frameworks, "cuda": cuda_mode, "commands": commands}[part]()

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Small commands on the embedded device, with one engine, beside PoCL. */
+/* Small commands on the embedded device, with one engine, beside PoCL with one thread. */
 #include "latency.h"
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <err.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,8 @@
 #include <unistd.h>
 
 #define SECONDS 0.8
+/* Enough batches on a thread to hide what starting it costs. */
+#define THREAD_BATCHES 10
 #define NAPS 200
 #define NAP_US 1000
 
@@ -50,6 +53,7 @@ static void set_up(void)
 	cl_int status;
 
 	use_embedded("1");
+	setenv("POCL_MAX_PTHREAD_COUNT", "1", 1);
 	check(vaccel_context_get_default(0, &ours));
 	check(vaccel_event_create(0, &event));
 	check_cl(clGetDeviceIDs(find_pocl(), CL_DEVICE_TYPE_CPU, 1, &device, NULL));
@@ -85,11 +89,14 @@ static void pocl_round_trip(void *unused)
 	check_cl(clFinish(queues[0]));
 }
 
-static void pocl_batch(void *unused)
+/* On the queue that stands beside one of our lanes. */
+static void pocl_batch(void *lane)
 {
+	int index = lane == &lanes[1];
+
 	for (int i = 0; i < BATCH; i++)
-		pocl_fill(0, NULL, NULL);
-	check_cl(clFinish(queues[0]));
+		pocl_fill(index, NULL, NULL);
+	check_cl(clFinish(queues[index]));
 }
 
 /* The two streams take turns, and each fill waits for the one before it on the other. */
@@ -120,6 +127,40 @@ static void pocl_hops(void *unused)
 	clReleaseEvent(last);
 }
 
+static void *our_thread(void *lane)
+{
+	for (int i = 0; i < THREAD_BATCHES; i++)
+		lane_batch(lane);
+	return NULL;
+}
+
+static void *pocl_thread(void *lane)
+{
+	for (int i = 0; i < THREAD_BATCHES; i++)
+		pocl_batch(lane);
+	return NULL;
+}
+
+static void on_two_threads(void *(*run)(void *lane))
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, run, &lanes[1]))
+		errx(EXIT_FAILURE, "cannot start a thread");
+	run(&lanes[0]);
+	pthread_join(thread, NULL);
+}
+
+static void our_threads(void *unused)
+{
+	on_two_threads(our_thread);
+}
+
+static void pocl_threads(void *unused)
+{
+	on_two_threads(pocl_thread);
+}
+
 static void report(const char *name, double ours, double theirs, double at_most)
 {
 	bench_report(&(struct bench_row){ .name = name,
@@ -135,7 +176,7 @@ static void compare(const char *name, void (*ours)(void *), void (*theirs)(void 
 {
 	struct bench_time times[2];
 
-	bench_compare((struct bench_side[]){ { ours, lanes }, { theirs, NULL } }, SECONDS, times);
+	bench_compare((struct bench_side[]){ { ours, lanes }, { theirs, lanes } }, SECONDS, times);
 	report(name, times[0].wall / commands, times[1].wall / commands, at_most);
 }
 
@@ -156,18 +197,21 @@ static void compare_from_sleep(void)
 	       bench_quantile(times[1], NAPS, 0.5), 0);
 }
 
-static void on_free_cpus(void)
+static void on_two_cpus(void)
 {
+	bench_equal_terms(2);
 	set_up();
 	compare("round trip", our_round_trip, pocl_round_trip, 1, 1.0 / 15);
 	compare("command, back to back", lane_batch, pocl_batch, BATCH, 1.0 / 20);
 	compare("event hop", our_hops, pocl_hops, BATCH, 1.0 / 10);
+	compare("two threads, to completion", our_threads, pocl_threads, 2 * THREAD_BATCHES * BATCH,
+		0);
 	compare_from_sleep();
 }
 
 static void on_one_cpu(void)
 {
-	bench_keep_to_one_cpu();
+	bench_equal_terms(1);
 	set_up();
 	compare("round trip, one CPU", our_round_trip, pocl_round_trip, 1, 0);
 	compare("command, back to back, one CPU", lane_batch, pocl_batch, BATCH, 0);
@@ -180,7 +224,7 @@ int main(void)
 	int status;
 
 	if (!fork()) {
-		on_free_cpus();
+		on_two_cpus();
 		return EXIT_SUCCESS;
 	}
 	if (wait(&status) < 0 || status)

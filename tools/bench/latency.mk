@@ -2,6 +2,7 @@
 latency := tools/bench/latency_common.c $(BENCH)
 BENCHES += $(call program,bench/latency,tools/bench/latency.c $(latency),$(BENCH_LIBS) -lOpenCL)
 BENCHES += $(call program,bench/latency_scale,tools/bench/latency_scale.c $(latency),$(BENCH_LIBS))
+BENCHES += $(call program,bench/threads,tools/bench/latency_threads.c $(latency),$(BENCH_LIBS))
 BENCHES += $(call program,bench/copy,tools/bench/latency_copy.c $(latency),$(BENCH_LIBS))
 
 BENCHES += bench-latency-vm

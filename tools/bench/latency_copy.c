@@ -40,6 +40,7 @@ int main(void)
 
 	if (!theirs.dst || !theirs.src)
 		err(EXIT_FAILURE, "malloc");
+	bench_equal_terms(1);
 	use_embedded("1");
 	check(vaccel_context_get_default(0, &context));
 	lane = lane_create(context);

@@ -13,7 +13,24 @@
 #define MANY_BUFFERS 100000
 #define IDLE_US 500000
 
+/* A prime, so that steps of this many visit every buffer, and no two neighbours in a row. */
+#define BUFFER_STEP 7919
+
 static struct lane lanes[STREAMS];
+static void *buffers[MANY_BUFFERS];
+static int buffer_count;
+
+/* Each command names another buffer, so that no memory of the last lookup can hide their number. */
+static void batch_over_buffers(void *unused)
+{
+	static int next;
+
+	for (int i = 0; i < BATCH; i++) {
+		next = (next + BUFFER_STEP) % buffer_count;
+		lane_fill(&(struct lane){ lanes[0].stream, buffers[next] });
+	}
+	lane_finish(&lanes[0]);
+}
 
 /* Every stream in turn gets a few commands, as when each serves a request. */
 static void batch_over_streams(void *unused)
@@ -45,12 +62,10 @@ static void report(const char *name, double many, const char *peer, double few)
 					  .at_most = FLAT });
 }
 
-static void allocate(vaccel_context_t context, int count)
+static void allocate_up_to(vaccel_context_t context, int count)
 {
-	void *buffer;
-
-	while (count--)
-		check(vaccel_malloc(context, FILL_SIZE, 0, &buffer));
+	while (buffer_count < count)
+		check(vaccel_malloc(context, FILL_SIZE, 0, &buffers[buffer_count++]));
 }
 
 static void report_idle(void)
@@ -73,13 +88,15 @@ int main(void)
 	vaccel_context_t context;
 	double few;
 
+	bench_equal_terms(2);
 	use_embedded("1");
 	check(vaccel_context_get_default(0, &context));
 	lanes[0] = lane_create(context);
-	allocate(context, FEW_BUFFERS - 1);
-	few = cost(lane_batch, BATCH);
-	allocate(context, MANY_BUFFERS - FEW_BUFFERS);
-	report("command, with 100,000 buffers", cost(lane_batch, BATCH), "100", few);
+	allocate_up_to(context, FEW_BUFFERS);
+	few = cost(batch_over_buffers, BATCH);
+	allocate_up_to(context, MANY_BUFFERS);
+	report("command, over 100,000 buffers", cost(batch_over_buffers, BATCH), "100 buffers",
+	       few);
 
 	few = cost(lane_batch, BATCH);
 	for (int i = 1; i < STREAMS; i++)

@@ -7,7 +7,6 @@
 #include <cblas.h>
 #include <err.h>
 #include <math.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -162,9 +161,13 @@ static void run_with(char *program, char *threads)
 	setenv("OPENBLAS_THREAD_TIMEOUT", "20", 1);
 	unsetenv("OPENBLAS_CORETYPE");
 	unsetenv("OPENBLAS_L2_SIZE");
-	if (posix_spawn(&child, "/proc/self/exe", NULL, NULL,
-			(char *[]){ program, "--measure", NULL }, environ) ||
-	    waitpid(child, &status, 0) < 0 || status)
+	child = fork();
+	if (!child) {
+		bench_equal_terms((int)strtol(threads, NULL, 10));
+		execv("/proc/self/exe", (char *[]){ program, "--measure", NULL });
+		err(EXIT_FAILURE, "execv");
+	}
+	if (child < 0 || waitpid(child, &status, 0) < 0 || status)
 		errx(EXIT_FAILURE, "the run with %s threads failed", threads);
 }
 

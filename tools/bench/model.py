@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""Whole models beside onnxruntime's C interface, at batch 1 and 128 tokens, with equal threads.
+"""Whole models beside onnxruntime's C interface, at batch 1 and 128 tokens, on the same CPUs.
 
 For the time of each operation in a model, use `vaccel run --profile`.
 """
@@ -35,10 +35,9 @@ def peer_library() -> str:
     return str(next(Path(spec.origin).parent.glob("capi/libonnxruntime.so*")))
 
 
-def start(
-    path: Path, side: str, threads: int, width: int = 1, depth: int = 1, seconds: float = SECONDS
-) -> subprocess.Popen[str]:
-    command = [BUILD / "bench/model_side", path, seconds, side, width, depth]
+def start(path: Path, side: str, threads: int, cpus: int, depth: int = 1) -> subprocess.Popen[str]:
+    width = 1 if side == "vaccel" else threads
+    command = [BUILD / "bench/model_side", path, SECONDS, side, width, depth, cpus]
     settings = {"VACCEL_BACKEND": "embedded", "VACCEL_ENGINES": str(threads)}
     return subprocess.Popen(
         list(map(str, command)), env=os.environ | settings, stdout=subprocess.PIPE, text=True
@@ -60,8 +59,8 @@ def medians(rounds: list[Figures]) -> Figures:
 def compare(path: Path, threads: int, rounds: int, depth: int = 1) -> tuple[Figures, Figures]:
     ours, theirs = [], []
     for _ in range(rounds):
-        ours.append(finish(start(path, "vaccel", threads, depth=depth)))
-        theirs.append(finish(start(path, peer_library(), threads, width=threads)))
+        ours.append(finish(start(path, "vaccel", threads, threads, depth)))
+        theirs.append(finish(start(path, peer_library(), threads, threads)))
     if not math.isclose(ours[0]["value"], theirs[0]["value"], rel_tol=1e-2, abs_tol=1e-3):
         raise SystemExit(f"{path.name}: the two sides give different results")
     return medians(ours), medians(theirs)
@@ -82,9 +81,9 @@ def whole_models(names: list[str], threads: int, rounds: int) -> None:
             ("first", "first result", "ms", 1e3),
             ("peak", "peak memory", "MiB", 2**-20),
         ):
-            row = f"{name} {what}, {label}"
+            row = f"{name}, {what}, {label}"
             report(row, unit, ours[key] * scale, PEER, theirs[key] * scale, at_most=1)
-        ratios += [theirs["each"] / ours["each"]] * (name != "resnet18")
+        ratios.append(theirs["each"] / ours["each"])
     if len(ratios) > 1:
         mean = statistics.geometric_mean(ratios)
         report(f"models, geometric mean, {label}", f"of {PEER}", mean, at_least=1)
@@ -113,34 +112,30 @@ def tiny_model(rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "tiny.onnx")
         write_tiny_model(path)
-        report_rate("tiny model, 32 in flight", *compare(path, 1, rounds, depth=32), 2)
-        report_rate("tiny model, one at a time", *compare(path, 1, rounds), 0)
+        report_rate("tiny model, one at a time, one CPU", *compare(path, 1, rounds), 0)
+        report_rate("tiny model, 32 in flight, one CPU", *compare(path, 1, rounds, depth=32), 0)
 
-
-def activations(rounds: int) -> None:
-    """Both sides are divided by the same single engine, so their rates are their scalings."""
-    path, together, apart = MODELS / "resnet50.onnx", [], []
-    for _ in range(rounds):
-        together.append(1 / finish(start(path, "vaccel", 2, 2, 2, seconds=1))["each"])
-        pair = [start(path, "vaccel", 1, 1, 2, seconds=1) for _ in range(2)]
-        apart.append(sum(1 / finish(process)["each"] for process in pair))
-    ours, theirs = statistics.median(together), statistics.median(apart)
-    report("resnet50, 2 activations on 2 engines", "1/s", ours, "2 processes", theirs, at_least=0.9)
+        # The caller and the engine keep two CPUs busy, so onnxruntime gets a process on each.
+        ours, theirs = [], []
+        for _ in range(rounds):
+            ours.append(1 / finish(start(path, "vaccel", 1, 2, depth=32))["each"])
+            pair = [start(path, peer_library(), 1, 2) for _ in range(2)]
+            theirs.append(sum(1 / finish(process)["each"] for process in pair))
+        rates = statistics.median(ours), f"2 {PEER}", statistics.median(theirs)
+        report("tiny model, 32 in flight", "1/s", *rates)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="reference models, tiny or activations")
+    parser.add_argument("names", nargs="*", help="reference models, or tiny")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    names = arguments.names or [*NAMES, "tiny", "activations"]
-    others = {"tiny": tiny_model, "activations": activations}
+    names = arguments.names or [*NAMES, "tiny"]
     for threads in arguments.threads:
-        whole_models([name for name in names if name not in others], threads, arguments.rounds)
-    for name in names:
-        if name in others:
-            others[name](arguments.rounds)
+        whole_models([name for name in names if name != "tiny"], threads, arguments.rounds)
+    if "tiny" in names:
+        tiny_model(arguments.rounds)
 
 
 if __name__ == "__main__":

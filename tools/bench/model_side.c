@@ -3,8 +3,8 @@
  * One side of a comparison in model.py, in a process of its own: its memory is then its own, and the
  * other side's idle threads cannot spin in its way.
  *
- *   model_side MODEL SECONDS vaccel ACTIVATIONS DEPTH
- *   model_side MODEL SECONDS libonnxruntime.so THREADS 1
+ *   model_side MODEL SECONDS vaccel ACTIVATIONS DEPTH CPUS
+ *   model_side MODEL SECONDS libonnxruntime.so THREADS 1 CPUS
  */
 #include <err.h>
 #include <stdio.h>
@@ -139,8 +139,9 @@ int main(int argc, char **argv)
 	double start, first, seconds;
 	clock_t cpu;
 
-	if (argc != 6)
+	if (argc != 7)
 		errx(EXIT_FAILURE, "model.py runs this");
+	bench_equal_terms((int)strtol(argv[6], NULL, 10));
 	seconds = strtod(argv[2], NULL);
 	width = strtol(argv[4], NULL, 10);
 	depth = strtol(argv[5], NULL, 10);

@@ -380,7 +380,7 @@ int main(int argc, char **argv)
 	bench.scratch.mem = memory(VDEV_SCRATCH_SIZE);
 	bench.inputs = memory(POOL_SIZE);
 	bench.outputs = memory(POOL_SIZE / 4);
-	run_all("ordinary values", 0x80ff83ff, 0x3e003800);
+	run_all("ordinary", 0x80ff83ff, 0x3e003800);
 	if (!bench.word)
 		run_all("denormals", 0x800083ff, 0);
 	return 0;

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
-"""PyTorch on vaccel beside PyTorch on the CPU, with a thread for each engine."""
+"""PyTorch on vaccel beside PyTorch on the CPU, on the same CPUs, with a thread for each engine."""
 
 import itertools
+import subprocess
+import sys
 from collections.abc import Callable
 
 import torch
@@ -74,14 +76,19 @@ def training_step(device: str) -> Callable[[], None]:
     return run
 
 
-def main() -> None:
+def main(cpus: int) -> None:
+    bench.equal_terms(cpus)
     engines = torch.vaccel.get_device_properties().multi_processor_count
     torch.set_num_threads(engines)
     peer = "PyTorch CPU"
 
     ours, cpu = bench.compare(small_operator("vaccel"), small_operator("cpu"))
     each = 1e6 / BATCH
-    bench.report("torch small operator", "us", ours.wall * each, peer, cpu.wall * each, at_most=2)
+    times = ours.wall * each, peer, cpu.wall * each
+    if cpus == 1:
+        bench.report("torch small operator, one CPU", "us", *times)
+        return
+    bench.report("torch small operator", "us", *times, at_most=2)
     for name, make, bar in ("ResNet-18", resnet18, 0.7), ("training step", training_step, 0):
         ours, cpu = bench.compare(make("vaccel"), make("cpu"), seconds=2)
         note = f"{engines} threads; CPU time {ours.cpu * 1e3:.1f} against {cpu.cpu * 1e3:.1f} ms"
@@ -91,4 +98,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # The runtime counts the CPUs once, so each number of them gets a process.
+    if sys.argv[1:] == ["one-cpu"]:
+        main(1)
+    else:
+        main(2)
+        subprocess.run([sys.executable, __file__, "one-cpu"], check=True)

@@ -50,5 +50,10 @@ bench: ## speed beside OpenBLAS, onnxruntime and PoCL; BENCHES= chooses
 	tools/setup bench
 	$(MAKE) $(jobs) all $(bench_programs) $(BENCH_NEEDS)
 	rm -f $(BUILD)/bench.jsonl
-	status=0; $(foreach bench,$(BENCHES),$(RUN) $(call bench_command,$(bench)) || status=1;) \
-		exit $$status
+	status=0; $(foreach bench,$(BENCHES),start=$$(date +%s); \
+		$(RUN) $(call bench_command,$(bench)) || status=1; \
+		echo "$(bench) took $$(($$(date +%s) - start)) s";) exit $$status
+
+bench-tables: ## put the figures of the last `make bench` into the manual
+	$(PYTHON) tools/bench/plot.py $(BUILD)/bench.jsonl Documentation/images/models.svg
+	$(PYTHON) tools/bench/tables.py Documentation/performance.rst $(BUILD)/bench.jsonl
