@@ -260,7 +260,7 @@ static int begin_wait(struct vdev_queue *queue, const struct vaccel_cmd *cmd)
 	struct vdev_timeline *timeline, *previous = queue->waiter.timeline;
 	struct vdev_context *context = queue->context;
 
-	/* Under the lock, since the search for a guarantee reads the waiter. */
+	/* Under the lock, since progress.c's search reads the waiter. */
 	vdev_lock(&context->lock);
 	timeline = vdev_table_find(&context->timelines, cmd->sync.timeline);
 	if (timeline) {

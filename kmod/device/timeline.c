@@ -171,10 +171,7 @@ static inline bool update(struct vdev_timeline *timeline, u64 point, int error)
 		u64 next = timeline->state.value + 1;
 		struct vdev_waiter *first;
 
-		/*
-		 * Update the user's copy first, so that no waiter wakes and then reads an old
-		 * value.
-		 */
+		/* The user's copy first, so that no waiter wakes and reads an old value. */
 		show(timeline->shown, value, next, error);
 		show(&timeline->state, value, next, error);
 		first = list_first_entry_or_null(&timeline->waiters, struct vdev_waiter, node);

@@ -215,7 +215,7 @@ static u32 first_that_is(const struct sleeper *sleepers, u32 count, bool over)
 	return i;
 }
 
-/* A wait for all of its points waiters one at a time, so that the others raise no interrupt. */
+/* A wait for all points adds one waiter at a time, so that the others raise no interrupt. */
 static int sleep_on(struct sleeper *sleepers, struct vaccel_wait *wait)
 {
 	u64 deadline = wait->deadline_ns < 0 ? VDEV_FOREVER : (u64)wait->deadline_ns;

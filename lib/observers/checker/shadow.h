@@ -123,7 +123,7 @@ struct vck_suballocation {
  * @pages: for the host's memory, who guards each page; made at first use.
  * @suballocations: a search tree.
  * @may_leak: the program, and no framework or stream, must free it.
- * @may_inherit: it has had no access, and has not taken its segment's freed_accesses.
+ * @may_inherit: it has had no access, and has not taken over those of its bytes' last owners.
  * @is_cache: of a model, which frees it when it is closed unless the context has ended.
  */
 struct vck_allocation {
