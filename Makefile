@@ -21,8 +21,8 @@
 #
 # A build.mk appends to:
 #   ALL             what plain `make` builds: C only, nothing that needs Python or a framework
-#   LIB_SOURCES     libvaccelrt: already every .c under lib/{runtime,backend,model,observers} and
-#                   kmod/device; filter out what another architecture cannot compile
+#   LIB_SOURCES     libvaccelrt: already every .c under kmod/device and lib/{runtime,backend,
+#                   ops,model,observers}; filter out what another architecture cannot compile
 #   LIB_LIBS        the libraries that it links
 #   GENERATED       headers to make before anything compiles; $(BUILD)/gen is on the include path
 #   NATIVE_TESTS    TAP programs, run from the top of the tree on the embedded device
@@ -56,7 +56,7 @@ RUN := PATH="$(abspath $(BUILD))/bin:$$PATH" VACCEL_BUILD=$(abspath $(BUILD)) \
 find = $(sort $(if $(wildcard $1),$(shell find $(wildcard $1) -name '$2')))
 
 ALL := $(LIBRARY) $(BUILD)/lib/pkgconfig/vaccelrt.pc
-LIB_SOURCES := $(call find,lib/runtime lib/backend lib/model lib/observers kmod/device,*.c)
+LIB_SOURCES := $(call find,lib/runtime lib/backend lib/ops lib/model lib/observers kmod/device,*.c)
 LIB_LIBS := -luring -lprotobuf-c -ljansson -lm
 $(foreach list,GENERATED OBJECTS NATIVE_TESTS VM_ROOT_TESTS VM_USER_TESTS VM_USER_PARAMETERS \
 	PYTEST_NEEDS SLOW_TESTS BENCHES BENCH_NEEDS,$(eval $(list) :=))

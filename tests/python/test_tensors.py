@@ -65,6 +65,36 @@ def test_operations():
         ops.add(x, X)
 
 
+def test_norms_losses_and_gradients():
+    def normal(axes, centred=True):
+        z = X - X.mean(axes, keepdims=True) * centred
+        return z / np.sqrt((z * z).mean(axes, keepdims=True) + np.float32(1e-5))
+
+    x, ones, target = rt.tensor(X), rt.full(3, 1), np.array([[0, 2, 1, 1], [2, 0, 0, 1]])
+    logs = X - np.log(np.exp(X).sum(1, keepdims=True))
+    dx, dweights = ops.conv_backward(x[:, :1, :1], x, x[:1])
+    for result, expected in [
+        (ops.rms_norm(x), normal(-1, centred=False)),
+        (ops.group_norm(x, 1, bias=ones), normal((1, 2)) + 1),
+        (ops.batch_norm(x), normal((0, 2))),
+        (ops.batch_norm(x, mean=ones, variance=ones, epsilon=3), (X - 1) / 2),
+        (ops.mse_loss(x, 1.0, "sum"), ((X - 1) ** 2).sum()),
+        (
+            ops.cross_entropy(x, rt.tensor(target)),
+            -np.take_along_axis(logs, target[:, None], 1).mean(),
+        ),
+        (dx, X[:, :1, :1] * X[:1]),
+        (dweights, (X[:, :1, :1] * X).sum(0, keepdims=True)),
+    ]:
+        assert_allclose(result.numpy(), expected, 1e-5, 1e-5, strict=True)
+
+
+def test_a_recorded_operator_has_temporaries():
+    x, loss = rt.tensor(X), rt.empty(())
+    rt.Operator(lambda x, loss: ops.mse_loss(x, 1.0, out=loss), x, loss)(x, loss)
+    assert_allclose(loss.numpy(), ((X - 1) ** 2).mean(), 1e-6)
+
+
 def test_an_operator_is_recorded_once():
     def step(x, total):
         ops.relu(ops.add(total, x, out=total), out=total)

@@ -302,11 +302,10 @@ TORCH_LIBRARY_IMPL(aten, SparseCsrPrivateUse1, library)
 		library.impl(name, torch::CppFunction::makeFromBoxedFunction<refuse_key>());
 }
 
-/* These have a generic kernel, which hides the fallback and then fails on our tensors. */
+/* This has a generic kernel, which hides the fallback and then fails on our tensors. */
 TORCH_LIBRARY_IMPL(aten, PrivateUse1, library)
 {
-	for (const char *name : { "convolution_backward", "mode.values" })
-		library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_on_cpu>());
+	library.impl("mode.values", torch::CppFunction::makeFromBoxedFunction<run_on_cpu>());
 }
 
 } // namespace c10::vaccel

@@ -207,6 +207,14 @@ Tensor &Call::shape_result(size_t index, IntArrayRef sizes, IntArrayRef strides,
 	return shape_result(index, sizes, type, strides);
 }
 
+Tensor Call::result_like(size_t index, const Tensor &x, bool wanted)
+{
+	if (!wanted)
+		return {};
+	return shape_result(index, x.sizes(), {},
+			    x.options().memory_format(x.suggest_memory_format()));
+}
+
 void Call::set_result(size_t index, const Tensor &value)
 {
 	if (results_[index].defined())

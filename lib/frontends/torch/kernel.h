@@ -74,6 +74,9 @@ public:
 	Tensor &shape_result(size_t index, IntArrayRef sizes, IntArrayRef strides,
 			     TensorOptions options);
 
+	/* For a gradient: a result with the shape and layout of @x, or undefined if not @wanted. */
+	Tensor result_like(size_t index, const Tensor &x, bool wanted = true);
+
 	/* Return a new tensor, or copy it to the caller's. */
 	void set_result(size_t index, const Tensor &value);
 

@@ -40,21 +40,10 @@ Scalar value_of(const Tensor &cpu)
 	return fetch_and_cast<int64_t>(cpu.scalar_type(), cpu.const_data_ptr());
 }
 
-/* Only an element-wise operation may write where it reads. */
-bool needs_temporary(const vaccel_op &op, std::initializer_list<Operand> list)
+/* PyTorch's operators do nothing for an empty result, whatever their other arguments. */
+int launch_unless_empty(vaccel_builder *, const vaccel_op *op)
 {
-	const Tensor &y = *list.begin()->source;
-
-	switch (op.code) {
-	case VACCEL_OP_CAST:
-	case VACCEL_OP_UNARY:
-	case VACCEL_OP_BINARY:
-	case VACCEL_OP_SELECT:
-		return false;
-	}
-	return std::any_of(list.begin() + 1, list.end(), [&](const Operand &other) {
-		return other.source->defined() && other.source->is_alias_of(y);
-	});
+	return vaccel_tensor_elements(op->operands) ? vaccel_launch(VACCEL_CURRENT, op) : 0;
 }
 
 } // namespace
@@ -154,6 +143,32 @@ Operand Input::precisely_as(ScalarType type) const
 	return as(tensor_ ? type : at::toOpMathType(type));
 }
 
+Builder::Builder() : vaccel_builder{ allocate_temporary, launch_unless_empty, 0 }
+{
+}
+
+int Builder::allocate_temporary(vaccel_builder *builder, vaccel_tensor *tensor, size_t bytes, bool)
+{
+	auto &self = *static_cast<Builder *>(builder);
+
+	try {
+		self.temporaries_.push_back(device_allocator()->allocate(bytes));
+	} catch (...) {
+		self.failure_ = std::current_exception();
+		return -ENOMEM;
+	}
+	tensor->addr = reinterpret_cast<uintptr_t>(self.temporaries_.back().get());
+	return 0;
+}
+
+void Builder::finish(int status) const
+{
+	if (failure_)
+		std::rethrow_exception(failure_);
+	require(status != -EOPNOTSUPP);
+	check(status);
+}
+
 Operation::Operation(vaccel_op_code code)
 {
 	vaccel_op_init(this, code, 0);
@@ -161,22 +176,10 @@ Operation::Operation(vaccel_op_code code)
 
 void Operation::launch(std::initializer_list<Operand> list)
 {
-	const Tensor &y = *list.begin()->source;
-
-	if (!y.numel())
-		return;
 	count = 0;
 	for (const Operand &operand : list)
 		operands[count++] = operand.view;
-	if (!needs_temporary(*this, list))
-		return check(vaccel_launch(VACCEL_CURRENT, this));
-
-	const Tensor temporary = code == VACCEL_OP_SCATTER ? y.clone() :
-							     allocate(y.sizes(), y.scalar_type());
-
-	operands[0] = Operand(temporary).view;
-	check(vaccel_launch(VACCEL_CURRENT, this));
-	copy_tensor(y, temporary);
+	build(vaccel_build_op, this);
 }
 
 void cast(const Tensor &y, const Operand &x)
@@ -218,22 +221,28 @@ void select(const Tensor &y, const Operand &condition, const Operand &a, const O
 
 uint32_t window_extent(IntArrayRef list, size_t axis)
 {
+	require(list.size() == 1 || axis < list.size());
+
 	const int64_t extent = list[list.size() == 1 ? 0 : axis];
 
 	require(extent >= 0 && extent <= INT32_MAX);
 	return extent;
 }
 
-vaccel_window window_of(size_t axes, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation)
+vaccel_sliding sliding_of(size_t axes, IntArrayRef stride, IntArrayRef padding,
+			  IntArrayRef dilation)
 {
-	vaccel_window window = { { 1, 1, 1 }, { 1, 1, 1 }, {}, {} };
+	vaccel_sliding sliding;
+	vaccel_window &window = sliding.window;
 
+	require(axes <= VACCEL_MAX_SPATIAL);
+	vaccel_sliding_init(&sliding);
 	for (size_t axis = 0; axis < axes; axis++) {
 		window.stride[axis] = window_extent(stride, axis);
 		window.dilation[axis] = window_extent(dilation, axis);
 		window.pad_begin[axis] = window.pad_end[axis] = window_extent(padding, axis);
 	}
-	return window;
+	return sliding;
 }
 
 void gather(const Tensor &y, const Tensor &x, int64_t axis, const Tensor &index, Index kind)

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Tensors and scalars as operands of the device's operations. */
+/* Tensors and scalars as operands of the builder's operators, and of the device's operations. */
 #pragma once
 
+#include <exception>
 #include <initializer_list>
+
+#include <vaccel/builder.h>
 
 #include "backend.h"
 
@@ -34,12 +37,55 @@ struct Operand {
 	/* The same elements, seen as unsigned integers, so that a copy keeps every bit. */
 	static Operand bits(const Tensor &tensor);
 
-	vaccel_tensor view = {};
+	/* For the builder, which changes only the outputs that it must shape. */
+	operator vaccel_tensor *() const
+	{
+		return &view;
+	}
+
+	mutable vaccel_tensor view = {};
 	MaybeOwned<Tensor> source;
 
 private:
 	Operand(const Tensor &tensor, vaccel_type type);
 };
+
+/* For a structure of the builder's. The caller keeps the memory alive. */
+inline vaccel_tensor view_of(const Tensor &tensor)
+{
+	return Operand(tensor).view;
+}
+
+/* Queues on the current stream, and takes temporaries from PyTorch's allocator. */
+class Builder : public vaccel_builder {
+public:
+	Builder();
+
+	/* Throw for an operator's error: Unsupported, if the CPU should take the call. */
+	void finish(int status) const;
+
+private:
+	static int allocate_temporary(vaccel_builder *builder, vaccel_tensor *tensor, size_t bytes,
+				      bool is_result);
+
+	SmallVector<DataPtr, 8> temporaries_;
+	/* An exception cannot pass through the operator, which is C. */
+	std::exception_ptr failure_;
+};
+
+template <typename T>
+using BuilderArgument =
+	std::conditional_t<std::is_convertible_v<T, const vaccel_tensor *>, const Operand &, T>;
+
+/* Queue one of the operators of <vaccel/builder.h>. A Tensor serves for each vaccel_tensor. */
+template <typename... Parameters>
+void build(int (*function)(vaccel_builder *, Parameters...),
+	   BuilderArgument<Parameters>... arguments)
+{
+	Builder builder;
+
+	builder.finish(function(&builder, arguments...));
+}
 
 /* An argument that may be a device tensor, a CPU tensor of one value, or a number. */
 class Input {
@@ -75,7 +121,8 @@ void binary(const Tensor &y, int function, const Operand &a, const Operand &b, d
 void select(const Tensor &y, const Operand &condition, const Operand &a, const Operand &b);
 
 /* For @axes spatial axes. A list of one number serves for all of them. */
-vaccel_window window_of(size_t axes, IntArrayRef stride, IntArrayRef padding, IntArrayRef dilation);
+vaccel_sliding sliding_of(size_t axes, IntArrayRef stride, IntArrayRef padding,
+			  IntArrayRef dilation);
 uint32_t window_extent(IntArrayRef list, size_t axis);
 
 enum class Index {

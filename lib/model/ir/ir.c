@@ -101,7 +101,7 @@ const struct value *ir_literal(struct ir *ir, enum vaccel_type type, struct shap
 	return x;
 }
 
-static const struct value *scalar(struct ir *ir, struct vaccel_tensor immediate)
+const struct value *ir_scalar(struct ir *ir, struct vaccel_tensor immediate)
 {
 	uint64_t *bits = ir_alloc(ir, 1, sizeof(*bits));
 
@@ -111,15 +111,15 @@ static const struct value *scalar(struct ir *ir, struct vaccel_tensor immediate)
 
 const struct value *ir_int(struct ir *ir, int64_t value)
 {
-	return scalar(ir, vaccel_scalar_int(VACCEL_TYPE_I64, value));
+	return ir_scalar(ir, vaccel_scalar_int(VACCEL_TYPE_I64, value));
 }
 
 const struct value *ir_real(const struct value *partner, double value)
 {
 	bool wide = partner->type == VACCEL_TYPE_F64;
 
-	return scalar(partner->ir,
-		      vaccel_scalar_real(wide ? VACCEL_TYPE_F64 : VACCEL_TYPE_F32, value));
+	return ir_scalar(partner->ir,
+			 vaccel_scalar_real(wide ? VACCEL_TYPE_F64 : VACCEL_TYPE_F32, value));
 }
 
 static void set_operands(struct vaccel_op *op, const struct value *const *operands)
@@ -145,7 +145,7 @@ struct shape ir_result_shape(struct ir *ir, const struct vaccel_op *op,
 	return shape;
 }
 
-static unsigned int written_operands(const struct vaccel_op *op)
+unsigned int ir_written_operands(const struct vaccel_op *op)
 {
 	switch (op->code) {
 	case VACCEL_OP_POOL:
@@ -193,7 +193,7 @@ static void set_step(struct step *step, const struct vaccel_op *op,
 		     const struct value *const *operands)
 {
 	memmove(&step->op, op, VDEV_OP_SIZE(0));
-	step->writes = written_operands(op);
+	step->writes = ir_written_operands(op);
 	for (unsigned int i = 0; i < VACCEL_MAX_OPERANDS; i++)
 		step->operands[i] = i < op->count ? operands[i] : NULL;
 	/* The device would copy and check the absent operands at the end too. */

@@ -17,6 +17,7 @@
 
 #include <setjmp.h>
 #include <sys/queue.h>
+#include <vaccel/builder.h>
 
 #include "device/base.h"
 #include "model/onnx/onnx.h"
@@ -127,6 +128,22 @@ struct step {
 };
 
 /**
+ * struct ir_builder - where the steps of one operator of <vaccel/builder.h> come from
+ * @builder: what the operator is given.
+ * @ir: gets the steps.
+ * @count: of @buffers.
+ * @buffers: those that the operator's tensors are in.
+ * @read: a bit for each of them that a step of the operator has read.
+ */
+struct ir_builder {
+	struct vaccel_builder builder;
+	struct ir *ir;
+	unsigned int count;
+	struct buffer *buffers[64];
+	uint64_t read;
+};
+
+/**
  * struct ir - the steps, and all that they refer to
  * @arena: holds them.
  * @failure: where ir_fail() goes.
@@ -137,6 +154,7 @@ struct step {
  * @steps: how many were ever made.
  * @lowered: all nodes have their steps. The few that passes add for each are not limited.
  * @evaluator: what evaluations share.
+ * @builder: for the operator that is being added.
  */
 struct ir {
 	struct arena arena;
@@ -148,6 +166,7 @@ struct ir {
 	unsigned int steps;
 	bool lowered;
 	struct evaluator *evaluator;
+	struct ir_builder builder;
 };
 
 struct ints {
@@ -184,6 +203,7 @@ const struct value *ir_new_channels_last(struct ir *ir, enum vaccel_type type, s
 const struct value *ir_stored(struct ir *ir, const struct onnx_tensor *tensor);
 const struct value *ir_literal(struct ir *ir, enum vaccel_type type, struct shape shape,
 			       const void *data);
+const struct value *ir_scalar(struct ir *ir, struct vaccel_tensor immediate);
 const struct value *ir_int(struct ir *ir, int64_t value);
 /* A scalar to compute with @partner: float64 if that is, else float32. */
 const struct value *ir_real(const struct value *partner, double value);
@@ -191,6 +211,8 @@ const struct value *ir_real(const struct value *partner, double value);
 /* Add a step with op->count @operands. */
 void ir_emit(struct ir *ir, const struct vaccel_op *op, const struct value *const *operands);
 #define OPERANDS(...) ((const struct value *[VACCEL_MAX_OPERANDS]){ __VA_ARGS__ })
+/* A bit for each operand of @op that is an output. */
+unsigned int ir_written_operands(const struct vaccel_op *op);
 /* The shape that such a step would give its main output. */
 struct shape ir_result_shape(struct ir *ir, const struct vaccel_op *op,
 			     const struct value *const *operands);
@@ -200,6 +222,20 @@ bool ir_rewrite(struct step *step, const struct vaccel_op *op, const struct valu
 const struct vaccel_op *ir_describe(struct step *step);
 /* Drop the steps that are constant or lead to no output, and count readers. */
 void ir_sweep(struct ir *ir);
+
+/*
+ * builder.c: adding an operator of <vaccel/builder.h>. Begin with ir_build(), make the operands,
+ * call the operator, and take its results with ir_built(), which fails if the operator did.
+ */
+
+struct vaccel_builder *ir_build(struct ir *ir);
+/* Absent for NULL. The second is a pointer that lasts to the end of the block. */
+struct vaccel_tensor ir_operand(const struct value *x);
+#define OPERAND(x) ((const struct vaccel_tensor[]){ ir_operand(x) })
+/* A result of the type in which @like's arithmetic is done. */
+struct vaccel_tensor ir_pending(const struct value *like);
+/* NULL if @y is absent. */
+const struct value *ir_built(struct ir *ir, const struct vaccel_tensor *y);
 
 /* view.c: other ways to see a buffer. Only reshaping may have to copy. */
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "ir.h"
+#include "ops/ops.h"
 
 bool ir_is_float(enum vaccel_type type)
 {
@@ -8,7 +9,7 @@ bool ir_is_float(enum vaccel_type type)
 
 enum vaccel_type ir_wide(enum vaccel_type type)
 {
-	return type == VACCEL_TYPE_F16 || type == VACCEL_TYPE_BF16 ? VACCEL_TYPE_F32 : type;
+	return vop_wide(type);
 }
 
 void ir_assign(const struct value *y, const struct value *x)
@@ -158,14 +159,11 @@ const struct value *ir_reduce(enum vaccel_reduce_fn fn, const struct value *x, u
 
 const struct value *ir_softmax(const struct value *x, unsigned int axis, unsigned int flags)
 {
-	const struct value *y = ir_new_like(x, ir_wide(x->type), x->shape);
-	struct vaccel_op op;
+	struct vaccel_builder *b = ir_build(x->ir);
+	struct vaccel_tensor y = ir_pending(x);
 
-	vaccel_op_init(&op, VACCEL_OP_SOFTMAX, 2);
-	op.flags = flags;
-	op.along.axis = axis;
-	ir_emit(x->ir, &op, OPERANDS(y, x));
-	return y;
+	vaccel_build_softmax(b, &y, OPERAND(x), axis, flags);
+	return ir_built(x->ir, &y);
 }
 
 const struct value *ir_gather(const struct value *x, const struct value *index, unsigned int axis)

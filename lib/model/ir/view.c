@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "ir.h"
+#include "ops/ops.h"
 
 struct vaccel_tensor ir_tensor(const struct value *x)
 {
@@ -54,17 +54,9 @@ bool ir_same_view(const struct value *a, const struct value *b)
 
 void ir_memory_order(const struct value *x, unsigned int order[VACCEL_MAX_RANK])
 {
-	for (unsigned int i = 0; i < VACCEL_MAX_RANK; i++)
-		order[i] = i;
-	for (unsigned int i = 0; i < x->rank; i++) {
-		for (unsigned int j = i + 1; j < x->rank; j++) {
-			unsigned int a = order[i], b = order[j];
+	struct vaccel_tensor tensor = ir_tensor(x);
 
-			if (x->dims[a] > 1 && x->dims[b] > 1 && x->strides[a] &&
-			    llabs(x->strides[a]) < llabs(x->strides[b]))
-				swap(order[i], order[j]);
-		}
-	}
+	vop_memory_order(&tensor, order);
 }
 
 unsigned int ir_axis(struct ir *ir, int64_t axis, unsigned int rank)

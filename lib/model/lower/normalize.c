@@ -2,85 +2,67 @@
 /* Normalisations, softmax among them. */
 #include "lower.h"
 
-static const struct value *normalize(const struct value *x, unsigned int axis, double epsilon,
-				     unsigned int flags, const struct value **operands)
+/* Inputs 1 and 2 are the scale and the bias. The caller has begun with ir_build(). */
+static struct vaccel_norm read_norm(const struct node *node, enum vaccel_norm_kind kind)
 {
-	struct vaccel_op op;
-
-	vaccel_op_init(&op, VACCEL_OP_NORM, 6);
-	op.flags = flags;
-	op.norm.axis = axis;
-	op.norm.epsilon = vaccel_real(epsilon);
-	operands[0] = ir_new(x->ir, ir_wide(x->type), x->shape);
-	operands[1] = x;
-	ir_emit(x->ir, &op, operands);
-	return operands[0];
+	return (struct vaccel_norm){
+		.size = sizeof(struct vaccel_norm),
+		.kind = kind,
+		.epsilon = node_real(node, "epsilon", 1e-5),
+		.scale = ir_operand(ir_widen(node_input(node, 1))),
+		.bias = ir_operand(ir_widen(node_optional(node, 2))),
+	};
 }
 
-static double epsilon(const struct node *node)
+static void normalize(struct node *node, struct vaccel_builder *b, const struct value *x,
+		      struct vaccel_norm *norm)
 {
-	return node_real(node, "epsilon", 1e-5);
+	struct vaccel_tensor y = ir_pending(x);
+
+	vaccel_build_norm(b, &y, OPERAND(x), norm);
+	node->out[0] = ir_built(node->ir, &y);
 }
 
 static void lower_layer_norm(struct node *node)
 {
+	struct vaccel_builder *b = ir_build(node->ir);
+	struct vaccel_norm norm = read_norm(node, node->variant);
 	const struct value *x = node_input(node, 0);
-	unsigned int axis = node_axis(node, -1, x->rank);
-	struct shape reduced = x->shape;
 
-	for (unsigned int i = axis; i < x->rank; i++)
-		reduced.dims[i] = 1;
-	for (unsigned int i = 1; i <= 2; i++)
-		if (node_wants(node, i))
-			node->out[i] = ir_new(node->ir, ir_wide(x->type), reduced);
-	node->out[0] = normalize(x, axis, epsilon(node), node->variant,
-				 OPERANDS(NULL, NULL, ir_widen(node_input(node, 1)),
-					  ir_widen(node_optional(node, 2)), node->out[1],
-					  node->out[2]));
-}
-
-static const struct value *channel_input(const struct node *node, size_t index)
-{
-	unsigned int rank = node_input(node, 0)->rank;
-
-	return ir_along(ir_widen(node_input(node, index)), rank > 1, rank);
+	norm.axis = node_axis(node, -1, x->rank);
+	if (node_wants(node, 1))
+		norm.mean = ir_pending(x);
+	if (node_wants(node, 2))
+		norm.rstd = ir_pending(x);
+	normalize(node, b, x, &norm);
+	node->out[1] = ir_built(node->ir, &norm.mean);
+	node->out[2] = ir_built(node->ir, &norm.rstd);
 }
 
 static void lower_instance_norm(struct node *node)
 {
-	node->out[0] =
-		normalize(node_ranked(node, 0, 3, VACCEL_MAX_RANK), 2, epsilon(node), 0,
-			  OPERANDS(NULL, NULL, channel_input(node, 1), channel_input(node, 2)));
+	const struct value *x = node_ranked(node, 0, 3, VACCEL_MAX_RANK);
+	struct vaccel_builder *b = ir_build(node->ir);
+	struct vaccel_norm norm = read_norm(node, VACCEL_NORM_GROUP);
+
+	norm.groups = min_t(int64_t, x->dims[1], UINT32_MAX);
+	normalize(node, b, x, &norm);
 }
 
 static void lower_group_norm(struct node *node)
 {
-	const struct value *x = node_ranked(node, 0, 2, VACCEL_MAX_RANK), *affine[2];
-	int64_t groups = max(node_int(node, "num_groups", 1), 1L);
+	const struct value *x = node_ranked(node, 0, 2, VACCEL_MAX_RANK);
+	struct vaccel_builder *b;
+	struct vaccel_norm norm;
 
-	/* Scale and bias were for each group, until opset 21 made them for each channel. */
-	for (unsigned int i = 0; i < 2; i++)
-		affine[i] = ir_reshape(ir_widen(node_input(node, 1 + i)),
-				       SHAPE(groups, ir_elements(node->in[1 + i]) / groups, 1));
-	x = ir_reshape(x, SHAPE(x->dims[0], groups, x->dims[1] / groups, ir_span(x, 2, x->rank)));
-	x = normalize(x, 2, epsilon(node), 0, OPERANDS(NULL, NULL, affine[0], affine[1]));
-	node->out[0] = ir_reshape(x, node->in[0]->shape);
-}
-
-static const struct value *variance_of(const struct value *x, const struct value *mean,
-				       unsigned int axes)
-{
-	const struct value *deviation = ir_sub(x, mean);
-
-	return ir_reduce(VACCEL_REDUCE_MEAN, ir_mul(deviation, deviation), axes);
-}
-
-static const struct value *running(const struct node *node, const struct value *old,
-				   const struct value *now)
-{
-	double momentum = node_real(node, "momentum", 0.9);
-
-	return ir_flatten(ir_add(ir_affine(old, momentum, 0), ir_affine(now, 1 - momentum, 0)));
+	/* The groups need an axis of their own. */
+	if (x->rank == VACCEL_MAX_RANK)
+		x = ir_reshape(x, SHAPE(x->dims[0], x->dims[1], ir_span(x, 2, x->rank)));
+	b = ir_build(node->ir);
+	norm = read_norm(node, VACCEL_NORM_GROUP);
+	norm.groups = clamp_t(int64_t, node_int(node, "num_groups", 1), 1, UINT32_MAX);
+	normalize(node, b, x, &norm);
+	node->out[0] = ir_reshape(node->out[0], node->in[0]->shape);
 }
 
 static void check_batch_norm(const struct node *node)
@@ -89,48 +71,47 @@ static void check_batch_norm(const struct node *node)
 		node_refuse(node, "spatial 0 is not supported");
 }
 
-/* A product and a sum with constants, which a pass folds into the convolution before them. */
 static void lower_batch_norm(struct node *node)
 {
-	const struct value *mean = channel_input(node, 3), *variance = channel_input(node, 4);
-	const struct value *x = node_input(node, 0), *scale;
+	bool training = node_int(node, "training_mode", 0);
+	struct vaccel_builder *b = ir_build(node->ir);
+	struct vaccel_norm norm = read_norm(node,
+					    training ? VACCEL_NORM_BATCH : VACCEL_NORM_RUNNING);
 
-	if (node_int(node, "training_mode", 0)) {
-		unsigned int axes = AXES_FROM(0, x->rank) & ~BIT(1);
-		const struct value *old_mean = mean, *old_variance = variance;
-
-		mean = ir_reduce(VACCEL_REDUCE_MEAN, x, axes);
-		variance = variance_of(x, mean, axes);
-		node->out[1] = running(node, old_mean, mean);
-		node->out[2] = running(node, old_variance, variance);
+	norm.running_mean = ir_operand(node_input(node, 3));
+	norm.running_variance = ir_operand(node_input(node, 4));
+	if (training) {
+		/* ONNX's momentum is the share of the old statistics. */
+		norm.momentum = 1 - node_real(node, "momentum", 0.9);
+		norm.new_mean = ir_pending(node->in[3]);
+		norm.new_variance = ir_pending(node->in[4]);
 	}
-	scale = ir_div(channel_input(node, 1),
-		       ir_unary(VACCEL_UNARY_SQRT, ir_affine(variance, 1, epsilon(node))));
-	node->out[0] = ir_add(ir_mul(x, scale),
-			      ir_sub(channel_input(node, 2), ir_mul(mean, scale)));
+	normalize(node, b, node_input(node, 0), &norm);
+	node->out[1] = ir_built(node->ir, &norm.new_mean);
+	node->out[2] = ir_built(node->ir, &norm.new_variance);
 }
 
 static void lower_mean_variance_norm(struct node *node)
 {
-	const struct value *x = node_input(node, 0), *mean, *deviation;
-	unsigned int axes = node_axis_mask(node, node_ints(node, "axes"), x->rank) ?: 0xd;
+	const struct value *x = node_input(node, 0);
+	unsigned int axes = node_axis_mask(node, node_ints(node, "axes"), x->rank);
+	struct vaccel_builder *b = ir_build(node->ir);
+	struct vaccel_tensor y = ir_pending(x);
 
-	mean = ir_reduce(VACCEL_REDUCE_MEAN, x, axes);
-	deviation = ir_unary(VACCEL_UNARY_SQRT, variance_of(x, mean, axes));
-	node->out[0] = ir_div(ir_sub(x, mean),
-			      ir_affine(deviation, 1, node_real(node, "epsilon", 1e-9)));
+	vaccel_build_standardize(b, &y, OPERAND(x), axes ?: BIT(0) | BIT(2) | BIT(3),
+				 node_real(node, "epsilon", 1e-9));
+	node->out[0] = ir_built(node->ir, &y);
 }
 
 static void lower_lp_norm(struct node *node)
 {
-	const struct value *x = node_input(node, 0), *norm;
-	unsigned int axes = BIT(node_axis(node, -1, x->rank));
+	const struct value *x = node_input(node, 0);
+	struct vaccel_builder *b = ir_build(node->ir);
+	struct vaccel_tensor y = ir_pending(x);
 
-	if (node_int(node, "p", 2) == 1)
-		norm = ir_reduce(VACCEL_REDUCE_SUM_ABS, x, axes);
-	else
-		norm = ir_unary(VACCEL_UNARY_SQRT, ir_reduce(VACCEL_REDUCE_SUM_SQUARES, x, axes));
-	node->out[0] = ir_select(ir_cast(norm, VACCEL_TYPE_BOOL), ir_div(x, norm), norm);
+	vaccel_build_lp_normalize(b, &y, OPERAND(x), node_int(node, "p", 2),
+				  BIT(node_axis(node, -1, x->rank)));
+	node->out[0] = ir_built(node->ir, &y);
 }
 
 /* Before opset 13, these took all the axes from theirs on as one. */
@@ -171,11 +152,11 @@ const struct lowering normalize_lowerings[] = {
 	{ "GroupNormalization", lower_group_norm, 3, "epsilon num_groups stash_type" },
 	{ "Hardmax", lower_hardmax, 1, "axis" },
 	{ "InstanceNormalization", lower_instance_norm, 3, "epsilon" },
-	{ "LayerNormalization", lower_layer_norm, 3, "axis epsilon stash_type" },
+	{ "LayerNormalization", lower_layer_norm, 3, "axis epsilon stash_type", VACCEL_NORM_LAYER },
 	{ "LogSoftmax", lower_softmax, 1, "axis", VACCEL_SOFTMAX_F_LOG },
 	{ "LpNormalization", lower_lp_norm, 1, "axis p" },
 	{ "MeanVarianceNormalization", lower_mean_variance_norm, 1, "axes epsilon" },
-	{ "RMSNormalization", lower_layer_norm, 2, "axis epsilon stash_type", VACCEL_NORM_F_RMS },
+	{ "RMSNormalization", lower_layer_norm, 2, "axis epsilon stash_type", VACCEL_NORM_RMS },
 	{ "Softmax", lower_softmax, 1, "axis" },
 	{},
 };

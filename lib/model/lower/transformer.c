@@ -42,31 +42,16 @@ static const struct value *after_past(const struct node *node, size_t index, siz
 		       x;
 }
 
-/* What is added to the scores, or NULL. */
-static const struct value *score_bias(const struct node *node, const struct value *queries,
-				      int64_t keys)
+/* Booleans, or what is added to the scores; or NULL. */
+static const struct value *read_mask(const struct node *node, int64_t keys)
 {
-	const struct value *mask = node_optional(node, MASK),
-			   *past = node_optional(node, PAST_KEYS);
-	const struct value *zero = ir_real(queries, 0), *never = ir_real(queries, -INFINITY), *last;
+	const struct value *mask = node_optional(node, MASK);
 
 	if (mask && mask->rank && mask->dims[mask->rank - 1] != keys)
 		node_refuse(node, "a mask that is shorter than the keys is not supported");
-	if (mask && mask->type == VACCEL_TYPE_BOOL)
-		mask = ir_select(mask, zero, never);
-	if (!node_int(node, "is_causal", 0))
-		return ir_widen(mask);
-	last = ir_add(ir_iota(node->ir, queries->dims[2]),
-		      ir_int(node->ir, past ? past->dims[2] : 0));
-	return ir_select(ir_binary(VACCEL_BINARY_LE, ir_iota(node->ir, keys), ir_along(last, 0, 2)),
-			 mask ?: zero, never);
-}
-
-/* Heads that share keys and values get an axis of their own, along which those broadcast. */
-static const struct value *grouped(const struct value *x, int64_t groups)
-{
-	return ir_reshape(x,
-			  SHAPE(x->dims[0], groups, x->dims[1] / groups, x->dims[2], x->dims[3]));
+	if (mask && mask->type != VACCEL_TYPE_BOOL && !ir_is_float(mask->type))
+		return ir_cast(mask, VACCEL_TYPE_F32);
+	return ir_widen(mask);
 }
 
 static void check_attention(const struct node *node)
@@ -85,22 +70,21 @@ static void lower_attention(struct node *node)
 	const struct value *queries = ir_widen(by_heads(node, QUERIES, "q_num_heads"));
 	const struct value *keys = after_past(node, KEYS, PAST_KEYS);
 	const struct value *values = after_past(node, VALUES, PAST_VALUES);
-	const struct value *bias = score_bias(node, queries, keys->dims[2]), *y;
-	int64_t groups = max(keys->dims[1], 1L);
-	struct shape shape = queries->shape;
-	struct vaccel_op op;
+	const struct value *mask = read_mask(node, keys->dims[2]);
+	const struct value *wide_keys = ir_widen(keys), *wide_values = ir_widen(values);
+	struct vaccel_tensor y = vaccel_result(queries->type, 0, 4, ORDER(0, 2, 1, 3));
+	struct vaccel_builder *b = ir_build(node->ir);
+	const struct vaccel_attention attention = {
+		.size = sizeof(attention),
+		.flags = node_int(node, "is_causal", 0) ? VACCEL_ATTENTION_F_CAUSAL : 0,
+		.scale = node_real(node, "scale", 1 / sqrt(queries->dims[3])),
+		.causal_offset = node_optional(node, PAST_KEYS) ? node->in[PAST_KEYS]->dims[2] : 0,
+		.mask = ir_operand(mask),
+	};
 
-	shape.dims[3] = keys->dims[2];
-	if (bias)
-		bias = ir_unbroadcast(grouped(ir_broadcast(bias, shape), groups));
-	shape.dims[3] = values->dims[3];
-	y = ir_new_ordered(node->ir, queries->type, shape, ORDER(0, 2, 1, 3));
-	vaccel_op_init(&op, VACCEL_OP_ATTENTION, 5);
-	op.attention.scale = vaccel_real(node_real(node, "scale", 1 / sqrt(queries->dims[3])));
-	ir_emit(node->ir, &op,
-		OPERANDS(grouped(y, groups), grouped(queries, groups),
-			 grouped(ir_widen(keys), groups), grouped(ir_widen(values), groups), bias));
-	node->out[0] = like_first_input(node, y);
+	vaccel_build_attention(b, &y, OPERAND(queries), OPERAND(wide_keys), OPERAND(wide_values),
+			       &attention);
+	node->out[0] = like_first_input(node, ir_built(node->ir, &y));
 	node->out[1] = keys;
 	node->out[2] = values;
 }

@@ -34,10 +34,13 @@ static void settings(const struct node *node, const char *name, size_t count, ui
 	}
 }
 
-static void read_window(const struct node *node, unsigned int spatial, struct vaccel_window *window)
+static void read_window(const struct node *node, unsigned int spatial,
+			struct vaccel_sliding *sliding)
 {
+	struct vaccel_window *window = &sliding->window;
 	uint32_t pads[2 * VACCEL_MAX_SPATIAL];
 
+	vaccel_sliding_init(sliding);
 	settings(node, "strides", spatial, 1, window->stride);
 	settings(node, "dilations", spatial, 1, window->dilation);
 	settings(node, "pads", 2 * spatial, 0, pads);
@@ -57,19 +60,12 @@ static void share_padding(const struct node *node, struct vaccel_window *window,
 	window->pad_end[axis] = total - window->pad_begin[axis];
 }
 
-static int64_t reach(const struct vaccel_window *window, unsigned int axis, int64_t kernel)
-{
-	return (kernel - 1) * window->dilation[axis] + 1;
-}
-
-static void pad_to_same(const struct node *node, struct vaccel_window *window, unsigned int axis,
+static void pad_to_same(const struct node *node, struct vaccel_sliding *sliding, unsigned int axis,
 			int64_t size, int64_t kernel)
 {
-	int64_t stride = window->stride[axis];
-
 	if (auto_pad(node) >= PAD_SAME_UPPER)
-		share_padding(node, window, axis,
-			      roundup(size, stride) - stride + reach(window, axis, kernel) - size);
+		ir_check(node->ir, vaccel_sliding_pad_same(sliding, axis, size, kernel,
+							   auto_pad(node) == PAD_SAME_LOWER));
 }
 
 static const struct value *channels_last(const struct value *x)
@@ -83,7 +79,7 @@ static const struct value *channels_last(const struct value *x)
 }
 
 static void start_convolution(const struct node *node, const struct value *x,
-			      const struct value *weights, struct vaccel_op *op)
+			      const struct value *weights, struct vaccel_sliding *sliding)
 {
 	if (x->rank < 3 || weights->rank != x->rank)
 		node_invalid(node, "cannot convolve %s with %s", shape_text(x->shape),
@@ -91,34 +87,33 @@ static void start_convolution(const struct node *node, const struct value *x,
 	if (x->rank > 2 + VACCEL_MAX_SPATIAL)
 		node_refuse(node, "more than %d spatial axes are not supported",
 			    VACCEL_MAX_SPATIAL);
-	vaccel_op_init(op, VACCEL_OP_CONV, 4);
-	op->conv.groups = clamp_t(int64_t, node_int(node, "group", 1), 0, UINT32_MAX);
-	read_window(node, x->rank - 2, &op->conv.window);
+	read_window(node, x->rank - 2, sliding);
+	sliding->groups = clamp_t(int64_t, node_int(node, "group", 1), 0, UINT32_MAX);
 }
 
-static const struct value *convolve(const struct vaccel_op *op, const struct value *x,
+static const struct value *convolve(const struct vaccel_sliding *sliding, const struct value *x,
 				    const struct value *weights, const struct value *bias)
 {
-	const struct value *y;
+	struct vaccel_tensor y = vaccel_result(ir_wide(x->type), 0, 5, ORDER(0, 2, 3, 4, 1));
+	struct vaccel_builder *b;
 
 	x = channels_last(x);
 	weights = ir_weights(weights);
 	bias = ir_widen(bias);
-	y = ir_new_channels_last(x->ir, x->type,
-				 ir_result_shape(x->ir, op, OPERANDS(NULL, x, weights, bias)));
-	ir_emit(x->ir, op, OPERANDS(y, x, weights, bias));
-	return y;
+	b = ir_build(x->ir);
+	vaccel_build_conv(b, &y, OPERAND(x), OPERAND(weights), OPERAND(bias), sliding);
+	return ir_built(x->ir, &y);
 }
 
 const struct value *lower_convolution(const struct node *node, const struct value *x,
 				      const struct value *weights, const struct value *bias)
 {
-	struct vaccel_op op;
+	struct vaccel_sliding sliding;
 
-	start_convolution(node, x, weights, &op);
+	start_convolution(node, x, weights, &sliding);
 	for (unsigned int i = 0; i < x->rank - 2; i++)
-		pad_to_same(node, &op.conv.window, i, x->dims[2 + i], weights->dims[2 + i]);
-	return convolve(&op, x, weights, bias);
+		pad_to_same(node, &sliding, i, x->dims[2 + i], weights->dims[2 + i]);
+	return convolve(&sliding, x, weights, bias);
 }
 
 static void lower_conv(struct node *node)
@@ -132,26 +127,26 @@ static void lower_conv_transpose(struct node *node)
 	const struct value *x = node_input(node, 0), *weights = node_input(node, 1);
 	struct ints sizes = node_ints(node, "output_shape");
 	unsigned int spatial = x->rank - 2;
-	struct vaccel_op op;
+	struct vaccel_sliding sliding;
 
-	start_convolution(node, x, weights, &op);
-	op.flags = VACCEL_CONV_F_TRANSPOSED;
-	settings(node, "output_padding", spatial, 0, op.conv.output_pad);
+	start_convolution(node, x, weights, &sliding);
+	sliding.flags = VACCEL_CONV_F_TRANSPOSED;
+	settings(node, "output_padding", spatial, 0, sliding.output_pad);
 	if (sizes.count && sizes.count < spatial)
 		node_invalid(node, "output_shape has %zu numbers, not %u", sizes.count, spatial);
 	for (unsigned int i = 0; i < spatial; i++) {
-		int64_t stride = op.conv.window.stride[i], wanted = x->dims[2 + i] * stride;
-		int64_t full = wanted - stride + op.conv.output_pad[i] +
-			       reach(&op.conv.window, i, weights->dims[2 + i]);
+		int64_t stride = sliding.window.stride[i], wanted = x->dims[2 + i] * stride;
+		int64_t full = wanted - stride + sliding.output_pad[i] +
+			       (weights->dims[2 + i] - 1) * sliding.window.dilation[i] + 1;
 
 		if (sizes.count)
 			wanted = max(sizes.at[sizes.count - spatial + i], 0L);
 		else if (auto_pad(node) < PAD_SAME_UPPER)
 			continue;
-		share_padding(node, &op.conv.window, i, full - wanted);
-		op.conv.output_pad[i] += clamp_t(int64_t, wanted - full, 0, MAX_SETTING);
+		share_padding(node, &sliding.window, i, full - wanted);
+		sliding.output_pad[i] += clamp_t(int64_t, wanted - full, 0, MAX_SETTING);
 	}
-	node->out[0] = convolve(&op, x, weights, node_optional(node, 2));
+	node->out[0] = convolve(&sliding, x, weights, node_optional(node, 2));
 }
 
 static bool rounds_up(const struct node *node)
@@ -159,20 +154,18 @@ static bool rounds_up(const struct node *node)
 	return node_int(node, "ceil_mode", 0) && auto_pad(node) == PAD_EXPLICIT;
 }
 
-static const struct value *start_pool(const struct node *node, struct vaccel_op *op)
+static const struct value *start_pool(const struct node *node, struct vaccel_sliding *sliding)
 {
 	const struct value *x = node_ranked(node, 0, 3, 2 + VACCEL_MAX_SPATIAL);
 
-	vaccel_op_init(op, VACCEL_OP_POOL, 3);
-	op->pool.fn = node->variant;
+	read_window(node, x->rank - 2, sliding);
 	if (rounds_up(node))
-		op->flags |= VACCEL_POOL_F_CEIL;
+		sliding->flags |= VACCEL_POOL_F_CEIL;
 	if (node_int(node, "count_include_pad", 0))
-		op->flags |= VACCEL_POOL_F_COUNT_PAD;
-	read_window(node, x->rank - 2, &op->pool.window);
-	settings(node, "kernel_shape", x->rank - 2, 1, op->pool.kernel);
+		sliding->flags |= VACCEL_POOL_F_COUNT_PAD;
+	settings(node, "kernel_shape", x->rank - 2, 1, sliding->kernel);
 	for (unsigned int i = 0; i < x->rank - 2; i++)
-		pad_to_same(node, &op->pool.window, i, x->dims[2 + i], op->pool.kernel[i]);
+		pad_to_same(node, sliding, i, x->dims[2 + i], sliding->kernel[i]);
 	return x;
 }
 
@@ -199,31 +192,18 @@ static const struct value *whole_indices(const struct node *node, const struct v
 	return ir_add(places, ir_mul(planes, ir_int(node->ir, size)));
 }
 
-static const struct value *pool(const struct vaccel_op *op, const struct value *x,
-				const struct value **places)
-{
-	struct shape shape = ir_result_shape(x->ir, op, OPERANDS(NULL, x));
-	const struct value *y = ir_new_like(x, ir_wide(x->type), shape);
-
-	if (places)
-		*places = ir_new_like(x, VACCEL_TYPE_I64, shape);
-	ir_emit(x->ir, op, OPERANDS(y, x, places ? *places : NULL));
-	return y;
-}
-
 static void lower_pool(struct node *node)
 {
-	struct vaccel_op op;
-	const struct value *x = start_pool(node, &op), *places = NULL;
+	struct vaccel_sliding sliding;
+	const struct value *x = start_pool(node, &sliding);
+	struct vaccel_builder *b = ir_build(node->ir);
+	struct vaccel_tensor y = ir_pending(x), places = vaccel_result(VACCEL_TYPE_I64, 0, 0, NULL);
 
-	node->out[0] = pool(&op, x, node_wants(node, 1) ? &places : NULL);
-	if (places)
-		node->out[1] = whole_indices(node, x, places);
-}
-
-static const struct value *power(const struct value *x, double exponent)
-{
-	return ir_binary(VACCEL_BINARY_POW, x, ir_real(x, exponent));
+	vaccel_build_pool(b, &y, node_wants(node, 1) ? &places : NULL, OPERAND(x), node->variant,
+			  &sliding);
+	node->out[0] = ir_built(node->ir, &y);
+	if (node_wants(node, 1))
+		node->out[1] = whole_indices(node, x, ir_built(node->ir, &places));
 }
 
 static void check_lp_pool(const struct node *node)
@@ -234,43 +214,36 @@ static void check_lp_pool(const struct node *node)
 
 static void lower_lp_pool(struct node *node)
 {
-	double p = node_int(node, "p", 2), size = 1;
-	struct vaccel_op op;
-	const struct value *x = start_pool(node, &op);
+	struct vaccel_sliding sliding;
+	const struct value *x = start_pool(node, &sliding);
+	struct vaccel_builder *b = ir_build(node->ir);
+	struct vaccel_tensor y = ir_pending(x);
 
-	op.flags |= VACCEL_POOL_F_COUNT_PAD;
-	for (unsigned int i = 0; i < x->rank - 2; i++)
-		size *= op.pool.kernel[i];
-	x = pool(&op, power(ir_unary(VACCEL_UNARY_ABS, x), p), NULL);
-	node->out[0] = power(ir_affine(x, size, 0), 1 / p);
+	vaccel_build_lp_pool(b, &y, OPERAND(x), node_int(node, "p", 2), &sliding);
+	node->out[0] = ir_built(node->ir, &y);
 }
 
 static void lower_global_lp_pool(struct node *node)
 {
 	const struct value *x = node_ranked(node, 0, 2, VACCEL_MAX_RANK);
-	double p = node_int(node, "p", 2);
+	struct vaccel_builder *b = ir_build(node->ir);
+	struct vaccel_tensor y = ir_pending(x);
 
-	x = power(ir_unary(VACCEL_UNARY_ABS, x), p);
-	node->out[0] = power(ir_reduce(VACCEL_REDUCE_SUM, x, AXES_FROM(2, x->rank)), 1 / p);
+	vaccel_build_vector_norm(b, &y, OPERAND(x), node_int(node, "p", 2), AXES_FROM(2, x->rank));
+	node->out[0] = ir_built(node->ir, &y);
 }
 
-/* The mean of the squares is a pooling along the channels. */
 static void lower_lrn(struct node *node)
 {
-	const struct value *x = node_ranked(node, 0, 2, VACCEL_MAX_RANK), *mean;
-	int64_t size = clamp_t(int64_t, node_int(node, "size", 0), 0, MAX_SETTING);
-	struct vaccel_op op;
+	const struct value *x = node_ranked(node, 0, 2, VACCEL_MAX_RANK);
+	struct vaccel_builder *b = ir_build(node->ir);
+	struct vaccel_tensor y = ir_pending(x);
 
-	vaccel_op_init(&op, VACCEL_OP_POOL, 3);
-	op.flags = VACCEL_POOL_F_COUNT_PAD;
-	op.pool.fn = VACCEL_REDUCE_MEAN;
-	op.pool.kernel[0] = size;
-	op.pool.window.pad_begin[0] = (size - 1) / 2;
-	op.pool.window.pad_end[0] = size / 2;
-	mean = ir_reshape(ir_mul(x, x), SHAPE(x->dims[0], x->dims[1], ir_span(x, 2, x->rank)));
-	mean = ir_reshape(ir_swap_last(pool(&op, ir_swap_last(mean), NULL)), x->shape);
-	mean = ir_affine(mean, node_real(node, "alpha", 1e-4), node_real(node, "bias", 1));
-	node->out[0] = ir_div(x, power(mean, node_real(node, "beta", 0.75)));
+	vaccel_build_lrn(b, &y, OPERAND(x),
+			 clamp_t(int64_t, node_int(node, "size", 0), 0, MAX_SETTING),
+			 node_real(node, "alpha", 1e-4), node_real(node, "beta", 0.75),
+			 node_real(node, "bias", 1));
+	node->out[0] = ir_built(node->ir, &y);
 }
 
 const struct lowering window_lowerings[] = {
@@ -280,8 +253,7 @@ const struct lowering window_lowerings[] = {
 	{ "ConvTranspose", lower_conv_transpose, 3,
 	  WINDOW_ATTRIBUTES "group output_padding output_shape" },
 	{ "GlobalLpPool", lower_global_lp_pool, 1, "p" },
-	{ "LpPool", lower_lp_pool, 1, WINDOW_ATTRIBUTES "ceil_mode p", VACCEL_REDUCE_MEAN,
-	  check_lp_pool },
+	{ "LpPool", lower_lp_pool, 1, WINDOW_ATTRIBUTES "ceil_mode p", .check = check_lp_pool },
 	{ "LRN", lower_lrn, 1, "alpha beta bias size" },
 	{ "MaxPool", lower_pool, 1, WINDOW_ATTRIBUTES "ceil_mode storage_order",
 	  VACCEL_REDUCE_MAX },

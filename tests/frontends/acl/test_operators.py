@@ -200,8 +200,36 @@ def other_cases():
     yield case("AvgPoolV2", [image], image.mean((2, 3), keepdims=True), global_pooling=True)
 
 
+def gradient_of(function, shape, dy):
+    """Of a linear function: its value at each unit tensor, weighted by `dy`."""
+    units = np.eye(math.prod(shape), dtype="f4").reshape(-1, *shape)
+    return np.reshape([(function(unit) * dy).sum() for unit in units], shape)
+
+
+def training_cases():
+    x, dy = real(3, 4), real(3, 4)
+    yield case("ReluGrad", [dy, x], dy * (x > 0))
+    yield case("SigmoidGrad", [x, dy], dy * x * (1 - x))
+    yield case("TanhGrad", [x, dy], dy * (1 - x * x))
+    yield case("SoftmaxGrad", [x, dy], x * (dy - (x * dy).sum(-1, keepdims=True)))
+
+    x, w, dy = real(2, 2, 6, 5), real(3, 2, 3, 2), real(2, 3, 3, 5)
+    window = {"strides": [1, 1, 2, 1], "pads": [1, 1, 0, 1]}
+    dx = gradient_of(lambda x: convolve(x, w, (2, 1), window["pads"]), x.shape, dy)
+    dw = gradient_of(lambda w: convolve(x, w, (2, 1), window["pads"]), w.shape, dy)
+    yield case("Conv2DBackpropInputD", [w, dy], dx, input_size=[*x.shape], **window)
+    yield case("Conv2DBackpropFilterD", [x, dy], dw, filter_size=[*w.shape], **window)
+    dy, dx = dy.transpose(0, 2, 3, 1), dx.transpose(0, 2, 3, 1)
+    window |= {"strides": [1, 2, 1, 1], "input_size": [*dx.shape]}
+    yield case("Conv2DBackpropInputD", [w, dy], dx, [NCHW, NHWC], **window)
+
+    scale, offset, mean, variance = real(5), real(5), real(5), abs(real(5))
+    y = (x - mean) / np.sqrt(variance + np.float32(0.5)) * scale + offset
+    yield case("BNInfer", [x, scale, offset, mean, variance], y, [NHWC], epsilon=0.5)
+
+
 CASES = [*typed_cases("f4"), *typed_cases("f2"), *typed_cases("i4"), *other_cases()]
-CASES += [*cases_with_a_temporary("f4"), *cases_with_a_temporary("f8")]
+CASES += [*cases_with_a_temporary("f4"), *cases_with_a_temporary("f8"), *training_cases()]
 TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
 
 

@@ -19,7 +19,10 @@ def fallback(allowed):
 
 
 def evaluate(expression, device, dtype, gradients=False):
-    """In an expression, t(*shape) is a new random tensor, and v(*values) one with those values."""
+    """In an expression, t(*shape) is a new random tensor, and v(*values) one with those values.
+
+    c(*shape) is a random one that gets no gradient.
+    """
     random = np.random.default_rng(0)
     leaves = []
 
@@ -39,6 +42,8 @@ def evaluate(expression, device, dtype, gradients=False):
 
     names = {"paddle": paddle, "F": F, "t": t, "v": lambda *values: leaf(np.array(values))}
     names |= {"assigned": assigned, "nan": np.nan, "inf": np.inf, "s_": np.s_}
+    names |= {"c": lambda *shape: paddle.to_tensor(random.standard_normal(shape), dtype)}
+    names |= {"ops": paddle._C_ops}
     with paddle.device.device(device):
         results = eval(expression, names)
         results = list(results) if isinstance(results, list | tuple) else [results]
@@ -132,7 +137,7 @@ def test_functions(function, dtype):
     paddle.addmm(v(nan, 1), t(3, 4), t(4, 2), 0, 2)
     F.softmax(t(3, 4, 5), 1), F.log_softmax(t(3, 4)), F.softmax(v(0, -inf, 1))
     F.layer_norm(t(2, 3, 4), [3, 4], t(12), t(12)), F.layer_norm(t(2, 5), 5)
-    paddle._C_ops.layer_norm(t(2, 3, 4) * 1e-3, None, t(4), 1e-5, 2)
+    ops.layer_norm(t(2, 3, 4) * 1e-3, None, t(4), 1e-5, 2)
     F.conv2d_transpose(t(2, 4, 5, 5), t(4, 3, 3, 3), t(6), 2, 1, 1, groups=2)
     F.conv2d_transpose(t(1, 4, 5, 2), t(2, 3, 3, 2), None, 2, data_format="NHWC")
     F.conv2d_transpose(t(1, 2, 4, 5), t(2, 3, 3, 2), None, 2, output_size=[10, 11])
@@ -141,6 +146,9 @@ def test_functions(function, dtype):
     F.max_pool2d(t(1, 7, 8, 2), 2, 2, "SAME", data_format="NHWC"), F.max_pool1d(t(1, 2, 9), 2)
     [F.avg_pool2d(t(1, 2, 8, 8), 3, 2, 1, c, e) for c in (False, True) for e in (False, True)]
     F.avg_pool2d(t(1, 2, 7, 8), 3, 2, [0, 1, 2, 1]), F.avg_pool3d(t(1, 2, 4, 5, 6), 2, 2, 1)
+    F.batch_norm(t(4, 3, 2), m := t(3), s := t(3).abs(), t(3), t(3), training=True), m, s
+    F.batch_norm(t(4, 3, 2), m := t(3), s := t(3).abs(), t(3), t(3)), m, s
+    ops.batch_norm(t(4, 3), t(3), t(3), None, None, False, 0.9, 0.1, "NCHW", False, False)[:5]
     F.adaptive_avg_pool2d(t(2, 3, 6, 8), 1), F.adaptive_avg_pool2d(t(2, 3, 6, 8), [3, 2])
 """)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -173,10 +181,42 @@ def test_floats(expression, dtype):
     F.conv2d(t(1, 2, 8, 8), t(2, 2, 1, 1), None, 2)
     F.conv1d(t(2, 3, 9), t(4, 3, 3), None, 2, 1)
     F.conv3d(t(1, 2, 5, 6, 7), t(3, 2, 2, 3, 2), t(3), 2, 1)
+    F.conv2d_transpose(t(2, 4, 5, 5), t(4, 3, 3, 3), t(6), 2, 1, 1, groups=2)
+    F.conv2d_transpose(t(1, 4, 5, 2), t(2, 3, 3, 2), None, 2, data_format="NHWC")
+    F.conv2d_transpose(t(1, 3, 4, 4), t(3, 1, 3, 3), None, 2, "SAME", groups=3)
+    F.max_pool2d(t(2, 3, 7, 8), 3, 2, 1) + F.max_pool2d(t(1, 3, 8, 8), 3, 2, ceil_mode=True)
+    F.max_pool2d(t(1, 7, 8, 2), 2, 2, "SAME", data_format="NHWC")
+    sum(F.avg_pool2d(t(1, 2, 8, 8), 3, 2, 1, True, exclusive) for exclusive in (False, True))
+    F.avg_pool3d(t(1, 2, 4, 5, 6), 2, 2, 1) + F.max_pool3d(t(1, 2, 4, 5, 6), 2, 2, 1)
+    F.adaptive_avg_pool2d(t(2, 3, 6, 8), 1) + F.adaptive_avg_pool2d(t(2, 3, 6, 8), [3, 2])
+    F.sigmoid(t(9)) + F.tanh(t(9)) + F.silu(t(9)) + F.swish(t(9)) + F.leaky_relu(t(9), 0.25)
+    F.gelu(t(9)) + F.gelu(t(9), True) + F.log_softmax(t(3, 9), 0)
+    F.layer_norm(t(2, 3, 4), [3, 4], t(12), t(12)) + F.layer_norm(t(2, 3, 4), 4)
+    F.group_norm(t(2, 4, 3, 2), 2, 0.1, t(4), t(4))
+    F.group_norm(t(2, 3, 2, 4), 4, 0.1, t(4), t(4), "NHWC")
+    F.instance_norm(t(2, 3, 4, 2), weight=t(3), bias=t(3))
+    F.batch_norm(t(4, 3, 2), c(3), c(3).abs(), t(3), t(3), training=True)
+    F.batch_norm(t(4, 2, 2, 3), c(3), c(3).abs(), t(3), t(3), True, data_format="NHWC")
+    F.batch_norm(t(4, 3), c(3), c(3).abs(), t(3), t(3), True, use_global_stats=True)
+    F.batch_norm(t(4, 3, 2), c(3), c(3).abs(), t(3), t(3))
+    F.softmax_with_cross_entropy(t(3, 4), paddle.to_tensor([[1], [3], [0]]), ignore_index=3)
+    F.softmax_with_cross_entropy(t(1, 2, 4), paddle.to_tensor([[[1], [3]]], "int32"))
+    F.softmax_with_cross_entropy(t(3, 1, 2), paddle.to_tensor([[[1, 2]]]), axis=0)
 """)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_gradients(expression, dtype):
     compare(expression, dtype, gradients=True)
+
+
+def test_group_norm_without_parameters_has_the_true_gradient():
+    """Paddle's CPU kernel does not, so it is asked with a scale of 1 and a bias of 0."""
+    norm = "F.group_norm(t(2, 4, 3), 2, 0.1{})"
+    expected = evaluate(
+        norm.format(", paddle.ones([4]), paddle.zeros([4])"), "cpu", "float32", True
+    )
+    np.testing.assert_allclose(
+        evaluate(norm.format(""), "vaccel", "float32", True), expected, 0, 1e-5
+    )
 
 
 @each("""
@@ -189,7 +229,6 @@ def test_gradients(expression, dtype):
     F.avg_pool2d(t(1, 2, 7, 8), 3, 2, [0, 1, 2, 1], exclusive=False)
     assigned(t(3, 4), s_[1], 5), assigned(t(3, 4), s_[:, ::2], t(2)), assigned(t(4), [0, 2], 1)
     assigned(x := t(4), x > 0, 0), t(4, 3)[paddle.to_tensor([2, 0])], t(3, 4)[t(3) > 0]
-    F.batch_norm(t(4, 3, 2), m := t(3), s := t(3).abs(), t(3), t(3), training=True), m, s
 """)
 def test_on_the_cpu(expression):
     compare(expression, on_device=False)
@@ -217,7 +256,6 @@ def test_writes_to_a_view_reach_its_tensor(expression, view):
 
 @each("""
     F.max_pool2d(t(2, 3, 6, 6), 2).tanh() / t(3)
-    F.layer_norm(t(2, 5), 5, t(5), t(5))
     paddle.concat(t(4, 6).split([2, 4], 1)[::-1], 1)
     F.embedding(paddle.to_tensor([1, 1, 0]), t(3, 4))
     F.cross_entropy(t(3, 4), paddle.to_tensor([1, 3, 0]))

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """That the operator families run on the device, and what becomes of the rest."""
 
+import random
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -34,17 +36,23 @@ FAMILIES = {
     "index": lambda x: x[:, [2, 0, 2], :, [-1, 1, 1]],
     "embedding": lambda x: F.embedding(x[0].argmax(1), x[1, 0], padding_idx=1),
     "losses": lambda x: F.cross_entropy(x[0, 0], x[1, 0].argmax(1)) + F.mse_loss(x[0], x[1]),
+    "convolution": lambda x: F.conv2d(x, x[:, :2, :3, :3], x[:, 0, 0, 0], 2, 1, groups=2),
+    "depthwise": lambda x: F.conv2d(x, x[0, :, None, :3, :2], None, (1, 3), 2, 2, groups=4),
+    "transposed": lambda x: F.conv_transpose1d(x[0], x[1, 0].unsqueeze(1), stride=2),
+    "padded output": lambda x: F.conv_transpose2d(x, x.transpose(0, 1), None, 1, 2, 1, 2, 2),
+    "volumes": lambda x: F.max_pool3d(x, 2) * F.avg_pool3d(x, 3, 2, 1, count_include_pad=False),
+    "adaptive pool": lambda x: F.adaptive_avg_pool2d(x, 2) + F.adaptive_avg_pool3d(x, (1, 2, 2))[0],
+    "group norm": lambda x: F.group_norm(x, 2, x[0, :, 0, 0]),
+    "rms norm": lambda x: F.rms_norm(x, [6, 6], x[0, 0]),
+    "masked attention": lambda x: F.scaled_dot_product_attention(x, x, x, x[0, :, :1]),
+    "image loss": lambda x: F.cross_entropy(x, x.argmin(1), x[0, :, 0, 0].detach(), ignore_index=1),
 }
 FORWARD_ONLY = {
-    "convolution": lambda x: F.conv2d(x, x[:, :2, :3, :3], x[:, 0, 0, 0], 2, 1, groups=2),
-    "transposed": lambda x: F.conv_transpose1d(x[0], x[1, 0].unsqueeze(1), stride=2),
     "fused attention": lambda x: [
         F.scaled_dot_product_attention(y.transpose(1, 2), z, z, enable_gqa=True, **options)
         for y, z in [(x.detach(), x.detach()[:, :3])]
         for options in ({"is_causal": True}, {"attn_mask": y[0, :, 0]})
     ],
-    "adaptive pool": lambda x: F.adaptive_avg_pool2d(x, 2),
-    "group norm": lambda x: F.group_norm(x, 2, x[0, :, 0, 0]),
 }
 
 
@@ -61,6 +69,32 @@ def test_a_family_runs_on_the_device_without_waiting(name):
     with stream.hold():
         got = evaluate(ours)
     torch.testing.assert_close(got, evaluate(x), check_device=False)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_convolutions_of_random_shapes_have_the_gradients_of_the_cpu(transposed):
+    rng = random.Random(0)
+    for _ in range(100):
+        axes, groups = rng.choice([1, 2, 2, 3]), rng.choice([1, 2, 3])
+        stride, dilation, padding, kernel = (
+            [rng.randint(low, high) for _ in range(axes)]
+            for low, high in [(1, 4), (1, 3), (0, 4), (1, 4)]
+        )
+        # Images of many pixels take another way to the weights' gradient.
+        most = rng.choice([5, [1200, 70, 16][axes - 1] // (3 if transposed else 1)])
+        sizes = [rng.randint(most // 2, most) + 10 for _ in range(axes)]
+        inputs, outputs = rng.randint(1, 2), rng.randint(1, 2)
+        x = torch.randn(rng.choice([1, 2, 9]), groups * inputs, *sizes, dtype=torch.float64)
+        channels = (groups * inputs, outputs) if transposed else (groups * outputs, inputs)
+        w = torch.randn(*channels, *kernel, dtype=torch.float64)
+        extra = [rng.randrange(step) * transposed for step in stride]
+        window = stride, padding, dilation, transposed, extra, groups
+        dy = torch.randn_like(torch.convolution(x, w, None, *window))
+        results = [
+            torch.ops.aten.convolution_backward(*tensors, [dy.shape[1]], *window, [True] * 3)
+            for tensors in [(dy.vaccel(), x.vaccel(), w.vaccel()), (dy, x, w)]
+        ]
+        torch.testing.assert_close(*results, check_device=False, msg=f"{x.shape} {w.shape} {window}")
 
 
 def test_counts_tell_which_way_operators_went():
@@ -161,6 +195,28 @@ def test_attention_has_a_second_derivative():
     assert torch.autograd.gradgradcheck(
         lambda x: F.scaled_dot_product_attention(x, x, x, is_causal=True), x, fast_mode=True
     )
+
+
+def test_attention_is_fused_with_a_gradient_too():
+    x = torch.ones(1, 2, 3, 4, device="vaccel", requires_grad=True)
+    F.scaled_dot_product_attention(x, x, x).sum().backward()
+    counts, name = (
+        torch.vaccel.operator_counts().device,
+        "aten::_scaled_dot_product_fused_attention",
+    )
+    assert counts[f"{name}_overrideable"] == counts[f"{name}_overrideable_backward"] == 1
+    assert "aten::bmm" not in counts
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: F.scaled_dot_product_attention(x, x, x), lambda x: F.rms_norm(x, [2], x[0, 0, 0])],
+)
+def test_fused_operators_have_every_kind_of_derivative(function):
+    torch.vaccel.allow_fallback(True)  # For random numbers.
+    x = torch.randn(1, 2, 3, 2, dtype=torch.float64, device="vaccel", requires_grad=True)
+    assert torch.autograd.gradcheck(function, x, check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradgradcheck(function, x, fast_mode=True)
 
 
 def test_autocast_uses_the_lists_of_cuda():

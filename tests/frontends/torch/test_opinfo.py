@@ -48,9 +48,7 @@ PARTLY_ON_DEVICE = """
 BOOLEANS_ON_CPU = "add index_add scatter_add sgn sign".split()
 # On the device, but the gradient of some samples is not.
 GRADIENT_ON_CPU = """
-    avg_pool1d celu conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d elu
-    hardsigmoid hardswish layer_norm masked_fill max_pool3d native_layer_norm prelu prod selu sgn
-    softplus
+    celu elu hardsigmoid hardswish masked_fill prelu prod selu sgn softplus
 """.split()
 
 

@@ -172,6 +172,20 @@ ROWS = {
     "average pool gradient": lambda x: aten.avg_pool2d_backward(
         planes(x), planes(x.repeat(1, 2)), (1, 2), (1, 2), (0, 0), False, True, None
     ),
+    "3-d max pool gradient": gradient(lambda x: F.max_pool3d(planes(x)[:, None], (1, 2, 2))),
+    "3-d average pool gradient": lambda x: aten.avg_pool3d_backward(
+        y := planes(x if x.itemsize > 2 else x.float())[:, None], y, 1, 1, 0, False, True, None
+    ),
+    "adaptive pool gradients": lambda x: [
+        aten._adaptive_avg_pool2d_backward(planes(x), planes(x.repeat(1, 2))),
+        aten._adaptive_avg_pool3d_backward(planes(x)[:, None], planes(x.repeat(1, 2))[:, None]),
+    ],
+    "convolution gradient": lambda x: torch.nn.grad.conv2d_input(
+        planes(x).shape, constant(x, 1, 1, 3, 3), planes(x), padding=1
+    ),
+    "rms norm": lambda x: F.rms_norm(x.clamp(-1e4, 1e4), x.shape[1:], eps=1e-5),
+    "rms norm gradient": gradient(lambda x: F.rms_norm(x.clamp(-1e4, 1e4), x.shape[1:], eps=1e-5)),
+    "group norm gradient": gradient(lambda x: F.group_norm(x.unflatten(1, (2, -1)), 1)),
     "layer norm": lambda x: F.layer_norm(x, x.shape[1:]),
     "group norm": lambda x: F.group_norm(x.unflatten(1, (2, -1)), 1),
     # The reciprocal of a larger deviation is a denormal.

@@ -79,6 +79,17 @@ static aclError hard_sigmoid(struct lowering *l)
 	return code ?: unary_with(l, alpha, beta);
 }
 
+/* ReluGrad takes the gradient and then the input; the others the output, and then that. */
+static aclError activation_grad(struct lowering *l)
+{
+	struct vaccel_tensor dx = pending_output(l, 0, l->views[0].type, NULL);
+	bool saved_last = l->type->fn == VACCEL_UNARY_RELU;
+
+	vaccel_build_activation_backward(&l->builder, &dx, &l->views[!saved_last],
+					 &l->views[saved_last], l->type->fn, 0, 0);
+	return same_types(l, 0, 1) ?: built_output(l, 0, &dx, NULL);
+}
+
 static aclError combine(struct lowering *l, const struct vaccel_tensor *b, enum vaccel_type type,
 			double alpha)
 {
@@ -301,6 +312,9 @@ const struct operator_type elementwise_operators[] = {
 	UNARY("Atan", unary, FLOATS, ATAN),
 	UNARY("IsNan", unary, FLOATS, IS_NAN),
 	UNARY("LogicalNot", unary, BOOLS, NOT),
+	{ "ReluGrad", activation_grad, 2, 2, FLOATS, VACCEL_UNARY_RELU, 0 },
+	{ "SigmoidGrad", activation_grad, 2, 2, FLOATS, VACCEL_UNARY_SIGMOID, 0 },
+	{ "TanhGrad", activation_grad, 2, 2, FLOATS, VACCEL_UNARY_TANH, 0 },
 	{ "Square", square, 1, 1, NUMBERS, VACCEL_BINARY_MUL, 0 },
 	{ "Adds", with_value, 1, 1, NUMBERS, VACCEL_BINARY_ADD, 0 },
 	{ "Muls", with_value, 1, 1, NUMBERS, VACCEL_BINARY_MUL, 0 },

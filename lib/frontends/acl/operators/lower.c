@@ -5,13 +5,13 @@
 
 #include "lower.h"
 
+#define SCRATCH_ALIGNMENT 64
+
 const struct operator_type *find_operator(const char *name)
 {
 	static const struct operator_type *const tables[] = {
-		elementwise_operators,
-		product_operators,
-		reducing_operators,
-		moving_operators,
+		elementwise_operators, product_operators, window_operators,
+		reducing_operators,    moving_operators,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
@@ -106,10 +106,44 @@ static aclError check_counts(const struct lowering *l)
 	return ACL_SUCCESS;
 }
 
+static struct lowering *lowering_of(struct vaccel_builder *builder)
+{
+	return (struct lowering *)((char *)builder - offsetof(struct lowering, builder));
+}
+
+static int allocate_scratch(struct vaccel_builder *builder, struct vaccel_tensor *tensor,
+			    size_t bytes, __attribute__((unused)) bool is_result)
+{
+	struct lowering *l = lowering_of(builder);
+
+	tensor->addr = VACCEL_ARG(l->count, l->scratch_size);
+	l->scratch_size += (bytes + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
+	return 0;
+}
+
+static int collect(struct vaccel_builder *builder, const struct vaccel_op *op)
+{
+	struct lowering *l = lowering_of(builder);
+
+	if (l->op_count == ARRAY_SIZE(l->ops))
+		return -ENOSPC;
+	l->ops[l->op_count++] = *op;
+	return 0;
+}
+
+static aclError builder_status(const struct lowering *l)
+{
+	if (l->builder.error == -ENOSPC)
+		return bad_attribute("with these attributes, %s needs more than %zu operations",
+				     l->type->name, ARRAY_SIZE(l->ops));
+	return view_status(l->builder.error);
+}
+
 aclError lower(struct lowering *l)
 {
 	aclError code = check_counts(l);
 
+	l->builder = (struct vaccel_builder){ allocate_scratch, collect, 0 };
 	l->scratch_size = 0;
 	l->op_count = 0;
 	for (int i = 0; !code && i < l->inputs; i++)
@@ -118,7 +152,7 @@ aclError lower(struct lowering *l)
 		code = acl_fail(ACL_ERROR_UNSUPPORTED_DATA_TYPE, "%s does not take %s",
 				l->type->name, type_name(l->views[0].type));
 	if (!code)
-		code = l->type->lower(l);
+		code = l->type->lower(l) ?: builder_status(l);
 	for (int i = 0; !code && i < l->op_count; i++)
 		code = view_status(vaccel_op_check(&l->ops[i]));
 	return code;
@@ -306,6 +340,23 @@ aclError set_output(struct lowering *l, int index, enum vaccel_type type,
 	return code;
 }
 
+struct vaccel_tensor pending_output(const struct lowering *l, int index, enum vaccel_type type,
+				    const unsigned int *order)
+{
+	return vaccel_result(type, VACCEL_ARG(l->inputs + index, 0), order ? 4 : 0, order);
+}
+
+aclError built_output(struct lowering *l, int index, const struct vaccel_tensor *y,
+		      const unsigned int *order)
+{
+	struct acl_shape shape = shape_of(y);
+	struct vaccel_tensor view;
+
+	for (unsigned int i = 0; order && i < 4; i++)
+		shape.dims[i] = y->dims[order[i]];
+	return builder_status(l) ?: set_output(l, index, y->type, &shape, &view);
+}
+
 struct vaccel_tensor scratch(struct lowering *l, const struct vaccel_tensor *like)
 {
 	bool narrow = like->type == VACCEL_TYPE_F16 || like->type == VACCEL_TYPE_BF16;
@@ -314,7 +365,8 @@ struct vaccel_tensor scratch(struct lowering *l, const struct vaccel_tensor *lik
 	struct vaccel_tensor view = { 0 };
 
 	view_of(&view, l->count, type, &shape);
-	l->scratch_size = vaccel_tensor_elements(like) * vaccel_type_size(type);
+	allocate_scratch(&l->builder, &view, vaccel_tensor_elements(like) * vaccel_type_size(type),
+			 false);
 	return view;
 }
 

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Lowering turns one of Ascend's operators into the device's operations. Their addresses are
- * VACCEL_ARG() offsets into the inputs, then the outputs, then one piece of scratch memory.
+ * Lowering reads the inputs and attributes of one of Ascend's operators, and calls the builder.
+ * The operations are collected, to be launched or recorded once all of them have been checked.
+ * Their addresses are VACCEL_ARG() offsets into the inputs, the outputs, and then scratch memory.
  */
 #ifndef VACCEL_ACL_LOWER_H
 #define VACCEL_ACL_LOWER_H
+
+#include <vaccel/builder.h>
 
 #include "attributes.h"
 
@@ -46,7 +49,7 @@ struct operator_type {
 };
 
 /* Each table ends with an empty row. */
-extern const struct operator_type elementwise_operators[], product_operators[],
+extern const struct operator_type elementwise_operators[], product_operators[], window_operators[],
 	reducing_operators[], moving_operators[];
 
 /**
@@ -59,6 +62,7 @@ extern const struct operator_type elementwise_operators[], product_operators[],
  * @buffers: their memory, or NULL while there is none.
  * @stream: the work that an input's values must wait for, or 0.
  * @views: the inputs; and the outputs, once they are known. An absent one has no type.
+ * @builder: adds to @ops, and allocates scratch memory.
  * @scratch_size: in bytes.
  * @op_count: operations so far.
  * @ops: the result.
@@ -72,6 +76,7 @@ struct lowering {
 	const struct acl_buffer *buffers[MAX_OPERANDS];
 	vaccel_stream_t stream;
 	struct vaccel_tensor views[MAX_OPERANDS];
+	struct vaccel_builder builder;
 	size_t scratch_size;
 	int op_count;
 	struct vaccel_op ops[MAX_OPERANDS];
@@ -121,10 +126,18 @@ struct acl_shape shape_of(const struct vaccel_tensor *view);
 aclError set_output(struct lowering *l, int index, enum vaccel_type type,
 		    const struct acl_shape *shape, struct vaccel_tensor *view);
 
-/* The one temporary tensor, of @like's shape and type; but 16-bit floats become float32. */
+/* Output @index, for the builder to shape. @order is as for vaccel_result(), or NULL. */
+struct vaccel_tensor pending_output(const struct lowering *l, int index, enum vaccel_type type,
+				    const unsigned int *order);
+
+/* After the builder has shaped @y: fail if it did, or else as set_output(). */
+aclError built_output(struct lowering *l, int index, const struct vaccel_tensor *y,
+		      const unsigned int *order);
+
+/* A temporary tensor, of @like's shape and type; but 16-bit floats become float32. */
 struct vaccel_tensor scratch(struct lowering *l, const struct vaccel_tensor *like);
 
-/* Add an operation. Pointers to its operands follow; NULL leaves one absent. */
+/* Add one of the device's own operations. Pointers to its operands follow; NULL is absent. */
 #define emit(l, code, ...)                                                \
 	emit_op(l, code, (const struct vaccel_tensor *[]){ __VA_ARGS__ }, \
 		ARRAY_SIZE(((const struct vaccel_tensor *[]){ __VA_ARGS__ })))
@@ -133,5 +146,9 @@ struct vaccel_op *emit_op(struct lowering *l, enum vaccel_op_code code,
 
 /* Make output 0, of @type and of the shape that @op gives, that operation's output. */
 aclError output_of(struct lowering *l, struct vaccel_op *op, enum vaccel_type type);
+
+/* A product may be wider than its factors. Quantisation offsets are refused. */
+enum vaccel_type product_type(const struct lowering *l);
+aclError no_offsets(const struct lowering *l);
 
 #endif

@@ -16,7 +16,7 @@ static aclError axis_mask(const struct acl_shape *axes, unsigned int rank, uint3
 	return ACL_SUCCESS;
 }
 
-/* Output @index, of @x reduced over @mask. To the device, the reduced axes are still there. */
+/* Output @index, of @x reduced over @mask, with or without those axes. */
 static aclError reduced_output(struct lowering *l, int index, enum vaccel_type type, uint32_t mask,
 			       bool keep, struct vaccel_tensor *y)
 {
@@ -28,17 +28,7 @@ static aclError reduced_output(struct lowering *l, int index, enum vaccel_type t
 		else
 			dropped.dims[dropped.rank++] = kept.dims[i];
 	}
-	return set_output(l, index, type, keep ? &kept : &dropped, y) ?:
-		       view_status(vaccel_tensor_reshape(y, kept.rank, kept.dims));
-}
-
-static void emit_reduce(struct lowering *l, const struct vaccel_tensor *y,
-			const struct vaccel_tensor *x, unsigned int fn, uint32_t mask)
-{
-	struct vaccel_op *op = emit(l, VACCEL_OP_REDUCE, y, x);
-
-	op->reduce.fn = fn;
-	op->reduce.axes = mask;
+	return set_output(l, index, type, keep ? &kept : &dropped, y);
 }
 
 static aclError reduce_over(struct lowering *l, const struct acl_shape *axes, enum vaccel_type type)
@@ -56,7 +46,7 @@ static aclError reduce_over(struct lowering *l, const struct acl_shape *axes, en
 	if (!code)
 		code = reduced_output(l, 0, type, mask, keep, &y);
 	if (!code)
-		emit_reduce(l, &y, x, l->type->fn, mask);
+		vaccel_build_reduce(&l->builder, &y, x, l->type->fn, mask);
 	return code;
 }
 
@@ -83,13 +73,12 @@ static aclError arg_reduce(struct lowering *l)
 	return code ?: reduce_over(l, &axes, acl_type_to_vaccel(type));
 }
 
-/* The device takes one axis, so neighbouring axes are merged into one. */
+/* Neighbouring axes are merged into one. A second input makes it the gradient, of the first. */
 static aclError softmax(struct lowering *l)
 {
 	struct acl_shape axes = { 1, { -1 } }, shape = shape_of(&l->views[0]);
 	int64_t merged[3] = { 1, 1, 1 };
-	struct vaccel_tensor x = l->views[0], y;
-	struct vaccel_op *op;
+	struct vaccel_tensor x = l->views[0], dy = l->views[l->inputs - 1], y;
 	uint32_t mask;
 	aclError code = attribute_ints(l, "axes", &axes) ?: axis_mask(&axes, x.rank, &mask);
 
@@ -106,42 +95,37 @@ static aclError softmax(struct lowering *l)
 					   vaccel_tensor_reshape(&y, 3, merged));
 	if (code)
 		return code;
-	op = emit(l, VACCEL_OP_SOFTMAX, &y, &x);
-	op->along.axis = 1;
-	op->flags = l->type->fn;
-	return ACL_SUCCESS;
+	if (l->inputs == 1)
+		return view_status(vaccel_build_softmax(&l->builder, &y, &x, 1, l->type->fn));
+	return view_status(vaccel_tensor_reshape(&dy, 3, merged) ?:
+				   vaccel_build_softmax_backward(&l->builder, &y, &dy, &x, 1, 0));
 }
 
-/* Inputs x, gamma and beta; outputs y, mean and variance. The device gives no variance. */
+/* Inputs x, gamma and beta; outputs y, mean and variance. */
 static aclError layer_norm(struct lowering *l)
 {
-	const struct vaccel_tensor *x = &l->views[0];
-	struct vaccel_tensor y, mean, variance, squares;
-	struct acl_shape shape = shape_of(x);
-	double epsilon = 1e-7;
-	struct vaccel_op *op;
+	struct vaccel_norm norm = {
+		.size = sizeof(norm),
+		.kind = VACCEL_NORM_LAYER,
+		.epsilon = 1e-7,
+		.scale = l->views[1],
+		.bias = l->views[2],
+		.mean = pending_output(l, 1, l->views[1].type, NULL),
+		.variance = pending_output(l, 2, l->views[1].type, NULL),
+	};
+	struct vaccel_tensor y = pending_output(l, 0, l->views[0].type, NULL);
 	int64_t axis = 0;
-	uint32_t mask;
-	aclError code = attribute_int(l, "begin_norm_axis", &axis) ?: wrap_axis(&axis, x->rank);
+	aclError code = attribute_int(l, "begin_norm_axis", &axis) ?:
+				attribute_float(l, "epsilon", &norm.epsilon);
 
+	code = code ?: wrap_axis(&axis, l->views[0].rank);
 	if (code)
 		return code;
-	mask = (1U << x->rank) - (1U << axis);
-	code = attribute_float(l, "epsilon", &epsilon) ?: set_output(l, 0, x->type, &shape, &y);
-	if (!code)
-		code = reduced_output(l, 1, l->views[1].type, mask, true, &mean) ?:
-			       reduced_output(l, 2, l->views[1].type, mask, true, &variance);
-	if (code)
-		return code;
-	squares = scratch(l, x);
-	emit_reduce(l, &mean, x, VACCEL_REDUCE_MEAN, mask);
-	emit(l, VACCEL_OP_BINARY, &squares, x, &mean)->function.fn = VACCEL_BINARY_SUB;
-	emit(l, VACCEL_OP_BINARY, &squares, &squares, &squares)->function.fn = VACCEL_BINARY_MUL;
-	emit_reduce(l, &variance, &squares, VACCEL_REDUCE_MEAN, mask);
-	op = emit(l, VACCEL_OP_NORM, &y, x, &l->views[1], &l->views[2]);
-	op->norm.axis = axis;
-	op->norm.epsilon = vaccel_real(epsilon);
-	return ACL_SUCCESS;
+	norm.axis = axis;
+	vaccel_build_norm(&l->builder, &y, &l->views[0], &norm);
+	return built_output(l, 0, &y, NULL)		    ?:
+		       built_output(l, 1, &norm.mean, NULL) ?:
+		       built_output(l, 2, &norm.variance, NULL);
 }
 
 #define REDUCE(name, lower, inputs, types, fn)                            \
@@ -168,6 +152,7 @@ const struct operator_type reducing_operators[] = {
 	REDUCE("ArgMinD", arg_reduce, 1, NUMBERS, ARGMIN),
 	{ "SoftmaxV2", softmax, 1, 1, FLOATS, 0, 0 },
 	{ "LogSoftmaxV2", softmax, 1, 1, FLOATS, VACCEL_SOFTMAX_F_LOG, 0 },
+	{ "SoftmaxGrad", softmax, 2, 2, FLOATS, 0, 0 },
 	{ "LayerNorm", layer_norm, 3, 3, FLOATS, 0, 2 },
 	{ 0 },
 };

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Activations and softmax, with their gradients. */
-#include <numbers>
-
 #include <ATen/ops/_log_softmax_backward_data_meta.h>
 #include <ATen/ops/_log_softmax_meta.h>
 #include <ATen/ops/_softmax_backward_data_meta.h>
@@ -77,16 +75,15 @@ void softplus(Call &call, const Tensor &x, const Scalar &beta, const Scalar &thr
 	select(call.result(), scaled > threshold, x, smooth.div_(beta));
 }
 
-bool uses_tanh(std::string_view approximate)
+vaccel_unary_fn gelu_of(std::string_view approximate)
 {
 	require(approximate == "none" || approximate == "tanh");
-	return approximate == "tanh";
+	return approximate == "tanh" ? VACCEL_UNARY_GELU_TANH : VACCEL_UNARY_GELU;
 }
 
 void gelu(Call &call, const Tensor &x, std::string_view approximate)
 {
-	unary(call.result(), uses_tanh(approximate) ? VACCEL_UNARY_GELU_TANH : VACCEL_UNARY_GELU,
-	      x);
+	unary(call.result(), gelu_of(approximate), x);
 }
 
 void threshold(Call &call, const Tensor &x, const Scalar &limit, const Scalar &value)
@@ -94,91 +91,40 @@ void threshold(Call &call, const Tensor &x, const Scalar &limit, const Scalar &v
 	select(call.result(), x <= limit, { value, call.type }, x);
 }
 
-void threshold_backward(Call &call, const Tensor &grad, const Tensor &x, const Scalar &limit)
+/* The kernel's function is the activation. @saved is its input or its output. */
+void backward_between(Call &call, const Tensor &grad, const Tensor &saved, const Scalar &alpha,
+		      const Scalar &beta)
 {
-	/* Not the device's THRESHOLD, which would stop the gradient where x is NaN. */
-	select(call.result(), x <= limit, { 0, call.type }, grad);
+	build(vaccel_build_activation_backward, call.result(), grad, saved,
+	      vaccel_unary_fn(call.function), alpha.toDouble(), beta.toDouble());
 }
 
-void leaky_relu_backward(Call &call, const Tensor &grad, const Tensor &x, const Scalar &slope)
+void backward_with(Call &call, const Tensor &grad, const Tensor &saved, const Scalar &alpha)
 {
-	select(call.result(), x > 0, grad, grad * slope);
+	backward_between(call, grad, saved, alpha, 0);
 }
 
-void hardtanh_backward(Call &call, const Tensor &grad, const Tensor &x, const Scalar &low,
-		       const Scalar &high)
+void backward(Call &call, const Tensor &grad, const Tensor &saved)
 {
-	select(call.result(), (x <= low).logical_or_(x >= high), { 0, call.type }, grad);
+	backward_between(call, grad, saved, 0, 0);
 }
 
-void chain(Call &call, const Tensor &grad, const Tensor &slope)
+void gelu_backward(Call &call, const Tensor &grad, const Tensor &x, std::string_view approximate)
 {
-	binary(call.result(), VACCEL_BINARY_MUL, grad, slope);
-}
-
-void sigmoid_backward(Call &call, const Tensor &grad, const Tensor &output)
-{
-	const Tensor y = widen(output);
-
-	chain(call, y.neg().add_(1).mul_(grad), y);
-}
-
-void tanh_backward(Call &call, const Tensor &grad, const Tensor &y)
-{
-	chain(call, grad, widen(y).square().neg_().add_(1));
-}
-
-void silu_backward(Call &call, const Tensor &grad, const Tensor &input)
-{
-	const Tensor x = widen(input);
-	const Tensor gate = x.sigmoid();
-
-	chain(call, grad, gate.neg().add_(1).mul_(x).add_(1).mul_(gate));
-}
-
-void gelu_backward(Call &call, const Tensor &grad, const Tensor &input,
-		   std::string_view approximate)
-{
-	using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-	constexpr double cubic = 0.044715;
-	const Tensor x = widen(input);
-	const Tensor square = x.square();
-	/* gelu(x) = x (1 + s(x)) / 2, for a step s from -1 to 1. */
-	Tensor step, step_slope;
-
-	if (uses_tanh(approximate)) {
-		step = (square * cubic).add_(1).mul_(x).mul_(sqrt2 * inv_sqrtpi).tanh_();
-		step_slope = (square * (3 * cubic)).add_(1).mul_(step.square().neg_().add_(1));
-	} else {
-		step = (x / sqrt2).erf_();
-		step_slope = square.mul_(-0.5).exp_();
-	}
-	chain(call, grad, step.add_(1).addcmul_(x, step_slope, sqrt2 * inv_sqrtpi).mul_(0.5));
+	call.function = gelu_of(approximate);
+	backward(call, grad, x);
 }
 
 void softmax(Call &call, const Tensor &x, int64_t dim)
 {
-	Operation op(VACCEL_OP_SOFTMAX);
-
-	op.flags = call.function;
-	op.along.axis = maybe_wrap_dim(dim, x.dim());
-	op.launch({ with_an_axis(call.result()), with_an_axis(x) });
+	build(vaccel_build_softmax, call.result(), x, maybe_wrap_dim(dim, x.dim()), call.function);
 }
 
 void softmax_backward(Call &call, const Tensor &grad, const Tensor &y, int64_t dim)
 {
 	require(grad.sizes() == y.sizes());
-
-	const Tensor wide = widen(grad);
-
-	chain(call, y, wide - (wide * y).sum(dim, true));
-}
-
-void log_softmax_backward(Call &call, const Tensor &grad, const Tensor &y, int64_t dim)
-{
-	require(grad.sizes() == y.sizes());
-	binary(call.result(), VACCEL_BINARY_SUB, grad,
-	       widen(y).exp().mul_(widen(grad).sum(dim, true)));
+	build(vaccel_build_softmax_backward, call.result(), grad, y, maybe_wrap_dim(dim, y.dim()),
+	      call.function);
 }
 
 const Kernels activation_kernels = {
@@ -195,16 +141,19 @@ const Kernels activation_kernels = {
 	{ "_softmax", FLOATS, META(_softmax), run<softmax> },
 	{ "_log_softmax", FLOATS, META(_log_softmax), run<softmax>, VACCEL_SOFTMAX_F_LOG },
 
-	{ "threshold_backward", FLOATS, META(threshold_backward), run<threshold_backward> },
-	{ "leaky_relu_backward", FLOATS, META(leaky_relu_backward), run<leaky_relu_backward> },
-	{ "hardtanh_backward", FLOATS, promote_arguments, run<hardtanh_backward> },
-	{ "sigmoid_backward", FLOATS, META(sigmoid_backward), run<sigmoid_backward> },
-	{ "tanh_backward", FLOATS, META(tanh_backward), run<tanh_backward> },
-	{ "silu_backward", FLOATS, META(silu_backward), run<silu_backward> },
+	{ "threshold_backward", FLOATS, META(threshold_backward), run<backward_with>,
+	  VACCEL_UNARY_RELU },
+	{ "leaky_relu_backward", FLOATS, META(leaky_relu_backward), run<backward_with>,
+	  VACCEL_UNARY_LEAKY_RELU },
+	{ "hardtanh_backward", FLOATS, promote_arguments, run<backward_between>,
+	  VACCEL_UNARY_CLIP },
+	{ "sigmoid_backward", FLOATS, META(sigmoid_backward), run<backward>, VACCEL_UNARY_SIGMOID },
+	{ "tanh_backward", FLOATS, META(tanh_backward), run<backward>, VACCEL_UNARY_TANH },
+	{ "silu_backward", FLOATS, META(silu_backward), run<backward>, VACCEL_UNARY_SILU },
 	{ "gelu_backward", FLOATS, META(gelu_backward), run<gelu_backward> },
 	{ "_softmax_backward_data", FLOATS, META(_softmax_backward_data), run<softmax_backward> },
 	{ "_log_softmax_backward_data", FLOATS, META(_log_softmax_backward_data),
-	  run<log_softmax_backward> },
+	  run<softmax_backward>, VACCEL_SOFTMAX_F_LOG },
 };
 
 } // namespace

@@ -10,6 +10,7 @@
 #include <ATen/SDPBackend.h>
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/native/transformers/attention.h>
+#include <torch/csrc/autograd/autograd.h>
 
 #include "../fallback.h"
 #include "../kernel.h"
@@ -20,9 +21,15 @@ namespace {
 
 constexpr int64_t MAX_HEAD_SIZE = 4096;
 
+/* The fused operator has no forward-mode derivative, and subclasses do not know it. */
+bool is_ordinary(const Tensor &tensor)
+{
+	return !at::isTensorSubclassLike(tensor) && !tensor._fw_grad(0).defined();
+}
+
 bool is_plain_float(const Tensor &tensor)
 {
-	return !tensor.is_nested() && !at::isTensorSubclassLike(tensor) && !tensor.is_neg() &&
+	return !tensor.is_nested() && is_ordinary(tensor) && !tensor.is_neg() &&
 	       tensor.is_floating_point() && element_type(tensor.scalar_type());
 }
 
@@ -37,7 +44,7 @@ bool can_fuse(const Tensor &q, const Tensor &k, const Tensor &v, const Tensor &m
 	    (grouped ? q.size(1) % k.size(1) : q.size(1) != k.size(1)))
 		return false;
 	return !mask.defined() ||
-	       (!at::isTensorSubclassLike(mask) && mask.device() == q.device() &&
+	       (is_ordinary(mask) && mask.device() == q.device() &&
 		at::is_expandable_to(mask.sizes(), { q.size(0), q.size(1), q.size(2), k.size(2) }));
 }
 
@@ -53,92 +60,111 @@ int64_t choose_attention(const Tensor &q, const Tensor &k, const Tensor &v,
 			       at::SDPBackend::math);
 }
 
-/* A call of the fused operator. Its tensors get an axis for the heads that share their keys. */
-struct Attention {
-	Attention(const OperatorHandle &op, Stack &stack)
-	{
-		const Stack arguments = torch::jit::pop(stack, op.schema().arguments().size());
-		const Tensor &query = arguments[0].toTensor(), &key = arguments[1].toTensor();
+vaccel_attention attention_of(const Tensor &q, const Tensor &mask, const IValue &dropout,
+			      const IValue &causal, const IValue &scale)
+{
+	TORCH_CHECK(!dropout.toDouble() && q.dim() == 4,
+		    "vaccel's fused attention takes tensors of rank 4, and no dropout");
+	return {
+		.size = sizeof(vaccel_attention),
+		.flags = causal.toBool() ? VACCEL_ATTENTION_F_CAUSAL : 0,
+		.scale = scale.toOptional<double>().value_or(1 / std::sqrt(q.size(3))),
+		.mask = view_of(mask),
+	};
+}
 
-		mask = Unbox<Tensor>::from(arguments[3]);
-		TORCH_CHECK(!arguments[4].toDouble() && query.dim() == 4 && key.dim() == 4,
-			    "vaccel's fused attention takes tensors of rank 4, and no dropout");
-		groups = { key.size(1), query.size(1) / key.size(1) };
-		y = at::empty_like(query);
-		q = grouped(query);
-		k = key.unsqueeze(2);
-		v = arguments[2].toTensor().unsqueeze(2);
-		if (mask.defined())
-			mask = grouped(
-				mask.expand({ y.size(0), y.size(1), y.size(2), key.size(2) }));
-		causal = arguments[5].toBool();
-		scale = arguments[7].toOptional<double>().value_or(1 / std::sqrt(query.size(3)));
-	}
-
-	Tensor grouped(const Tensor &tensor) const
-	{
-		return tensor.unflatten(1, groups);
-	}
-
-	/* The results after the first serve only a fused gradient. */
-	void give_result(const OperatorHandle &op, Stack &stack) const
-	{
-		stack.emplace_back(y);
-		for (const Argument &result : ArrayRef(op.schema().returns()).slice(1))
-			stack.push_back(result.type()->kind() == TypeKind::TensorType ?
-						IValue(Tensor()) :
-						IValue(0));
-	}
-
-	Tensor y, q, k, v, mask;
-	DimVector groups;
-	bool causal;
-	double scale;
-};
-
-void fused_attention(const OperatorHandle &op, Stack *stack)
+/* These two have more results than a Call, and no CPU kernel to fall back on. */
+template <void (*compute)(const Stack &arguments, Stack &results)>
+void always_on_device(const OperatorHandle &op, Stack *stack)
 {
 	static Usage &usage = Usage::of(op.operator_name());
 	const Running running(usage);
-	const VaccelGuard guard(common_device(
-		op.schema(), torch::jit::last(*stack, op.schema().arguments().size())));
-	const Attention call(op, *stack);
-	Operation attention(VACCEL_OP_ATTENTION);
+	const Stack arguments = torch::jit::pop(*stack, op.schema().arguments().size());
+	const VaccelGuard guard(common_device(op.schema(), arguments));
 
-	attention.flags = call.causal ? VACCEL_ATTENTION_F_CAUSAL : 0;
-	attention.attention.scale = vaccel_real(call.scale);
-	attention.launch({ call.grouped(call.y), call.q, call.k, call.v, call.mask });
+	compute(arguments, *stack);
 	usage.on_device.fetch_add(1, std::memory_order_relaxed);
-	call.give_result(op, *stack);
 }
 
-/* Where a gradient is wanted, this is made of operators that autograd follows to any order. */
-void differentiable_attention(const OperatorHandle &op, DispatchKeySet keys, Stack *stack)
+void fused_attention(const Stack &arguments, Stack &results)
 {
-	bool differentiated = false;
+	const Tensor &q = arguments[0].toTensor(), y = at::empty_like(q);
+	const vaccel_attention attention = attention_of(q, Unbox<Tensor>::from(arguments[3]),
+							arguments[4], arguments[5], arguments[7]);
+	/* The other results are what a card's kernel saves for its gradient. Ours needs none. */
+	const auto nothing = [] { return allocate({ 0 }, kFloat); };
 
-	for (const IValue &argument : torch::jit::last(*stack, op.schema().arguments().size()))
-		for_each_tensor(argument, [&](const Tensor &tensor) {
-			differentiated |= (GradMode::is_enabled() && tensor.requires_grad()) ||
-					  tensor._fw_grad(0).defined();
-		});
-	if (!differentiated) {
+	build(vaccel_build_attention, y, q, arguments[1].toTensor(), arguments[2].toTensor(),
+	      &attention);
+	torch::jit::push(results, y, nothing(), nothing(), nothing(), 0, 0, nothing(), nothing(),
+			 nothing());
+}
+
+/* The arguments of the gradient's operator. Queries, keys, values and mask are 1 to 4. */
+enum GradientArgument : size_t {
+	GRAD_OUTPUT = 0,
+	GRAD_WANTED = 5,
+	GRAD_DROPOUT = 12,
+	GRAD_CAUSAL = 13,
+	GRAD_SCALE = 16,
+};
+
+void fused_gradient(const Stack &arguments, Stack &results)
+{
+	const auto wanted = arguments[GRAD_WANTED].to<std::array<bool, 4>>();
+	std::array<Tensor, 4> x, dx;
+
+	for (size_t i = 0; i < x.size(); i++) {
+		x[i] = Unbox<Tensor>::from(arguments[1 + i]);
+		if (wanted[i] && x[i].defined())
+			dx[i] = at::empty_like(x[i]);
+	}
+
+	const vaccel_attention attention = attention_of(
+		x[0], x[3], arguments[GRAD_DROPOUT], arguments[GRAD_CAUSAL], arguments[GRAD_SCALE]);
+
+	build(vaccel_build_attention_backward, dx[0], dx[1], dx[2], dx[3],
+	      arguments[GRAD_OUTPUT].toTensor(), x[0], x[1], x[2], &attention);
+	results.insert(results.end(), dx.begin(), dx.end());
+}
+
+/* A gradient that is to be differentiated in turn is taken of PyTorch's generic attention. */
+void differentiable_gradient(const OperatorHandle &op, DispatchKeySet keys, Stack *stack)
+{
+	const size_t count = op.schema().arguments().size();
+
+	/* Autograd passes an undefined gradient for zeros, and takes the same back. */
+	if (!Unbox<Tensor>::from(torch::jit::peek(*stack, GRAD_OUTPUT, count)).defined()) {
+		torch::jit::drop(*stack, count);
+		return stack->resize(stack->size() + op.schema().returns().size(), Tensor());
+	}
+	if (!GradMode::is_enabled()) {
 		const at::AutoDispatchBelowADInplaceOrView no_autograd;
 
 		return op.redispatchBoxed(keys & after_autograd_keyset, stack);
 	}
 
-	const Attention call(op, *stack);
-	Tensor scores = at::matmul(widen(call.q) * call.scale, widen(call.k).mT());
+	const Stack arguments = torch::jit::pop(*stack, count);
+	std::array<Tensor, 4> x;
+	std::vector<Tensor> inputs;
 
-	if (call.mask.defined())
-		scores = scores + call.mask;
-	if (call.causal)
-		scores = scores.masked_fill(
-			at::ones(scores.sizes().slice(3), scores.options().dtype(kBool)).triu_(1),
-			-INFINITY);
-	call.y.copy_(at::matmul(at::_safe_softmax(scores, -1), widen(call.v)).flatten(1, 2));
-	call.give_result(op, *stack);
+	/* An alias of each keeps their gradients apart, should one tensor be given twice. */
+	for (size_t i = 0; i < x.size(); i++) {
+		x[i] = Unbox<Tensor>::from(arguments[1 + i]);
+		if (x[i].defined() && x[i].requires_grad())
+			inputs.push_back(x[i] = x[i].alias());
+	}
+
+	const Tensor y = std::get<0>(at::_scaled_dot_product_attention_math(
+		x[0], x[1], x[2], x[3].defined() ? std::optional(x[3]) : std::nullopt, 0,
+		arguments[GRAD_CAUSAL].toBool(), {}, arguments[GRAD_SCALE].toOptional<double>(),
+		true));
+	const std::vector<Tensor> gradients = torch::autograd::grad(
+		{ y }, inputs, { arguments[GRAD_OUTPUT].toTensor() }, true, true);
+	auto next = gradients.begin();
+
+	for (const Tensor &each : x)
+		stack->emplace_back(each.defined() && each.requires_grad() ? *next++ : Tensor());
 }
 
 /* From batch, positions, 3 * features to scaled queries, keys and values, head by head. */
@@ -175,11 +201,12 @@ const Kernels attention_kernels = {
 };
 
 constexpr char FUSED_ATTENTION[] = "_scaled_dot_product_fused_attention_overrideable";
+constexpr char FUSED_GRADIENT[] = "_scaled_dot_product_fused_attention_overrideable_backward";
 
-void register_differentiable_attention(torch::Library &library)
+void register_differentiable_gradient(torch::Library &library)
 {
-	library.impl(FUSED_ATTENTION,
-		     torch::CppFunction::makeFromBoxedFunction<differentiable_attention>());
+	library.impl(FUSED_GRADIENT,
+		     torch::CppFunction::makeFromBoxedFunction<differentiable_gradient>());
 }
 
 } // namespace
@@ -188,7 +215,11 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library)
 {
 	at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(choose_attention);
 	library.impl("_fused_sdp_choice", TORCH_FN(choose_attention));
-	library.impl(FUSED_ATTENTION, torch::CppFunction::makeFromBoxedFunction<fused_attention>());
+	library.impl(
+		FUSED_ATTENTION,
+		torch::CppFunction::makeFromBoxedFunction<always_on_device<fused_attention>>());
+	library.impl(FUSED_GRADIENT,
+		     torch::CppFunction::makeFromBoxedFunction<always_on_device<fused_gradient>>());
 	for (const char *name :
 	     { "_native_multi_head_attention", "_transformer_encoder_layer_fwd" })
 		library.impl(name, torch::CppFunction::makeFromBoxedFunction<
@@ -197,13 +228,13 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library)
 
 TORCH_LIBRARY_IMPL(aten, AutogradPrivateUse1, library)
 {
-	register_differentiable_attention(library);
+	register_differentiable_gradient(library);
 }
 
 /* For CUDA mode. PyTorch never gives this operator to a real card. */
 TORCH_LIBRARY_IMPL(aten, AutogradCUDA, library)
 {
-	register_differentiable_attention(library);
+	register_differentiable_gradient(library);
 }
 
 } // namespace c10::vaccel

@@ -66,15 +66,8 @@ void embedding_backward(Call &call, const Tensor &grad, const Tensor &index, int
 			int64_t padding, bool scale_by_frequency)
 {
 	require(is_index(index) && !scale_by_frequency && rows > 0 && padding < rows);
-
-	const Tensor terms = grad.reshape({ index.numel(), grad.size(-1) });
-	const Tensor &y = call.shape_result(0, { rows, grad.size(-1) }, call.type);
-
-	fill_tensor(y, 0);
-	scatter(y, terms, 0, spread_along(index.reshape(-1), 0, terms.sizes()), Index::from_zero,
-		true);
-	if (padding >= 0)
-		fill_tensor(y[padding], 0);
+	build(vaccel_build_embedding_backward,
+	      call.shape_result(0, { rows, grad.size(-1) }, call.type), grad, index, padding);
 }
 
 void gather_elements(Call &call, const Tensor &x, int64_t dim, const Tensor &index)

@@ -9,122 +9,91 @@
 namespace c10::vaccel {
 namespace {
 
+vaccel_loss_reduction reduction_of(int64_t reduction)
+{
+	require(reduction >= 0 && reduction < at::Reduction::END);
+	return reduction == at::Reduction::None ? VACCEL_LOSS_NONE :
+	       reduction == at::Reduction::Mean ? VACCEL_LOSS_MEAN :
+						  VACCEL_LOSS_SUM;
+}
+
 void mse_loss(Call &call, const Tensor &x, const Tensor &target, int64_t reduction)
 {
-	require(target.is_floating_point());
+	require(target.is_floating_point() && at::are_expandable(x.sizes(), target.sizes()));
 
-	const Tensor loss = (x - target).square_();
+	const DimVector sizes = reduction == at::Reduction::None ?
+					at::infer_size_dimvector(x.sizes(), target.sizes()) :
+					DimVector();
 
-	call.set_result(0, reduction == at::Reduction::None ? loss :
-			   reduction == at::Reduction::Mean ? loss.mean() :
-							      loss.sum());
+	build(vaccel_build_mse_loss, call.shape_result(0, sizes, at::result_type(x, target)), x,
+	      target, reduction_of(reduction));
 }
 
 void mse_loss_backward(Call &call, const Tensor &grad, const Tensor &x, const Tensor &target,
 		       int64_t reduction)
 {
 	require(x.sizes() == target.sizes() && at::is_expandable_to(grad.sizes(), x.sizes()));
-
-	const double scale = reduction == at::Reduction::Mean ? 2 / double(x.numel()) : 2;
-
-	binary(call.shape_result(0, x.sizes(), x.scalar_type()), VACCEL_BINARY_MUL,
-	       (widen(x) - target).mul_(scale), grad);
+	build(vaccel_build_mse_loss_backward, call.shape_result(0, x.sizes(), x.scalar_type()),
+	      grad, x, target, reduction_of(reduction));
 }
 
-/* A column with a row for each sample. An ignored sample has class 0 and weight 0. */
-struct Samples {
-	Samples(const Tensor &x, const Tensor &target, const Tensor &class_weights, int64_t ignored)
-	{
-		require(x.numel() && all_of_type(x.scalar_type(), { class_weights }));
-		classes = target.to(kLong).reshape({ -1, 1 });
-		skipped = classes == ignored;
-		classes = classes.masked_fill(skipped, 0);
-		weights = allocate(classes.sizes(), at::toOpMathType(x.scalar_type()));
-		if (class_weights.defined())
-			gather(weights, widen(class_weights).reshape({ 1, -1 }), 1, classes,
-			       Index::from_zero);
-		else
-			fill_tensor(weights, 1);
-		weights.masked_fill_(skipped, 0);
-	}
-
-	Tensor classes;
-	Tensor skipped;
-	Tensor weights;
-};
-
-Tensor as_rows(const Tensor &x)
+vaccel_labels labels_of(const Tensor &x, const Tensor &target, const Tensor &weights,
+			int64_t reduction, int64_t ignored, const Tensor &total)
 {
-	return x.dim() == 1 ? x.unsqueeze(0) : x;
+	require(x.numel() && all_of_type(x.scalar_type(), { weights }) &&
+		(!weights.defined() || weights.numel() == x.size(x.dim() > 1)));
+	/* A lone sample's loss is a scalar, and has a total weight, even with no reduction. */
+	if (x.dim() == 1 && reduction == at::Reduction::None)
+		reduction = at::Reduction::Sum;
+	return {
+		.size = sizeof(vaccel_labels),
+		.reduction = reduction_of(reduction),
+		.target = view_of(target),
+		.weights = view_of(weights),
+		.ignored = vaccel_scalar_int(VACCEL_TYPE_I64, ignored),
+		.total_weight = view_of(total),
+	};
 }
 
-void nll_loss(Call &call, const Tensor &x, const Tensor &target, const Tensor &class_weights,
+void nll_loss(Call &call, const Tensor &x, const Tensor &target, const Tensor &weights,
 	      int64_t reduction, int64_t ignored)
 {
-	const Samples samples(x, target, class_weights, ignored);
-	const Tensor picked = allocate(samples.classes.sizes(), call.type);
+	vaccel_labels labels = labels_of(x, target, weights, reduction, ignored, call.result(1));
 
-	gather(picked, as_rows(x), 1, samples.classes, Index::from_zero);
-
-	const Tensor losses = (picked * samples.weights).neg_().masked_fill_(samples.skipped, 0);
-
-	if (reduction == at::Reduction::None && x.dim() == 2) {
-		cast(call.result(0), losses.squeeze(1));
-		return fill_tensor(call.result(1), 0);
-	}
-
-	const Tensor total = samples.weights.sum();
-
-	cast(call.result(0),
-	     reduction == at::Reduction::Mean ? losses.sum() / total : losses.sum());
-	cast(call.result(1), total);
+	require(x.dim() > 1 || target.numel() == 1);
+	build(vaccel_build_nll_loss, call.result(0), x, &labels);
 }
 
 void nll_loss_backward(Call &call, const Tensor &grad, const Tensor &x, const Tensor &target,
-		       const Tensor &class_weights, int64_t reduction, int64_t ignored,
+		       const Tensor &weights, int64_t reduction, int64_t ignored,
 		       const Tensor &total)
 {
-	const Samples samples(x, target, class_weights, ignored);
-	const Tensor slopes = samples.weights.mul_(grad.reshape({ -1, 1 })).neg_();
+	const vaccel_labels labels = labels_of(x, target, weights, reduction, ignored, total);
 
-	if (reduction == at::Reduction::Mean)
-		slopes.div_(total);
-	fill_tensor(call.result(), 0);
-	scatter(as_rows(call.result()), slopes.masked_fill_(samples.skipped, 0).to(x.scalar_type()),
-		1, samples.classes, Index::from_zero, false);
+	require(grad.numel() == (labels.reduction ? 1 : target.numel()));
+	build(vaccel_build_nll_loss_backward, call.result(), grad, &labels);
 }
 
-/* The loss of images takes each pixel as a sample. */
+/* The loss of images, in which each pixel is a sample, has no meta function. */
 void require_images(const Tensor &x, const Tensor &target)
 {
 	require(x.dim() == 4 && x.numel() && target.scalar_type() == kLong &&
 		target.sizes() == x.select(1, 0).sizes());
 }
 
-void nll_loss2d(Call &call, const Tensor &x, const Tensor &target, const Tensor &class_weights,
-		int64_t reduction, int64_t ignored)
+void shape_image_loss(Call &call, const Tensor &x, const Tensor &target, const Tensor &,
+		      int64_t reduction)
 {
 	require_images(x, target);
-
-	const auto [loss, total] = at::nll_loss_forward(
-		x.movedim(1, 3).flatten(0, 2), target.flatten(), class_weights, reduction, ignored);
-
-	call.set_result(0, reduction == at::Reduction::None ? loss.view(target.sizes()) : loss);
-	call.set_result(1, total);
+	call.shape_result(0, reduction == at::Reduction::None ? target.sizes() : IntArrayRef(),
+			  call.type);
+	call.shape_result(1, {}, call.type);
 }
 
-void nll_loss2d_backward(Call &call, const Tensor &grad, const Tensor &x, const Tensor &target,
-			 const Tensor &class_weights, int64_t reduction, int64_t ignored,
-			 const Tensor &total)
+void shape_image_gradient(Call &call, const Tensor &, const Tensor &x, const Tensor &target)
 {
 	require_images(x, target);
-
-	const Tensor shape_only = allocate({}, call.type).expand({ target.numel(), x.size(1) });
-	const Tensor rows = at::nll_loss_backward(grad.flatten(), shape_only, target.flatten(),
-						  class_weights, reduction, ignored, total);
-
-	cast(call.shape_result(0, x.sizes(), call.type),
-	     rows.unflatten(0, target.sizes()).movedim(3, 1));
+	call.shape_result(0, x.sizes(), x.scalar_type());
 }
 
 const Kernels loss_kernels = {
@@ -132,8 +101,8 @@ const Kernels loss_kernels = {
 	{ "mse_loss_backward", FLOATS, nullptr, run<mse_loss_backward> },
 	{ "nll_loss_forward", FLOATS, META(nll_loss_forward), run<nll_loss> },
 	{ "nll_loss_backward", FLOATS, META(nll_loss_backward), run<nll_loss_backward> },
-	{ "nll_loss2d_forward", FLOATS, nullptr, run<nll_loss2d> },
-	{ "nll_loss2d_backward", FLOATS, nullptr, run<nll_loss2d_backward> },
+	{ "nll_loss2d_forward", FLOATS, run<shape_image_loss>, run<nll_loss> },
+	{ "nll_loss2d_backward", FLOATS, run<shape_image_gradient>, run<nll_loss_backward> },
 };
 
 } // namespace

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Layer, group and batch norm. As on the CPU, 16-bit inputs may have float32 parameters. */
-#include <numeric>
+/* Layer, RMS, group and batch norm. As on the CPU, 16-bit inputs may have float32 parameters. */
+#include <cfloat>
 
 #include "../kernel.h"
 
@@ -20,166 +20,172 @@ ScalarType parameter_type(const Tensor &x, IntArrayRef shape, std::initializer_l
 	return type;
 }
 
-DimVector axes_between(int64_t first, int64_t end)
+vaccel_norm norm_of(vaccel_norm_kind kind, const Tensor &weight, const Tensor &bias, double epsilon)
 {
-	DimVector axes(end - first);
-
-	std::iota(axes.begin(), axes.end(), first);
-	return axes;
+	return {
+		.size = sizeof(vaccel_norm),
+		.kind = kind,
+		.epsilon = epsilon,
+		.scale = view_of(weight),
+		.bias = view_of(bias),
+	};
 }
 
-/* An empty list of axes would sum them all. */
-Tensor sum_over(const Tensor &x, IntArrayRef axes)
+/* The gradients of @x, and of parameters of @shape and @type. */
+void differentiate(Call &call, const vaccel_norm &norm, const Tensor &grad, const Tensor &x,
+		   IntArrayRef shape, ScalarType type, std::array<bool, 3> wanted)
 {
-	return axes.empty() ? x.clone() : x.sum(axes);
+	const auto parameter = [&](size_t index) {
+		return wanted[index] ? call.shape_result(index, shape, type) : Tensor();
+	};
+
+	require(grad.sizes() == x.sizes());
+	build(vaccel_build_norm_backward, call.result_like(0, x, wanted[0]), parameter(1),
+	      parameter(2), grad, x, &norm);
 }
 
-Tensor viewed(const Tensor &tensor, IntArrayRef sizes)
+/* The first of the last axes of @x, which must have @shape. */
+uint32_t first_axis(const Tensor &x, IntArrayRef shape)
 {
-	return tensor.defined() ? tensor.view(sizes) : tensor;
+	const int64_t axis = x.dim() - int64_t(shape.size());
+
+	require(!shape.empty() && axis >= 0 && x.sizes().slice(axis) == shape &&
+		multiply_integers(shape));
+	return axis;
 }
 
-void normalize(const Tensor &y, const Tensor &x, int64_t axis, double epsilon, const Tensor &weight,
-	       const Tensor &bias, const Tensor &mean, const Tensor &rstd)
+vaccel_tensor statistic(Call &call, size_t index, const Tensor &x, uint32_t axis, ScalarType type)
 {
-	Operation op(VACCEL_OP_NORM);
+	DimVector sizes(x.sizes());
 
-	op.norm.epsilon = vaccel_real(epsilon);
-	op.norm.axis = axis;
-	op.launch({ y, x, weight, bias, mean, rstd });
-}
-
-/* The gradient of x, from that of (x - mean) * rstd when both are taken over @axes. */
-Tensor through_statistics(const Tensor &grad, const Tensor &normalized, const Tensor &rstd,
-			  IntArrayRef axes)
-{
-	return (grad - grad.mean(axes, true))
-		.addcmul_(normalized, (grad * normalized).mean(axes, true), -1)
-		.mul_(rstd);
+	std::fill(sizes.begin() + axis, sizes.end(), 1);
+	return view_of(call.shape_result(index, sizes, type));
 }
 
 void layer_norm(Call &call, const Tensor &x, IntArrayRef shape, const Tensor &weight,
 		const Tensor &bias, double epsilon)
 {
-	const int64_t axis = x.dim() - int64_t(shape.size());
 	const ScalarType type = parameter_type(x, shape, { weight, bias });
-	DimVector reduced(x.sizes());
+	vaccel_norm norm = norm_of(VACCEL_NORM_LAYER, weight, bias, epsilon);
 
-	require(!shape.empty() && axis >= 0 && x.sizes().slice(axis) == shape &&
-		multiply_integers(shape));
-	std::fill(reduced.begin() + axis, reduced.end(), 1);
-	normalize(call.shape_result(0, x.sizes(), call.type), x, axis, epsilon, weight, bias,
-		  call.shape_result(1, reduced, type), call.shape_result(2, reduced, type));
+	norm.axis = first_axis(x, shape);
+	norm.mean = statistic(call, 1, x, norm.axis, type);
+	norm.rstd = statistic(call, 2, x, norm.axis, type);
+	build(vaccel_build_norm, call.shape_result(0, x.sizes(), call.type), x, &norm);
 }
 
-void layer_norm_backward(Call &call, const Tensor &grad_output, const Tensor &x, IntArrayRef shape,
+void layer_norm_backward(Call &call, const Tensor &grad, const Tensor &x, IntArrayRef shape,
 			 const Tensor &mean, const Tensor &rstd, const Tensor &weight,
 			 const Tensor &bias, std::array<bool, 3> wanted)
 {
-	require(x.numel());
+	vaccel_norm norm = norm_of(VACCEL_NORM_LAYER, weight, {}, 0);
 
-	const int64_t axis = x.dim() - int64_t(shape.size());
-	const ScalarType type = parameter_type(x, shape, { weight, bias });
-	const Tensor grad = widen(grad_output);
-	const Tensor normalized = (widen(x) - mean).mul_(rstd);
+	norm.axis = first_axis(x, shape);
+	norm.mean = view_of(mean);
+	norm.rstd = view_of(rstd);
+	differentiate(call, norm, grad, x, shape, parameter_type(x, shape, { weight, bias }),
+		      wanted);
+}
 
-	if (wanted[0])
-		call.set_result(0, through_statistics(weight.defined() ? grad * weight : grad,
-						      normalized, rstd, axes_between(axis, x.dim()))
-					   .to(x.scalar_type()));
-	if (wanted[1])
-		call.set_result(1, sum_over(grad * normalized, axes_between(0, axis)).to(type));
-	if (wanted[2])
-		call.set_result(2, sum_over(grad, axes_between(0, axis)).to(type));
+void rms_norm(Call &call, const Tensor &x, IntArrayRef shape, const Tensor &weight,
+	      std::optional<double> epsilon)
+{
+	const ScalarType wide = at::toOpMathType(call.type);
+	vaccel_norm norm = norm_of(VACCEL_NORM_RMS, weight, {},
+				   epsilon.value_or(wide == kDouble ? DBL_EPSILON : FLT_EPSILON));
+
+	parameter_type(x, shape, { weight });
+	norm.axis = first_axis(x, shape);
+	norm.rstd = statistic(call, 1, x, norm.axis, wide);
+	build(vaccel_build_norm, call.shape_result(0, x.sizes(), call.type), x, &norm);
+}
+
+/* The CPU has no kernel for this, so it takes every rank, as rows. */
+void rms_norm_backward(Call &call, const Tensor &grad, const Tensor &x, IntArrayRef shape,
+		       const Tensor &rstd, const Tensor &weight, std::array<bool, 2> wanted)
+{
+	const VaccelGuard guard(x.device());
+	const DimVector rows = { rstd.numel(), multiply_integers(shape) };
+	const Tensor scale = weight.defined() ? weight.flatten() : weight, each = rstd.flatten();
+	const auto result = [&](size_t index, const Tensor &like, IntArrayRef flat) {
+		return wanted[index] && like.defined() ?
+			       call.shape_result(index, like.sizes(), like.scalar_type())
+				       .view(flat) :
+			       Tensor();
+	};
+	vaccel_norm norm = norm_of(VACCEL_NORM_RMS, scale, {}, 0);
+
+	norm.axis = 1;
+	norm.rstd = view_of(each);
+	build(vaccel_build_norm_backward, result(0, x, rows), result(1, weight, rows[1]), {},
+	      grad.reshape(rows), x.reshape(rows), &norm);
+}
+
+vaccel_norm group_norm_of(const Tensor &x, const Tensor &weight, const Tensor &bias, int64_t batch,
+			  int64_t channels, int64_t groups, double epsilon)
+{
+	vaccel_norm norm = norm_of(VACCEL_NORM_GROUP, weight, bias, epsilon);
+
+	require(x.numel() && x.dim() >= 2 && x.size(0) == batch && x.size(1) == channels &&
+		groups > 0 && channels % groups == 0);
+	norm.groups = window_extent(groups, 0);
+	return norm;
 }
 
 void group_norm(Call &call, const Tensor &x, const Tensor &weight, const Tensor &bias,
-		int64_t batch, int64_t channels, int64_t area, int64_t groups, double epsilon)
+		int64_t batch, int64_t channels, int64_t, int64_t groups, double epsilon)
 {
-	require(x.numel() && x.numel() == batch * channels * area && groups > 0 &&
-		channels % groups == 0);
-
+	vaccel_norm norm = group_norm_of(x, weight, bias, batch, channels, groups, epsilon);
 	const ScalarType type = parameter_type(x, channels, { weight, bias });
-	const DimVector grouped = { batch, groups, channels / groups, area };
-	const DimVector each = { groups, channels / groups, 1 }, reduced = { batch, groups, 1, 1 };
-	const Tensor &y = call.shape_result(0, x.sizes(), {},
-					    x.options().memory_format(x.suggest_memory_format()));
 
-	normalize(y.view(grouped), x.reshape(grouped), 2, epsilon, viewed(weight, each),
-		  viewed(bias, each), call.shape_result(1, { batch, groups }, type).view(reduced),
-		  call.shape_result(2, { batch, groups }, type).view(reduced));
+	norm.mean = view_of(call.shape_result(1, { batch, groups }, type));
+	norm.rstd = view_of(call.shape_result(2, { batch, groups }, type));
+	build(vaccel_build_norm, call.result_like(0, x), x, &norm);
 }
 
-/* How batch norm sees a tensor: channels on axis 1, and statistics over the others. */
-struct Channels {
-	explicit Channels(const Tensor &x) : others(axes_between(0, x.dim())), shape(x.dim(), 1)
-	{
-		require(x.dim() >= 2 && x.numel());
-		others.erase(others.begin() + 1);
-		shape[1] = x.size(1);
-	}
-
-	Tensor along(const Tensor &vector) const
-	{
-		return vector.view(shape);
-	}
-
-	DimVector others;
-	DimVector shape;
-};
-
-/* For each channel, in float64, which the square of any float32 fits. */
-Tensor mean_square(const Tensor &x, const Channels &channels)
+void group_norm_backward(Call &call, const Tensor &grad, const Tensor &x, const Tensor &mean,
+			 const Tensor &rstd, const Tensor &weight, int64_t batch, int64_t channels,
+			 int64_t, int64_t groups, std::array<bool, 3> wanted)
 {
-	const Tensor sums = allocate({ x.size(1) }, kDouble);
-	Operation op(VACCEL_OP_REDUCE);
+	vaccel_norm norm = group_norm_of(x, weight, {}, batch, channels, groups, 0);
 
-	op.reduce.fn = VACCEL_REDUCE_SUM_SQUARES;
-	for (const int64_t axis : channels.others)
-		op.reduce.axes |= 1U << axis;
-	op.launch({ channels.along(sums), x });
-	return sums.div_(x.numel() / x.size(1));
+	norm.mean = view_of(mean);
+	norm.rstd = view_of(rstd);
+	differentiate(call, norm, grad, x, channels, mean.scalar_type(), wanted);
 }
 
-void update_running(const Tensor &running, const Tensor &value, double momentum, double scale = 1)
+vaccel_norm batch_norm_of(const Tensor &x, const Tensor &weight, const Tensor &bias,
+			  const Tensor &running_mean, const Tensor &running_var, bool training,
+			  double epsilon)
 {
-	if (running.defined())
-		binary(running, VACCEL_BINARY_ADD_SCALED, widen(running) * (1 - momentum), value,
-		       momentum * scale);
+	vaccel_norm norm = norm_of(training ? VACCEL_NORM_BATCH : VACCEL_NORM_RUNNING, weight, bias,
+				   epsilon);
+
+	require(x.dim() >= 2 && x.numel() && running_mean.defined() == running_var.defined() &&
+		(training || running_mean.defined()));
+	norm.running_mean = norm.new_mean = view_of(running_mean);
+	norm.running_variance = norm.new_variance = view_of(running_var);
+	return norm;
 }
 
 void batch_norm(Call &call, const Tensor &x, const Tensor &weight, const Tensor &bias,
 		const Tensor &running_mean, const Tensor &running_var, bool training,
 		double momentum, double epsilon)
 {
-	const Channels channels(x);
+	vaccel_norm norm = batch_norm_of(x, weight, bias, running_mean, running_var, training,
+					 epsilon);
 	const ScalarType type = parameter_type(x, x.size(1),
 					       { weight, bias, running_mean, running_var });
-	const int64_t count = x.numel() / x.size(1);
-	const Tensor &y = call.shape_result(0, x.sizes(), {},
-					    x.options().memory_format(x.suggest_memory_format()));
-	Tensor mean = widen(running_mean), variance = widen(running_var);
+	const Tensor &mean = call.shape_result(1, training ? x.size(1) : 0, type);
+	const Tensor &rstd = call.shape_result(2, training ? x.size(1) : 0, type);
 
-	require(mean.defined() == variance.defined() && (training || mean.defined()));
 	if (training) {
-		mean = widen(x).mean(channels.others);
-		variance = mean_square(widen(x) - channels.along(mean), channels);
+		norm.momentum = momentum;
+		norm.correction = 1;
+		norm.mean = view_of(mean);
+		norm.rstd = view_of(rstd);
 	}
-
-	const Tensor rstd = (variance + epsilon).rsqrt_().to(mean.scalar_type());
-	const Tensor scale = weight.defined() ? rstd * weight : rstd;
-	const Tensor shift = bias.defined() ? at::addcmul(widen(bias), mean, scale, -1) :
-					      (mean * scale).neg_();
-	const Tensor scaled = y.dtype() == scale.dtype() ? y : at::empty_like(y, scale.dtype());
-
-	call.set_result(1, training ? mean.to(type) : allocate({ 0 }, type));
-	call.set_result(2, training ? rstd.to(type) : allocate({ 0 }, type));
-	binary(scaled, VACCEL_BINARY_MUL, x, channels.along(scale));
-	binary(y, VACCEL_BINARY_ADD, scaled, channels.along(shift));
-	if (training) {
-		update_running(running_mean, mean, momentum);
-		update_running(running_var, variance, momentum, double(count) / double(count - 1));
-	}
+	build(vaccel_build_norm, call.result_like(0, x), x, &norm);
 }
 
 void batch_norm_without_statistics(Call &call, const Tensor &x, const Tensor &weight,
@@ -189,38 +195,28 @@ void batch_norm_without_statistics(Call &call, const Tensor &x, const Tensor &we
 	batch_norm(call, x, weight, bias, {}, {}, training, momentum, epsilon);
 }
 
-void batch_norm_backward(Call &call, const Tensor &grad_output, const Tensor &x,
-			 const Tensor &weight, const Tensor &running_mean,
-			 const Tensor &running_var, const Tensor &saved_mean,
-			 const Tensor &saved_rstd, bool training, double epsilon,
-			 std::array<bool, 3> wanted)
+void batch_norm_backward(Call &call, const Tensor &grad, const Tensor &x, const Tensor &weight,
+			 const Tensor &running_mean, const Tensor &running_var,
+			 const Tensor &saved_mean, const Tensor &saved_rstd, bool training,
+			 double epsilon, std::array<bool, 3> wanted)
 {
-	const Channels channels(x);
-	const ScalarType type = parameter_type(x, x.size(1), { weight, running_mean, running_var });
+	vaccel_norm norm = batch_norm_of(x, weight, {}, running_mean, running_var, training,
+					 epsilon);
 
-	require((training ? saved_rstd : running_var).defined());
-
-	const Tensor grad = widen(grad_output);
-	const Tensor rstd = training ? widen(saved_rstd) : (widen(running_var) + epsilon).rsqrt_();
-	const Tensor scale = channels.along(weight.defined() ? rstd * weight : rstd);
-	const Tensor normalized = (widen(x) - channels.along(training ? saved_mean : running_mean))
-					  .mul_(channels.along(rstd));
-
-	if (wanted[0])
-		call.set_result(0, (training ? through_statistics(grad, normalized, scale,
-								  channels.others) :
-					       grad * scale)
-					   .to(x.scalar_type()));
-	if (wanted[1])
-		call.set_result(1, (grad * normalized).sum(channels.others).to(type));
-	if (wanted[2])
-		call.set_result(2, grad.sum(channels.others).to(type));
+	require(!training || saved_rstd.defined());
+	norm.mean = view_of(saved_mean);
+	norm.rstd = view_of(saved_rstd);
+	differentiate(call, norm, grad, x, x.size(1),
+		      parameter_type(x, x.size(1), { weight, running_mean, running_var }), wanted);
 }
 
 const Kernels normalization_kernels = {
 	{ "native_layer_norm", FLOATS, nullptr, run<layer_norm> },
 	{ "native_layer_norm_backward", FLOATS, nullptr, run<layer_norm_backward> },
+	{ "_fused_rms_norm", FLOATS, nullptr, run<rms_norm> },
+	{ "_fused_rms_norm_backward", UNCHECKED, nullptr, run<rms_norm_backward> },
 	{ "native_group_norm", FLOATS, nullptr, run<group_norm> },
+	{ "native_group_norm_backward", FLOATS, nullptr, run<group_norm_backward> },
 	{ "native_batch_norm", FLOATS, nullptr, run<batch_norm> },
 	{ "_native_batch_norm_legit", FLOATS, nullptr, run<batch_norm> },
 	{ "_native_batch_norm_legit.no_stats", FLOATS, nullptr,

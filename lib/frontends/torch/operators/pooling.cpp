@@ -3,6 +3,7 @@
 #include <ATen/native/Pool.h>
 #include <ATen/ops/avg_pool2d_backward_meta.h>
 #include <ATen/ops/avg_pool2d_meta.h>
+#include <ATen/ops/avg_pool3d_backward_meta.h>
 #include <ATen/ops/avg_pool3d_meta.h>
 #include <ATen/ops/max_pool2d_with_indices_backward_meta.h>
 #include <ATen/ops/max_pool2d_with_indices_meta.h>
@@ -12,32 +13,31 @@
 namespace c10::vaccel {
 namespace {
 
-struct Pool : Operation {
-	Pool(size_t axes, vaccel_reduce_fn function, IntArrayRef kernel, IntArrayRef stride,
-	     IntArrayRef padding = 0, IntArrayRef dilation = 1)
-		: Operation(VACCEL_OP_POOL), axes(axes)
-	{
-		pool.fn = function;
-		pool.window = window_of(axes, stride.empty() ? kernel : stride, padding, dilation);
-		for (size_t axis = 0; axis < axes; axis++)
-			pool.kernel[axis] = window_extent(kernel, axis);
-	}
+/* The kernel's function is the number of spatial axes. */
+Operand batched(const Call &call, const Tensor &tensor)
+{
+	return tensor.dim() == call.function + 1 ? tensor.unsqueeze(0) : Tensor(tensor);
+}
 
-	Operand batched(const Tensor &tensor) const
-	{
-		return tensor.dim() == int64_t(axes) + 1 ? tensor.unsqueeze(0) : tensor;
-	}
+vaccel_sliding pool_of(const Call &call, IntArrayRef kernel, IntArrayRef stride,
+		       IntArrayRef padding, IntArrayRef dilation, bool ceil_mode)
+{
+	vaccel_sliding sliding = sliding_of(call.function, stride.empty() ? kernel : stride,
+					    padding, dilation);
 
-	size_t axes;
-};
+	for (int axis = 0; axis < call.function; axis++)
+		sliding.kernel[axis] = window_extent(kernel, axis);
+	sliding.flags = ceil_mode ? VACCEL_POOL_F_CEIL : 0;
+	return sliding;
+}
 
 void max_pool(Call &call, const Tensor &x, IntArrayRef kernel, IntArrayRef stride,
 	      IntArrayRef padding, IntArrayRef dilation, bool ceil_mode)
 {
-	Pool op(call.function, VACCEL_REDUCE_MAX, kernel, stride, padding, dilation);
+	const vaccel_sliding sliding = pool_of(call, kernel, stride, padding, dilation, ceil_mode);
 
-	op.flags = ceil_mode ? VACCEL_POOL_F_CEIL : 0;
-	op.launch({ op.batched(call.result(0)), op.batched(x), op.batched(call.result(1)) });
+	build(vaccel_build_pool, batched(call, call.result(0)), batched(call, call.result(1)),
+	      batched(call, x), VACCEL_REDUCE_MAX, &sliding);
 }
 
 /* max_pool3d has no meta function. */
@@ -68,85 +68,99 @@ void max_pool3d(Call &call, const Tensor &x, IntArrayRef kernel, IntArrayRef str
 	max_pool(call, x, kernel, stride, padding, dilation, ceil_mode);
 }
 
-void max_pool2d_backward(Call &call, const Tensor &grad, const Tensor &x, IntArrayRef, IntArrayRef,
-			 IntArrayRef, IntArrayRef, bool, const Tensor &indices)
+/* The shape rule of the gradients that have no meta function. */
+void shape_like_image(Call &call, const Tensor &grad, const Tensor &x)
 {
-	const Tensor &y = call.result();
+	const int64_t first = x.dim() - call.function;
 
-	require(y.is_contiguous(x.suggest_memory_format()) && grad.sizes() == indices.sizes());
-	fill_tensor(y, 0);
-	scatter(y.flatten(-2), grad.flatten(-2), y.dim() - 2, indices.flatten(-2), Index::from_zero,
-		true);
+	require((first == 1 || first == 2) && x.numel() && grad.dim() == x.dim() &&
+		grad.sizes().slice(0, first) == x.sizes().slice(0, first) &&
+		grad.dtype() == x.dtype());
+	call.result_like(0, x);
+}
+
+void max_pool_backward(Call &call, const Tensor &grad, const Tensor &x, IntArrayRef, IntArrayRef,
+		       IntArrayRef, IntArrayRef, bool, const Tensor &indices)
+{
+	require(grad.sizes() == indices.sizes());
+	build(vaccel_build_pool_backward, batched(call, call.result()), batched(call, grad),
+	      batched(call, x), batched(call, indices), VACCEL_REDUCE_MAX, nullptr);
+}
+
+vaccel_sliding average_of(const Call &call, IntArrayRef kernel, IntArrayRef stride,
+			  IntArrayRef padding, bool ceil_mode, bool count_pad,
+			  std::optional<int64_t> divisor)
+{
+	vaccel_sliding sliding = pool_of(call, kernel, stride, padding, 1, ceil_mode);
+
+	require(!divisor);
+	sliding.flags |= count_pad ? VACCEL_POOL_F_COUNT_PAD : 0;
+	return sliding;
 }
 
 void average_pool(Call &call, const Tensor &x, IntArrayRef kernel, IntArrayRef stride,
 		  IntArrayRef padding, bool ceil_mode, bool count_pad,
 		  std::optional<int64_t> divisor)
 {
-	Pool op(call.function, VACCEL_REDUCE_MEAN, kernel, stride, padding);
+	const vaccel_sliding sliding = average_of(call, kernel, stride, padding, ceil_mode,
+						  count_pad, divisor);
 
-	require(!divisor);
-	op.flags = (ceil_mode ? VACCEL_POOL_F_CEIL : 0) | (count_pad ? VACCEL_POOL_F_COUNT_PAD : 0);
-	op.launch({ op.batched(call.result()), op.batched(x) });
+	build(vaccel_build_pool, batched(call, call.result()), {}, batched(call, x),
+	      VACCEL_REDUCE_MEAN, &sliding);
 }
 
-/* Where every window has the same divisor, this is a transposed convolution of each plane. */
-void average_pool2d_backward(Call &call, const Tensor &grad, const Tensor &x, IntArrayRef kernel,
-			     IntArrayRef stride, IntArrayRef padding, bool ceil_mode,
-			     bool count_pad, std::optional<int64_t> divisor)
+void average_pool_backward(Call &call, const Tensor &grad, const Tensor &x, IntArrayRef kernel,
+			   IntArrayRef stride, IntArrayRef padding, bool ceil_mode, bool count_pad,
+			   std::optional<int64_t> divisor)
 {
-	const Pool window(2, VACCEL_REDUCE_MEAN, kernel, stride, padding);
-	DimVector sizes, steps, pads, rest;
+	const vaccel_sliding sliding = average_of(call, kernel, stride, padding, ceil_mode,
+						  count_pad, divisor);
 
-	for (int axis = 0; axis < 2; axis++) {
-		sizes.push_back(window.pool.kernel[axis]);
-		steps.push_back(window.pool.window.stride[axis]);
-		pads.push_back(window.pool.window.pad_begin[axis]);
-		rest.push_back((x.size(axis - 2) + 2 * pads[axis] - sizes[axis]) % steps[axis]);
-		require(x.numel() && !ceil_mode && (count_pad || divisor || !pads[axis]));
-	}
-
-	const Tensor planes = widen(grad).reshape({ -1, 1, grad.size(-2), grad.size(-1) });
-	const double share = 1 / double(divisor.value_or(sizes[0] * sizes[1]));
-	const Tensor weights = at::full({ 1, 1, sizes[0], sizes[1] }, share, planes.options());
-
-	cast(call.result(),
-	     at::conv_transpose2d(planes, weights, {}, steps, pads, rest).view(x.sizes()));
+	build(vaccel_build_pool_backward, batched(call, call.result()), batched(call, grad),
+	      batched(call, x), {}, VACCEL_REDUCE_MEAN, &sliding);
 }
 
-/* Windows are all alike only if the output divides the input, or the input has one element. */
-void adaptive_average_pool(Call &call, const Tensor &input, IntArrayRef output_size)
+void adaptive_average_pool(Call &call, const Tensor &x, IntArrayRef output_size)
 {
-	const int64_t axes = call.function, first = input.dim() - axes;
-	DimVector sizes(input.sizes()), stretched(input.sizes()), kernel;
+	const int64_t axes = call.function, first = x.dim() - axes;
+	DimVector sizes(x.sizes());
 
-	require((first == 1 || first == 2) && int64_t(output_size.size()) == axes && input.numel());
-	for (int64_t axis = first; axis < input.dim(); axis++) {
-		sizes[axis] = output_size[axis - first];
-		if (stretched[axis] == 1)
-			stretched[axis] = sizes[axis];
-		require(sizes[axis] > 0 && stretched[axis] % sizes[axis] == 0);
-		kernel.push_back(stretched[axis] / sizes[axis]);
-	}
+	require((first == 1 || first == 2) && int64_t(output_size.size()) == axes && x.numel() &&
+		std::ranges::min(output_size) > 0);
+	std::ranges::copy(output_size, sizes.begin() + first);
 
-	Pool op(axes, VACCEL_REDUCE_MEAN, kernel, kernel);
-	const MemoryFormat format = axes == 2 ? input.suggest_memory_format() :
+	const MemoryFormat format = axes == 2 ? x.suggest_memory_format() :
 						MemoryFormat::Contiguous;
-	const Tensor &y = call.shape_result(0, sizes, {}, input.options().memory_format(format));
+	const Tensor &y = call.shape_result(0, sizes, {}, x.options().memory_format(format));
 
-	op.launch({ op.batched(y), op.batched(input.expand(stretched)) });
+	build(vaccel_build_pool, batched(call, y), {}, batched(call, x), VACCEL_REDUCE_MEAN,
+	      nullptr);
+}
+
+void adaptive_average_pool_backward(Call &call, const Tensor &grad, const Tensor &x)
+{
+	build(vaccel_build_pool_backward, batched(call, call.result()), batched(call, grad),
+	      batched(call, x), {}, VACCEL_REDUCE_MEAN, nullptr);
 }
 
 const Kernels pooling_kernels = {
 	{ "max_pool2d_with_indices", NUMBERS, META(max_pool2d_with_indices), run<max_pool>, 2 },
 	{ "max_pool3d_with_indices", FLOATS, nullptr, run<max_pool3d>, 3 },
-	{ "max_pool2d_with_indices_backward", FLOATS, META(max_pool2d_with_indices_backward),
-	  run<max_pool2d_backward> },
 	{ "avg_pool2d", FLOATS, META(avg_pool2d), run<average_pool>, 2 },
-	{ "avg_pool2d_backward", FLOATS, META(avg_pool2d_backward), run<average_pool2d_backward> },
 	{ "avg_pool3d", FLOATS, META(avg_pool3d), run<average_pool>, 3 },
 	{ "_adaptive_avg_pool2d", FLOATS, nullptr, run<adaptive_average_pool>, 2 },
 	{ "_adaptive_avg_pool3d", FLOATS, nullptr, run<adaptive_average_pool>, 3 },
+
+	{ "max_pool2d_with_indices_backward", FLOATS, META(max_pool2d_with_indices_backward),
+	  run<max_pool_backward>, 2 },
+	{ "max_pool3d_with_indices_backward", FLOATS, run<shape_like_image>, run<max_pool_backward>,
+	  3 },
+	{ "avg_pool2d_backward", FLOATS, META(avg_pool2d_backward), run<average_pool_backward>, 2 },
+	{ "avg_pool3d_backward", FLOATS, META(avg_pool3d_backward), run<average_pool_backward>, 3 },
+	{ "_adaptive_avg_pool2d_backward", FLOATS, run<shape_like_image>,
+	  run<adaptive_average_pool_backward>, 2 },
+	{ "_adaptive_avg_pool3d_backward", FLOATS, run<shape_like_image>,
+	  run<adaptive_average_pool_backward>, 3 },
 };
 
 } // namespace

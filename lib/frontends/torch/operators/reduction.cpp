@@ -35,20 +35,7 @@ uint32_t axes_of(const Tensor &x, IntArrayRef dims)
 /* @y may have the reduced axes, or lack them. */
 void reduce(const Tensor &y, int function, const Tensor &x, IntArrayRef dims)
 {
-	Operation op(VACCEL_OP_REDUCE);
-	Operand kept = y;
-
-	op.reduce = { uint32_t(function), axes_of(x, dims) };
-	if (y.dim() != x.dim()) {
-		kept.view.rank = x.dim();
-		for (int64_t axis = 0, next = 0; axis < x.dim(); axis++) {
-			const bool reduced = op.reduce.axes >> axis & 1;
-
-			kept.view.dims[axis] = reduced ? 1 : x.size(axis);
-			kept.view.strides[axis] = reduced ? 1 : y.stride(next++);
-		}
-	}
-	op.launch({ kept, x });
+	build(vaccel_build_reduce, y, x, vaccel_reduce_fn(function), axes_of(x, dims));
 }
 
 /* PyTorch converts before it accumulates. The device's own widening is the same, and free. */
@@ -112,38 +99,13 @@ void both_extremes(Call &call, const Tensor &x, IntArrayRef dim)
 	reduce(call.result(1), VACCEL_REDUCE_MAX, x, dim);
 }
 
-/* As @type, since sums and squares need more range than @x has. */
-Tensor sum_of(int function, const Tensor &x, IntArrayRef dims, bool keepdim, ScalarType type)
+void vector_norm(Call &call, const Tensor &x, const Scalar &order, IntArrayRef dims)
 {
-	const uint32_t axes = axes_of(x, dims);
-	DimVector sizes;
-
-	for (int64_t axis = 0; axis < x.dim(); axis++)
-		if (const bool reduced = axes >> axis & 1; keepdim || !reduced)
-			sizes.push_back(reduced ? 1 : x.size(axis));
-
-	Tensor y = allocate(sizes, type);
-
-	reduce(y, function, x, dims);
-	return y;
-}
-
-void vector_norm(Call &call, const Tensor &input, const Scalar &order, IntArrayRef dims,
-		 bool keepdim)
-{
-	const Tensor x = accumulated_as(input, call.result().scalar_type());
 	const double p = order.toDouble();
 
-	if (p == 2)
-		unary(call.result(), VACCEL_UNARY_SQRT,
-		      sum_of(VACCEL_REDUCE_SUM_SQUARES, x, dims, keepdim,
-			     at::toOpMathType(x.scalar_type())));
-	else if (p == 1)
-		reduce(call.result(), VACCEL_REDUCE_SUM_ABS, x, dims);
-	else if (std::isinf(p) && x.numel())
-		reduce(call.result(), p > 0 ? VACCEL_REDUCE_MAX : VACCEL_REDUCE_MIN, x.abs(), dims);
-	else
-		throw Unsupported();
+	require(x.numel() || p == 1 || p == 2);
+	build(vaccel_build_vector_norm, call.result(), x.to(call.result().scalar_type()), p,
+	      axes_of(x, dims));
 }
 
 enum {
@@ -154,22 +116,18 @@ enum {
 void spread(Call &call, const Tensor &x, IntArrayRef dims, const std::optional<Scalar> &correction,
 	    bool keepdim)
 {
-	require(x.numel());
+	const uint32_t axes = axes_of(x, dims);
+	const double lost = correction.value_or(1).toDouble();
+	DimVector sizes;
 
-	const ScalarType wide = call.type == kHalf ? kFloat : kDouble;
-	const Tensor mean = sum_of(VACCEL_REDUCE_MEAN, x, dims, true, wide);
-	const int64_t count = x.numel() / mean.numel();
-	const double freedom = double(count) - correction.value_or(1).toDouble();
-
-	require(freedom > 0);
-
-	const Tensor variance =
-		sum_of(VACCEL_REDUCE_SUM_SQUARES, x - mean, dims, keepdim, wide).div_(freedom);
-
-	call.set_result(0,
-			(call.function & SPREAD_ROOT ? variance.sqrt_() : variance).to(call.type));
-	if (call.function & SPREAD_WITH_MEAN)
-		call.set_result(1, mean.view(variance.sizes()).to(call.type));
+	for (int64_t axis = 0; axis < x.dim(); axis++)
+		if (const bool reduced = axes >> axis & 1; keepdim || !reduced)
+			sizes.push_back(reduced ? 1 : x.size(axis));
+	/* With no degrees of freedom, the CPU has a warning to give. */
+	require(x.numel() && double(x.numel()) > lost * double(multiply_integers(sizes)));
+	build(vaccel_build_variance, call.shape_result(0, sizes, call.type),
+	      call.function & SPREAD_WITH_MEAN ? call.shape_result(1, sizes, call.type) : Tensor(),
+	      x, axes, lost, call.function & SPREAD_ROOT);
 }
 
 void equal(Call &call, const Tensor &a, const Tensor &b)

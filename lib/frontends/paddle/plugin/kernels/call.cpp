@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "call.h"
 
+#include <numeric>
+
 namespace vaccel_paddle {
 
 static vaccel_type element_type(DataType type)
@@ -61,6 +63,17 @@ unsigned int axis_of(int64_t axis, size_t rank)
 	return axis < 0 ? axis + axes : axis;
 }
 
+uint32_t axes_of(const Shape &axes, size_t rank)
+{
+	uint32_t bits = 0;
+
+	if (axes.empty() || !rank)
+		return (1U << rank) - 1;
+	for (int64_t axis : axes)
+		bits |= 1U << axis_of(axis, rank);
+	return bits;
+}
+
 View::View(const void *address, DataType type, const Shape &shape)
 {
 	require(!vaccel_tensor_init(this, address, element_type(type), shape.size(), shape.data()));
@@ -99,6 +112,18 @@ View View::permute(const std::vector<unsigned int> &order) const
 	return view;
 }
 
+View View::channels_first(const std::string &format) const
+{
+	if (rank < 3 || format.empty() || format.back() != 'C')
+		return *this;
+
+	std::vector<unsigned int> order(rank);
+
+	std::iota(order.begin(), order.end(), 0);
+	std::rotate(order.begin() + 1, order.end() - 1, order.end());
+	return permute(order);
+}
+
 View View::transpose(int a, int b) const
 {
 	View view = *this;
@@ -132,6 +157,8 @@ Operation::Operation(vaccel_op_code code)
 
 View Call::output(Tensor *tensor)
 {
+	if (!tensor)
+		return {};
 	context.Alloc(tensor, tensor->dtype());
 	return *tensor;
 }
@@ -143,6 +170,33 @@ View Call::temporary(const Shape &shape, DataType type)
 	tensor.Resize(common::make_ddim(shape));
 	tensor.set_type(type);
 	return output(&tensor);
+}
+
+int Call::allocate_temporary(vaccel_builder *builder, vaccel_tensor *tensor, size_t bytes, bool)
+{
+	auto &call = *static_cast<Call *>(builder);
+
+	try {
+		tensor->addr =
+			call.temporary({ static_cast<int64_t>(bytes) }, DataType::UINT8).addr;
+	} catch (...) {
+		call.failure_ = std::current_exception();
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+int Call::queue(vaccel_builder *builder, const vaccel_op *operation)
+{
+	return vaccel_launch(static_cast<Call *>(builder)->stream_, operation);
+}
+
+void Call::finish(int status)
+{
+	if (failure_)
+		std::rethrow_exception(failure_);
+	require(status != -EOPNOTSUPP && status != -EINVAL);
+	check(status);
 }
 
 View Queue::launch(Operation operation, std::initializer_list<View> operands)
@@ -176,20 +230,6 @@ View Queue::binary(const View &y, vaccel_binary_fn fn, const View &a, const View
 
 	operation.function = { fn, 0, vaccel_real(alpha), 0 };
 	return launch(operation, { y, a, b });
-}
-
-View Queue::reduce(const View &y, vaccel_reduce_fn fn, const View &x)
-{
-	Operation operation(VACCEL_OP_REDUCE);
-	Shape kept = y.shape();
-
-	require(y.rank <= x.rank);
-	kept.insert(kept.begin(), x.rank - y.rank, 1);
-	operation.reduce.fn = fn;
-	for (unsigned int axis = 0; axis < x.rank; axis++)
-		operation.reduce.axes |= (kept[axis] == 1) << axis;
-	launch(operation, { y.reshape(kept), x });
-	return y;
 }
 
 } // namespace vaccel_paddle

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Paddle's tensors as operands, and the operations that one kernel queues. */
+/* Paddle's tensors as operands, and the builder through which one kernel queues its work. */
 #pragma once
 
+#include <exception>
 #include <initializer_list>
 #include <list>
 #include <vector>
@@ -10,6 +11,7 @@
 #include <paddle/phi/common/int_array.h>
 #include <paddle/phi/common/scalar.h>
 #include <paddle/phi/core/dense_tensor.h>
+#include <vaccel/builder.h>
 
 #include "../plugin.h"
 
@@ -45,6 +47,9 @@ inline Shape shape_of(const Tensor &tensor)
 /* @axis counted from the front. */
 unsigned int axis_of(int64_t axis, size_t rank);
 
+/* A bit for each of @axes. None means all. */
+uint32_t axes_of(const Shape &axes, size_t rank);
+
 struct View : vaccel_tensor {
 	/* Absent. */
 	View() : vaccel_tensor{}
@@ -62,6 +67,8 @@ struct View : vaccel_tensor {
 	Shape shape() const;
 	View reshape(const Shape &shape) const;
 	View permute(const std::vector<unsigned int> &order) const;
+	/* With the last axis second, if Paddle's name for the layout has the channels last. */
+	View channels_first(const std::string &format) const;
 	View transpose(int a, int b) const;
 	View slice(unsigned int axis, int64_t start, int64_t count) const;
 };
@@ -87,23 +94,47 @@ public:
 	View binary(const View &y, vaccel_binary_fn fn, const View &a, const View &b,
 		    double alpha = 0);
 
-	/* Over the axes that @y lacks or has as 1: the reverse of broadcasting. */
-	View reduce(const View &y, vaccel_reduce_fn fn, const View &x);
-
-private:
+protected:
 	vaccel_stream_t stream_;
 };
 
-/* One run of a kernel, on its device's current stream. */
-class Call : public Queue {
-public:
-	explicit Call(const phi::CustomContext &context)
-		: Queue(handle(context.stream())), context(context)
+/* A View or a Tensor where the builder takes a pointer to one. */
+struct Operand {
+	template <typename Source> Operand(const Source &source) : view(source)
 	{
 	}
 
-	/* Gives memory to a result, whose shape and type Paddle has inferred. */
+	operator vaccel_tensor *() const
+	{
+		return &view;
+	}
+
+	mutable View view;
+};
+
+template <typename T>
+using BuilderArgument =
+	std::conditional_t<std::is_convertible_v<T, const vaccel_tensor *>, const Operand &, T>;
+
+/* One run of a kernel, on its device's current stream. */
+class Call : public Queue, private vaccel_builder {
+public:
+	explicit Call(const phi::CustomContext &context)
+		: Queue(handle(context.stream())), vaccel_builder{ allocate_temporary, queue, 0 },
+		  context(context)
+	{
+	}
+
+	/* Gives memory to a result, whose shape and type Paddle has inferred. NULL is absent. */
 	View output(Tensor *tensor);
+
+	/* Queue one of the operators of <vaccel/builder.h>. */
+	template <typename... Parameters>
+	void build(int (*function)(vaccel_builder *, Parameters...),
+		   BuilderArgument<Parameters>... arguments)
+	{
+		finish(function(this, arguments...));
+	}
 
 	/* Lasts for the call. Paddle reuses memory in stream order, so that is enough. */
 	View temporary(const Shape &shape, DataType type);
@@ -111,7 +142,14 @@ public:
 	const phi::CustomContext &context;
 
 private:
+	static int allocate_temporary(vaccel_builder *builder, vaccel_tensor *tensor, size_t bytes,
+				      bool is_result);
+	static int queue(vaccel_builder *builder, const vaccel_op *operation);
+	void finish(int status);
+
 	std::list<Tensor> temporaries_;
+	/* An exception cannot pass through an operator, which is C. */
+	std::exception_ptr failure_;
 };
 
 } // namespace vaccel_paddle

@@ -98,53 +98,52 @@ void hardswish(Call &call, const Tensor &x, Tensor *out)
 	call.unary(call.output(out), VACCEL_UNARY_HARD_SWISH, x, 1.0 / 6, 0.5);
 }
 
+/* The device has this as one function, which like Paddle stops the gradient at a NaN. */
 void relu_grad(Call &call, const Tensor &out, const Tensor &dout, Tensor *dx)
 {
 	call.binary(call.output(dx), VACCEL_BINARY_THRESHOLD, dout, out);
 }
 
-/* The gradient of an input that was broadcast. Paddle may have put @dx in @gradient's memory. */
-void unbroadcast(Call &call, Tensor *dx, const View &gradient)
+/* @saved is the forward output, or for a function that needs it, the input. */
+template <vaccel_unary_fn fn>
+void activation_grad(Call &call, const Tensor &saved, const Tensor &dout, Tensor *dx)
 {
-	if (shape_of(*dx) == gradient.shape())
-		call.cast(call.output(dx), gradient);
-	else
-		call.reduce(call.output(dx), VACCEL_REDUCE_SUM, gradient);
+	call.build(vaccel_build_activation_backward, call.output(dx), dout, saved, fn, 0, 0);
 }
 
-template <bool subtract>
-void add_grad(Call &call, const Tensor &, const Tensor &, const Tensor &dout, int axis, Tensor *dx,
-	      Tensor *dy)
+void silu_grad(Call &call, const Tensor &x, const Tensor &, const Tensor &dout, Tensor *dx)
 {
-	/* This keeps the memory of dout, should dx give it up. */
+	activation_grad<VACCEL_UNARY_SILU>(call, x, dout, dx);
+}
+
+void gelu_grad(Call &call, const Tensor &x, const Tensor &dout, bool approximate, Tensor *dx)
+{
+	call.build(vaccel_build_activation_backward, call.output(dx), dout, x,
+		   approximate ? VACCEL_UNARY_GELU_TANH : VACCEL_UNARY_GELU, 0, 0);
+}
+
+void leaky_relu_grad(Call &call, const Tensor &x, const Tensor &dout, double slope, Tensor *dx)
+{
+	call.build(vaccel_build_activation_backward, call.output(dx), dout, x,
+		   VACCEL_UNARY_LEAKY_RELU, slope, 0);
+}
+
+template <vaccel_binary_fn fn>
+void binary_grad(Call &call, const Tensor &x, const Tensor &y, const Tensor &dout, int axis,
+		 Tensor *dx, Tensor *dy)
+{
+	/* Paddle may have put dx in the memory of dout. This keeps that, should dx give it up. */
 	Tensor gradient = dout;
-
-	require(axis == -1 && (!dx || dx->dtype() == dout.dtype()));
-	if (dy) {
-		unbroadcast(call, dy, gradient);
-		if (subtract)
-			call.unary(*dy, VACCEL_UNARY_NEG, *dy);
-	}
-	if (dx && dx->dims() != dout.dims() && dx->IsSharedWith(dout))
-		dx->clear();
-	if (dx)
-		unbroadcast(call, dx, gradient);
-}
-
-void multiply_grad(Call &call, const Tensor &x, const Tensor &y, const Tensor &dout, int axis,
-		   Tensor *dx, Tensor *dy)
-{
-	auto times = [&](const Tensor &other) {
-		View product = call.temporary(shape_of(dout), dout.dtype());
-
-		return call.binary(product, VACCEL_BINARY_MUL, dout, other);
+	/* For a sum, Paddle keeps only the shapes of the inputs. */
+	auto factor = [](const Tensor &input) {
+		return fn == VACCEL_BINARY_MUL ? View(input) : View();
 	};
 
-	require(axis == -1);
-	if (dy)
-		unbroadcast(call, dy, times(x));
-	if (dx)
-		unbroadcast(call, dx, times(y));
+	require(axis == -1 && (!dx || dx->dtype() == dout.dtype()));
+	if (dx && dx->dims() != dout.dims() && dx->IsSharedWith(dout))
+		dx->clear();
+	call.build(vaccel_build_binary_backward, call.output(dx), call.output(dy), gradient,
+		   factor(x), factor(y), fn);
 }
 
 } // namespace
@@ -244,9 +243,15 @@ void add_elementwise_kernels()
 	KERNEL(hardswish, floats, hardswish);
 
 	KERNEL(relu_grad, floats, relu_grad);
-	KERNEL(add_grad, floats, add_grad<false>);
-	KERNEL(subtract_grad, floats, add_grad<true>);
-	KERNEL(multiply_grad, floats, multiply_grad);
+	KERNEL(leaky_relu_grad, floats, leaky_relu_grad);
+	KERNEL(sigmoid_grad, floats, activation_grad<VACCEL_UNARY_SIGMOID>);
+	KERNEL(tanh_grad, floats, activation_grad<VACCEL_UNARY_TANH>);
+	KERNEL(swish_grad, floats, activation_grad<VACCEL_UNARY_SILU>);
+	KERNEL(silu_grad, floats, silu_grad);
+	KERNEL(gelu_grad, floats, gelu_grad);
+	KERNEL(add_grad, floats, binary_grad<VACCEL_BINARY_ADD>);
+	KERNEL(subtract_grad, floats, binary_grad<VACCEL_BINARY_SUB>);
+	KERNEL(multiply_grad, floats, binary_grad<VACCEL_BINARY_MUL>);
 }
 
 } // namespace vaccel_paddle

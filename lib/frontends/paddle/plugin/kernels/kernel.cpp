@@ -12,10 +12,18 @@ namespace {
 struct DeviceKernel {
 	Types types;
 	phi::KernelFn function;
+	Adjustment adjust;
 };
 
 /* By name. Never destroyed, because Paddle's threads may run kernels while the process exits. */
 auto &device_kernels = *new std::map<std::string, DeviceKernel>;
+
+phi::Backend our_backend()
+{
+	static const phi::Backend backend = paddle::experimental::StringToBackend(device_type);
+
+	return backend;
+}
 
 /* One operator, for one element type. */
 struct Dispatcher {
@@ -42,7 +50,7 @@ struct Dispatcher {
 void register_kernel(const std::string &name, DataType type, const phi::Kernel &model,
 		     DataType model_type)
 {
-	static const phi::Backend backend = paddle::experimental::StringToBackend(device_type);
+	const phi::Backend backend = our_backend();
 	auto found = device_kernels.find(name);
 	const DeviceKernel *device = found == device_kernels.end() ? nullptr : &found->second;
 	auto *dispatcher = new Dispatcher{ name, "paddle::" + name, type, device };
@@ -71,6 +79,8 @@ void register_kernel(const std::string &name, DataType type, const phi::Kernel &
 			input.backend = phi::Backend::ALL_BACKEND;
 	for (phi::TensorArgDef &output : parameters.output_defs())
 		adopt(output);
+	if (device && device->adjust)
+		device->adjust(parameters);
 	phi::CustomKernelMap::Instance().RegisterCustomKernel(
 		name, { backend, phi::DataLayout::ALL_LAYOUT, type }, kernel);
 }
@@ -102,9 +112,40 @@ void register_operator(const std::string &name, const phi::KernelKeyMap &kernels
 
 } // namespace
 
-void define_device_kernel(const char *name, Types types, phi::KernelFn function)
+void define_device_kernel(const char *name, Types types, phi::KernelFn function, Adjustment adjust)
 {
-	device_kernels[name] = { types, std::move(function) };
+	device_kernels[name] = { types, std::move(function), adjust };
+}
+
+void register_device_only(const char *name, phi::KernelArgsParseFn parse, Adjustment adjust,
+			  const phi::KernelFn &function)
+{
+	auto run = [label = std::string("paddle::") + name,
+		    function](phi::KernelContext *arguments) {
+		Label scope(label.c_str());
+		Interruptible interruptible;
+
+		try {
+			function(arguments);
+		} catch (const Unsupported &) {
+			PADDLE_THROW(common::errors::InvalidArgument(
+				"vaccel cannot run %s with these shapes and arguments.", label));
+		}
+	};
+
+	for (DataType type :
+	     { DataType::FLOAT16, DataType::BFLOAT16, DataType::FLOAT32, DataType::FLOAT64 }) {
+		phi::KernelKey key(our_backend(), phi::DataLayout::ALL_LAYOUT, type);
+		phi::KernelArgsDef parameters;
+
+		parse(key, &parameters);
+		adjust(parameters);
+
+		phi::Kernel kernel(run, eager_entry(parameters, run));
+
+		*kernel.mutable_args_def() = parameters;
+		phi::CustomKernelMap::Instance().RegisterCustomKernel(name, key, kernel);
+	}
 }
 
 void add_kernels()
@@ -114,6 +155,9 @@ void add_kernels()
 	add_reduction_kernels();
 	add_product_kernels();
 	add_window_kernels();
+	add_norm_kernels();
+	add_loss_kernels();
+	add_attention_kernels();
 	order_executor_uploads();
 
 	for (const auto &[name, kernels] : phi::KernelFactory::Instance().kernels())

@@ -21,7 +21,10 @@ enum class Types {
 	all
 };
 
-void define_device_kernel(const char *name, Types types, phi::KernelFn function);
+/* Corrects the places and types of the arguments that do not follow the kernel's own. */
+using Adjustment = void (*)(phi::KernelArgsDef &parameters);
+
+void define_device_kernel(const char *name, Types types, phi::KernelFn function, Adjustment adjust);
 
 /* Unpacks a KernelContext. That is slow to compile, so kernels of one signature share it. */
 template <typename... Arguments> struct Signature {
@@ -44,18 +47,37 @@ template <typename... Arguments> struct Signature {
 };
 
 template <typename... Arguments>
-void define(const char *name, Types types, void (*function)(Call &, Arguments...))
+void define(const char *name, Types types, void (*function)(Call &, Arguments...),
+	    Adjustment adjust = nullptr)
 {
-	define_device_kernel(name, types, Signature<Arguments...>::unpacking(function));
+	define_device_kernel(name, types, Signature<Arguments...>::unpacking(function), adjust);
 }
 
 #define KERNEL(name, types, ...) define(#name, Types::types, __VA_ARGS__)
+
+/* For each floating type. With no CPU kernel to copy the parameters from, @parse gives them. */
+void register_device_only(const char *name, phi::KernelArgsParseFn parse, Adjustment adjust,
+			  const phi::KernelFn &function);
+
+template <typename... Arguments>
+void define_device_only(const char *name, void (*function)(Call &, Arguments...), Adjustment adjust)
+{
+	using Declared = void (*)(const phi::CustomContext &, Arguments...);
+
+	register_device_only(name, phi::KernelArgsParseFunctor<Declared>::Parse, adjust,
+			     Signature<Arguments...>::unpacking(function));
+}
+
+#define DEVICE_ONLY_KERNEL(name, ...) define_device_only(#name, name, __VA_ARGS__)
 
 void add_copy_kernels();
 void add_elementwise_kernels();
 void add_reduction_kernels();
 void add_product_kernels();
 void add_window_kernels();
+void add_norm_kernels();
+void add_loss_kernels();
+void add_attention_kernels();
 void order_executor_uploads();
 
 /*

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .._compile import PREFIX, FrontEnd
-from . import _defaults
+from . import _attention, _defaults
 
 PADDLE_VERSION = "3.3.1"
 
@@ -81,6 +81,7 @@ def initialize(parameters: int, interrupted: int) -> None:
     else:
         _defaults.keep_default_device()
         _defaults.seed_devices_with_the_cpu()
+        _attention.install_once_imported()
         _defaults.hide_where_unsupported()
         ctypes.c_void_p.in_dll(plugin, "vaccel_paddle_interrupted").value = interrupted
         plugin.InitPlugin(ctypes.c_void_p(parameters))

@@ -1,0 +1,419 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef VACCEL_BUILDER_H
+#define VACCEL_BUILDER_H
+
+#include <vaccel/operator.h>
+
+VACCEL_BEGIN_DECLS
+
+/**
+ * DOC: The builder
+ *
+ * Each vaccel_build_*() call turns one operator of a neural network into the device's
+ * operations, and gives them to a builder, which queues them, records them, or adds them
+ * to a model. Every front end calls these, so an operator is written once.
+ *
+ * Outputs come first. A tensor that is NULL, or has no type, is absent: an optional input
+ * is left out, and an optional output is not computed. An output is either a view of
+ * the right shape, or comes from vaccel_result() and is then filled in. Images have
+ * the axes N, C and then the spatial ones, in any layout. A set of axes has a bit for each.
+ * Intermediate values of 16-bit floats are float32. The gradient of y is called dy.
+ *
+ * Each call returns the builder's error: 0; -EINVAL for shapes, types or parameters that
+ * do not agree; -EOPNOTSUPP, before any output is written, for a case that the device
+ * cannot compute; or what the builder's own functions returned. A builder that has failed
+ * does nothing until its error is set to 0.
+ */
+
+/**
+ * struct vaccel_builder - where operations go; embed it to make a builder of your own
+ * @allocate: gives @tensor, which has no gaps and takes @bytes, an address. A temporary
+ *	must last until its operations have run, and a result belongs to the caller.
+ * @emit: takes the next operation.
+ * @error: the first failure, or 0.
+ */
+struct vaccel_builder {
+	int (*allocate)(struct vaccel_builder *builder, struct vaccel_tensor *tensor, size_t bytes,
+			bool is_result);
+	int (*emit)(struct vaccel_builder *builder, const struct vaccel_op *op);
+	int error;
+};
+
+/**
+ * vaccel_builder_create() - make a builder that queues or records
+ * @stream: gets each operation at once, and gives the memory, as vaccel_malloc_on() does:
+ *	free a result with vaccel_free(). With 0 the builder records instead.
+ * @workspace_arg: in a recording, the argument that holds temporaries and results.
+ * @builder: out. One thread at a time may use it.
+ *
+ * Return: 0, -EINVAL if @builder is NULL, or -ENOMEM.
+ */
+int vaccel_builder_create(vaccel_stream_t stream, unsigned int workspace_arg,
+			  struct vaccel_builder **builder);
+
+/**
+ * vaccel_builder_record() - make an operator of what a builder has recorded
+ * @builder: from vaccel_builder_create() with no stream. Its tensors came from VACCEL_ARG().
+ * @context: as for vaccel_operator_create().
+ * @handle: out. vaccel_operator_arg_size() says how large a workspace it needs.
+ *
+ * Return: the builder's error, -EINVAL if it does not record, or as vaccel_operator_create().
+ */
+int vaccel_builder_record(struct vaccel_builder *builder, vaccel_context_t context,
+			  vaccel_operator_t *handle);
+
+/* Free one from vaccel_builder_create(), and its temporaries. Queued work runs. It cannot fail. */
+void vaccel_builder_destroy(struct vaccel_builder *builder);
+
+/**
+ * vaccel_result() - an output whose shape the operator works out
+ * @type: of its elements.
+ * @addr: where it goes, or 0 to have the builder allocate it.
+ * @count: of @order; 0 to lay it out as the input is, or row-major if it has an address.
+ * @order: its axes from the outermost in memory to the innermost. Those it lacks are skipped.
+ *
+ * Return: a tensor that serves only as an output of the builder. It cannot fail.
+ */
+struct vaccel_tensor vaccel_result(enum vaccel_type type, uint64_t addr, unsigned int count,
+				   const unsigned int *order);
+
+/**
+ * vaccel_build_op() - one of the device's own operations
+ * @builder: the builder.
+ * @op: its outputs may come from vaccel_result(), and the first may overlap its inputs.
+ *
+ * Return: the builder's error.
+ */
+int vaccel_build_op(struct vaccel_builder *builder, struct vaccel_op *op);
+
+/* Reductions and indexing */
+
+/* @y may have the reduced @axes, with one element, or lack them. Return: the builder's error. */
+int vaccel_build_reduce(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			const struct vaccel_tensor *x, enum vaccel_reduce_fn fn, uint32_t axes);
+
+/* Of a sum or a mean. @dx must have its shape. Return: the builder's error. */
+int vaccel_build_reduce_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+				 const struct vaccel_tensor *dy, enum vaccel_reduce_fn fn,
+				 uint32_t axes);
+
+/*
+ * The squared deviations over @axes, divided by their number less @correction; or with @root
+ * the square root of that. @mean is optional. Return: the builder's error.
+ */
+int vaccel_build_variance(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			  struct vaccel_tensor *mean, const struct vaccel_tensor *x, uint32_t axes,
+			  double correction, bool root);
+
+/* The @p-norm over @axes, for a positive or infinite @p. Return: the builder's error. */
+int vaccel_build_vector_norm(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			     const struct vaccel_tensor *x, double p, uint32_t axes);
+
+/*
+ * Rows of @table are added up from those of @dy that @index names, and then row @padding is
+ * zeroed unless that is negative. @table must have its shape. Return: the builder's error.
+ */
+int vaccel_build_embedding_backward(struct vaccel_builder *builder, struct vaccel_tensor *table,
+				    const struct vaccel_tensor *dy,
+				    const struct vaccel_tensor *index, int64_t padding);
+
+/* Activations and element-wise gradients */
+
+/* @flags is 0 or VACCEL_SOFTMAX_F_LOG. A scalar has an axis 0. Return: the builder's error. */
+int vaccel_build_softmax(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			 const struct vaccel_tensor *x, unsigned int axis, uint32_t flags);
+
+/* From the forward output @y. Return: the builder's error. */
+int vaccel_build_softmax_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+				  const struct vaccel_tensor *dy, const struct vaccel_tensor *y,
+				  unsigned int axis, uint32_t flags);
+
+/**
+ * vaccel_build_activation_backward() - the gradient of a unary function
+ * @builder: the builder.
+ * @dx: out.
+ * @dy: the gradient of the output.
+ * @saved: the forward output for SIGMOID and TANH; the input for RELU, LEAKY_RELU, CLIP, SILU,
+ *	GELU and GELU_TANH. No other function is supported.
+ * @fn: the function.
+ * @alpha: as in the forward pass; for RELU, the threshold.
+ * @beta: as in the forward pass.
+ *
+ * Return: the builder's error.
+ */
+int vaccel_build_activation_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+				     const struct vaccel_tensor *dy,
+				     const struct vaccel_tensor *saved, enum vaccel_unary_fn fn,
+				     double alpha, double beta);
+
+/*
+ * Of ADD, SUB or MUL, the last of which alone needs @a and @b. Each gradient is optional, must
+ * have its shape, and is summed over the axes that were broadcast. @da may be @dy itself.
+ * Return: the builder's error.
+ */
+int vaccel_build_binary_backward(struct vaccel_builder *builder, struct vaccel_tensor *da,
+				 struct vaccel_tensor *db, const struct vaccel_tensor *dy,
+				 const struct vaccel_tensor *a, const struct vaccel_tensor *b,
+				 enum vaccel_binary_fn fn);
+
+/* Products */
+
+/*
+ * @y = activation(@alpha @a @b + @beta @bias). As in NumPy, a vector is a row on the left and
+ * a column on the right, and @y lacks that axis. Return: the builder's error.
+ */
+int vaccel_build_matmul(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			const struct vaccel_tensor *a, const struct vaccel_tensor *b,
+			const struct vaccel_tensor *bias, double alpha, double beta,
+			enum vaccel_unary_fn activation);
+
+/* Of @a @b. Each gradient is optional. Return: the builder's error. */
+int vaccel_build_matmul_backward(struct vaccel_builder *builder, struct vaccel_tensor *da,
+				 struct vaccel_tensor *db, const struct vaccel_tensor *dy,
+				 const struct vaccel_tensor *a, const struct vaccel_tensor *b);
+
+/**
+ * struct vaccel_attention - how queries attend to keys
+ * @size: of this structure.
+ * @flags: 0 or VACCEL_ATTENTION_F_CAUSAL.
+ * @scale: of the scores.
+ * @causal_offset: if it is causal, query i sees keys 0 to i + @causal_offset.
+ * @mask: optional. It is added to the scores, or if it is boolean, keeps what is true.
+ * @dropout: optional. The probabilities are multiplied by it.
+ */
+struct vaccel_attention {
+	uint32_t size;
+	uint32_t flags;
+	double scale;
+	int64_t causal_offset;
+	struct vaccel_tensor mask;
+	struct vaccel_tensor dropout;
+};
+
+/*
+ * The last axes are heads, positions and features. Keys and values may have fewer heads than
+ * the queries, which then share them in groups. Return: the builder's error.
+ */
+int vaccel_build_attention(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			   const struct vaccel_tensor *q, const struct vaccel_tensor *k,
+			   const struct vaccel_tensor *v, const struct vaccel_attention *attention);
+
+/* Each gradient is optional. The probabilities are computed again. Return: the builder's error. */
+int vaccel_build_attention_backward(struct vaccel_builder *builder, struct vaccel_tensor *dq,
+				    struct vaccel_tensor *dk, struct vaccel_tensor *dv,
+				    struct vaccel_tensor *dmask, const struct vaccel_tensor *dy,
+				    const struct vaccel_tensor *q, const struct vaccel_tensor *k,
+				    const struct vaccel_tensor *v,
+				    const struct vaccel_attention *attention);
+
+/* Convolution and pooling */
+
+/**
+ * struct vaccel_sliding - a window that slides over an image
+ * @size: of this structure.
+ * @flags: VACCEL_CONV_F_* or VACCEL_POOL_F_* bits.
+ * @window: its strides, dilations and padding.
+ * @kernel: for pooling, its size.
+ * @groups: of a convolution.
+ * @output_pad: of a transposed convolution. An output that has its shape decides this itself.
+ */
+struct vaccel_sliding {
+	uint32_t size;
+	uint32_t flags;
+	struct vaccel_window window;
+	uint32_t kernel[VACCEL_MAX_SPATIAL];
+	uint32_t groups;
+	uint32_t output_pad[VACCEL_MAX_SPATIAL];
+};
+
+/* Set the size, and make strides, dilations, kernel and groups 1, the rest 0. It cannot fail. */
+void vaccel_sliding_init(struct vaccel_sliding *sliding);
+
+/**
+ * vaccel_sliding_pad_same() - pad so that an axis has ceil(size / stride) outputs
+ * @sliding: has its strides and dilations.
+ * @axis: among the spatial ones.
+ * @size: of the input along it.
+ * @kernel: the same of the window.
+ * @odd_first: an odd element of padding goes before the input, and not after it.
+ *
+ * Return: 0, or -EINVAL for no such axis, a stride of 0, or padding that does not fit 31 bits.
+ */
+int vaccel_sliding_pad_same(struct vaccel_sliding *sliding, unsigned int axis, int64_t size,
+			    int64_t kernel, bool odd_first);
+
+/* As VACCEL_OP_CONV. Return: the builder's error. */
+int vaccel_build_conv(struct vaccel_builder *builder, struct vaccel_tensor *y,
+		      const struct vaccel_tensor *x, const struct vaccel_tensor *weights,
+		      const struct vaccel_tensor *bias, const struct vaccel_sliding *sliding);
+
+/*
+ * Each gradient is optional. Of @x only the shape counts without @dweights, and of @weights
+ * without @dx. Return: the builder's error.
+ */
+int vaccel_build_conv_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+			       struct vaccel_tensor *dweights, struct vaccel_tensor *dbias,
+			       const struct vaccel_tensor *dy, const struct vaccel_tensor *x,
+			       const struct vaccel_tensor *weights,
+			       const struct vaccel_sliding *sliding);
+
+/*
+ * As VACCEL_OP_POOL. With no @sliding it is adaptive: @y must have its shape, whose sizes must
+ * divide those of @x unless those are 1. Return: the builder's error.
+ */
+int vaccel_build_pool(struct vaccel_builder *builder, struct vaccel_tensor *y,
+		      struct vaccel_tensor *indices, const struct vaccel_tensor *x,
+		      enum vaccel_reduce_fn fn, const struct vaccel_sliding *sliding);
+
+/*
+ * A maximum needs its @indices, or else the values of @x; otherwise only the shape of @x counts.
+ * With no @sliding it is adaptive. Return: the builder's error.
+ */
+int vaccel_build_pool_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+			       const struct vaccel_tensor *dy, const struct vaccel_tensor *x,
+			       const struct vaccel_tensor *indices, enum vaccel_reduce_fn fn,
+			       const struct vaccel_sliding *sliding);
+
+/* The @p-norm of each window. Return: the builder's error. */
+int vaccel_build_lp_pool(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			 const struct vaccel_tensor *x, double p,
+			 const struct vaccel_sliding *sliding);
+
+/* Normalisation */
+
+enum vaccel_norm_kind {
+	VACCEL_NORM_LAYER, /* over the axes from one on */
+	VACCEL_NORM_RMS, /* the same, without subtracting the mean */
+	VACCEL_NORM_GROUP, /* over each sample's groups of channels */
+	VACCEL_NORM_BATCH, /* over all axes but the channels */
+	VACCEL_NORM_RUNNING, /* by the running statistics of each channel */
+};
+
+/**
+ * struct vaccel_norm - y = (x - mean) * rstd * scale + bias, with rstd = (variance + epsilon)^-0.5
+ * @size: of this structure.
+ * @kind: an &enum vaccel_norm_kind.
+ * @axis: for LAYER and RMS, the first that is normalised.
+ * @groups: for GROUP. With one for each channel it is instance norm.
+ * @epsilon: see above.
+ * @momentum: for BATCH, the share of this batch in the new running statistics.
+ * @correction: for BATCH; with 1 the new running variance takes the unbiased estimate.
+ * @scale: optional. For LAYER and RMS it broadcasts to x. Otherwise it has an element for
+ *	each channel, or for each group.
+ * @bias: likewise.
+ * @mean: an optional output of the forward pass, and an input of the backward one, of any
+ *	shape with an element for each statistic.
+ * @rstd: likewise.
+ * @variance: likewise. The backward pass needs this or @rstd.
+ * @running_mean: an input, for RUNNING, and for BATCH with @new_mean.
+ * @running_variance: likewise.
+ * @new_mean: an optional output of BATCH. It may be @running_mean itself.
+ * @new_variance: likewise.
+ */
+struct vaccel_norm {
+	uint32_t size;
+	uint32_t kind;
+	uint32_t axis;
+	uint32_t groups;
+	double epsilon;
+	double momentum;
+	double correction;
+	struct vaccel_tensor scale;
+	struct vaccel_tensor bias;
+	struct vaccel_tensor mean;
+	struct vaccel_tensor rstd;
+	struct vaccel_tensor variance;
+	struct vaccel_tensor running_mean;
+	struct vaccel_tensor running_variance;
+	struct vaccel_tensor new_mean;
+	struct vaccel_tensor new_variance;
+};
+
+/* Return: the builder's error. */
+int vaccel_build_norm(struct vaccel_builder *builder, struct vaccel_tensor *y,
+		      const struct vaccel_tensor *x, struct vaccel_norm *norm);
+
+/* Each gradient is optional; the last two must have their shapes. Return: the builder's error. */
+int vaccel_build_norm_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+			       struct vaccel_tensor *dscale, struct vaccel_tensor *dbias,
+			       const struct vaccel_tensor *dy, const struct vaccel_tensor *x,
+			       const struct vaccel_norm *norm);
+
+/* (@x - mean) / (standard deviation + @epsilon), over @axes. Return: the builder's error. */
+int vaccel_build_standardize(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			     const struct vaccel_tensor *x, uint32_t axes, double epsilon);
+
+/* @x divided by its @p-norm over @axes, or 0 where that is 0. Return: the builder's error. */
+int vaccel_build_lp_normalize(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			      const struct vaccel_tensor *x, double p, uint32_t axes);
+
+/*
+ * Local response normalisation: @x / (@bias + @alpha m)^@beta, where m is the mean square over
+ * @size neighbouring channels. Return: the builder's error.
+ */
+int vaccel_build_lrn(struct vaccel_builder *builder, struct vaccel_tensor *y,
+		     const struct vaccel_tensor *x, uint32_t size, double alpha, double beta,
+		     double bias);
+
+/* Losses */
+
+enum vaccel_loss_reduction {
+	VACCEL_LOSS_NONE,
+	VACCEL_LOSS_MEAN,
+	VACCEL_LOSS_SUM,
+};
+
+/* The squared error. Return: the builder's error. */
+int vaccel_build_mse_loss(struct vaccel_builder *builder, struct vaccel_tensor *loss,
+			  const struct vaccel_tensor *x, const struct vaccel_tensor *target,
+			  enum vaccel_loss_reduction reduction);
+
+/* Return: the builder's error. */
+int vaccel_build_mse_loss_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+				   const struct vaccel_tensor *dloss, const struct vaccel_tensor *x,
+				   const struct vaccel_tensor *target,
+				   enum vaccel_loss_reduction reduction);
+
+/**
+ * struct vaccel_labels - the right answers of a classifier, whose classes are on axis 1
+ * @size: of this structure.
+ * @reduction: an &enum vaccel_loss_reduction. A mean divides by the total weight.
+ * @target: each sample's class: the input's shape without that axis, or with 1 for it. A class
+ *	out of range fails the stream with ERANGE. An input of rank 1 is one sample.
+ * @weights: optional, for each class.
+ * @ignored: optional, a scalar: samples of this class count for nothing.
+ * @total_weight: an optional output of the forward pass, 0 with no reduction. The backward pass
+ *	of a mean needs it.
+ */
+struct vaccel_labels {
+	uint32_t size;
+	uint32_t reduction;
+	struct vaccel_tensor target;
+	struct vaccel_tensor weights;
+	struct vaccel_tensor ignored;
+	struct vaccel_tensor total_weight;
+};
+
+/* The negative log likelihood, from log probabilities. Return: the builder's error. */
+int vaccel_build_nll_loss(struct vaccel_builder *builder, struct vaccel_tensor *loss,
+			  const struct vaccel_tensor *logs, struct vaccel_labels *labels);
+
+/* @dlogs must have its shape. Return: the builder's error. */
+int vaccel_build_nll_loss_backward(struct vaccel_builder *builder, struct vaccel_tensor *dlogs,
+				   const struct vaccel_tensor *dloss,
+				   const struct vaccel_labels *labels);
+
+/* The same from logits. @logs and @probabilities are optional. Return: the builder's error. */
+int vaccel_build_cross_entropy(struct vaccel_builder *builder, struct vaccel_tensor *loss,
+			       struct vaccel_tensor *logs, struct vaccel_tensor *probabilities,
+			       const struct vaccel_tensor *x, struct vaccel_labels *labels);
+
+/* @dx may be @probabilities itself. Return: the builder's error. */
+int vaccel_build_cross_entropy_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+					const struct vaccel_tensor *dloss,
+					const struct vaccel_tensor *probabilities,
+					const struct vaccel_labels *labels);
+
+VACCEL_END_DECLS
+
+#endif

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The gradients of convolution. "Large" and "small" are the input and the output of a plain
+ * convolution; a transposed one has them the other way round.
+ */
+#include "ops.h"
+
+/* From this many pixels in the small image, the weights' gradient is faster as a matrix product. */
+#define UNFOLD_FROM 256
+/* The batch is unfolded in up to this many parts, which bounds the memory that it takes. */
+#define UNFOLD_PARTS 8
+
+/**
+ * struct phase - the elements of the input's gradient that are at one place within each stride
+ * @dx: those elements.
+ * @dy: the output's gradient, from the first element that reaches them.
+ * @taps: the weights that reach them, reversed.
+ * @sliding: the window, of stride 1, by which @dy and @taps give @dx.
+ */
+struct phase {
+	struct vaccel_tensor dx, dy, taps;
+	struct vaccel_sliding sliding;
+};
+
+/* Narrow spatial axis @i of @phase to the elements at @place. Returns false if no tap reaches. */
+static bool narrow_phase(struct vaccel_builder *b, struct phase *phase, unsigned int i,
+			 int64_t place)
+{
+	struct vaccel_window *window = &phase->sliding.window;
+	int64_t stride = window->stride[i], dilation = window->dilation[i];
+	int64_t kernel = phase->taps.dims[2 + i], shifted = place + window->pad_begin[i];
+	int64_t last = kernel - 1, step = 1, first_read, skipped;
+
+	vop_try(b,
+		vaccel_tensor_slice(&phase->dx, 2 + i, place,
+				    DIV_ROUND_UP(phase->dx.dims[2 + i] - place, stride), stride));
+	/* Tap t reaches this phase from element (shifted - t * dilation) / stride, if that is whole. */
+	while (last >= 0 && (shifted - last * dilation) % stride)
+		last--;
+	if (last < 0)
+		return false;
+	while (step <= last && step * dilation % stride)
+		step++;
+	vop_try(b, vaccel_tensor_slice(&phase->taps, 2 + i, last, last / step + 1, -step));
+	first_read = (shifted - last * dilation) / stride;
+	skipped = max(first_read, 0L);
+	if (skipped >= phase->dy.dims[2 + i])
+		return false;
+	vop_try(b, vaccel_tensor_slice(&phase->dy, 2 + i, skipped, phase->dy.dims[2 + i] - skipped,
+				       1));
+	window->pad_begin[i] = skipped - first_read;
+	window->dilation[i] = max(step * dilation / stride, 1L);
+	window->stride[i] = 1;
+	return true;
+}
+
+/* The device's fast paths want weights that are contiguous, which reversed ones are not. */
+static void compute_phase(struct vaccel_builder *b, const struct phase *phase)
+{
+	struct vaccel_tensor taps = vop_temporary(phase->taps.type);
+
+	vop_output(b, &taps, phase->taps, VOP_ABSENT);
+	vop_conv_to(b, phase->dx, phase->dy, vop_cast_to(b, &taps, phase->taps), &phase->sliding);
+}
+
+/* Compute every phase of the spatial axes from @i on. */
+static void compute_phases(struct vaccel_builder *b, const struct phase *whole, unsigned int i)
+{
+	int64_t places;
+
+	if (i + 2 == whole->dx.rank)
+		return compute_phase(b, whole);
+	places = min_t(int64_t, whole->sliding.window.stride[i], whole->dx.dims[2 + i]);
+	for (int64_t place = 0; !b->error && place < places; place++) {
+		struct phase phase = *whole;
+
+		if (narrow_phase(b, &phase, i, place))
+			compute_phases(b, &phase, i + 1);
+		else
+			vop_cast_to(b, &phase.dx, vaccel_scalar_int(phase.dx.type, 0));
+	}
+}
+
+/*
+ * A transposed convolution would give this too, but the device's multiplies by the zeros between
+ * its inputs. Each phase by itself is a plain convolution, with inputs and outputs exchanged.
+ */
+static void input_gradient(struct vaccel_builder *b, struct vaccel_tensor dx,
+			   struct vaccel_tensor dy, struct vaccel_tensor weights,
+			   const struct vaccel_sliding *sliding)
+{
+	struct vaccel_tensor taps = vop_transpose(b, vop_split(b, weights, 0, sliding->groups), 1,
+						  2);
+	struct vaccel_tensor shape = vop_squeeze(taps, 0);
+	struct phase whole = { .dx = dx, .dy = dy, .sliding = *sliding };
+
+	shape.dims[0] *= sliding->groups;
+	whole.taps = vop_reshape(b, taps, shape);
+	if (!b->error)
+		compute_phases(b, &whole, 0);
+}
+
+/*
+ * Convolve the large image with the small one, with batch and channels exchanged, and stride and
+ * dilation. Each group's batch becomes one group of channels.
+ */
+static void correlate(struct vaccel_builder *b, struct vaccel_tensor dweights,
+		      struct vaccel_tensor large, struct vaccel_tensor small,
+		      struct vaccel_sliding sliding)
+{
+	struct vaccel_tensor x = vop_transpose(b, vop_split(b, large, 1, sliding.groups), 0, 2);
+	struct vaccel_tensor shape = vop_squeeze(x, 1);
+
+	shape.dims[1] *= sliding.groups;
+	for (unsigned int i = 0; i < VACCEL_MAX_SPATIAL; i++)
+		swap(sliding.window.stride[i], sliding.window.dilation[i]);
+	vop_conv_to(b, vop_transpose(b, dweights, 0, 1), vop_reshape(b, x, shape),
+		    vop_transpose(b, small, 0, 1), &sliding);
+}
+
+/* @x with the window's padding of zeros around it. */
+static struct vaccel_tensor padded(struct vaccel_builder *b, struct vaccel_tensor x,
+				   const struct vaccel_window *window)
+{
+	struct vaccel_tensor shape = x, whole = vop_temporary(x.type), inside;
+
+	for (unsigned int i = 0; i + 2 < x.rank; i++)
+		shape.dims[2 + i] += (int64_t)window->pad_begin[i] + window->pad_end[i];
+	if (vop_same_shape(shape, x))
+		return x;
+	inside = vop_output(b, &whole, shape, VOP_ABSENT);
+	for (unsigned int i = 0; i + 2 < x.rank; i++)
+		vop_try(b, vaccel_tensor_slice(&inside, 2 + i, window->pad_begin[i], x.dims[2 + i],
+					       1));
+	vop_cast_to(b, &whole, vaccel_scalar_int(x.type, 0));
+	vop_cast_to(b, &inside, x);
+	return whole;
+}
+
+/* A view of what each tap reads for each pixel of @small: batch, channels, taps, pixels. */
+static struct vaccel_tensor unfolded(struct vaccel_builder *b, struct vaccel_tensor large,
+				     struct vaccel_tensor small, struct vaccel_tensor weights,
+				     const struct vaccel_window *window)
+{
+	struct vaccel_tensor x = padded(b, large, window);
+	unsigned int spatial = large.rank - 2;
+
+	x.rank += spatial;
+	for (unsigned int i = 0, taps = 2, pixels = 2 + spatial; i < spatial; i++) {
+		x.dims[pixels + i] = small.dims[2 + i];
+		x.strides[pixels + i] = small.dims[2 + i] > 1 ?
+						x.strides[taps + i] * window->stride[i] :
+						0;
+		x.dims[taps + i] = weights.dims[2 + i];
+		x.strides[taps + i] *= weights.dims[2 + i] > 1 ? window->dilation[i] : 0;
+	}
+	return x;
+}
+
+/* Part @index of the batch, of @count samples. */
+static struct vaccel_tensor part_of(struct vaccel_builder *b, struct vaccel_tensor x, int64_t index,
+				    int64_t count)
+{
+	vop_try(b, vaccel_tensor_slice(&x, 0, index * count, count, 1));
+	return x;
+}
+
+/* For each sample and group, the small image times the unfolded large one; and then their sum. */
+static void multiply_unfolded(struct vaccel_builder *b, struct vaccel_tensor dweights,
+			      struct vaccel_tensor large, struct vaccel_tensor small,
+			      const struct vaccel_sliding *sliding)
+{
+	struct vaccel_tensor x = unfolded(b, large, small, dweights, &sliding->window);
+	int64_t batch = x.dims[0], groups = sliding->groups, parts = UNFOLD_PARTS;
+	int64_t pixels = vop_count(small, VOP_AXES_FROM(2, small.rank));
+	int64_t outputs = dweights.dims[0] / groups;
+	int64_t taps = vop_count(dweights, VOP_AXES_FROM(1, dweights.rank));
+	struct vaccel_tensor dy = vop_reshape(b, small, VOP_SHAPE(batch, groups, outputs, pixels));
+	struct vaccel_tensor columns = vop_temporary(x.type),
+			     sums = vop_temporary(vop_wide(x.type));
+	struct vaccel_tensor each = vop_output(b, &sums, VOP_SHAPE(batch, groups, outputs, taps),
+					       VOP_ABSENT);
+
+	while (batch % parts)
+		parts--;
+	batch /= parts;
+	vop_output(b, &columns, part_of(b, x, 0, batch), VOP_ABSENT);
+	for (int64_t i = 0; i < parts; i++) {
+		struct vaccel_tensor matrices = vop_view(b, columns,
+							 VOP_SHAPE(batch, groups, taps, pixels));
+
+		vop_cast_to(b, &columns, part_of(b, x, i, batch));
+		vop_matmul_sum_to(b, part_of(b, each, i, batch), part_of(b, dy, i, batch),
+				  vop_swap_last(b, matrices), 1);
+	}
+	each = vop_reduce(b, VACCEL_REDUCE_SUM, sums, BIT(0));
+	vop_cast_to(b, &dweights, vop_view(b, each, dweights));
+}
+
+static void weights_gradient(struct vaccel_builder *b, struct vaccel_tensor dweights,
+			     struct vaccel_tensor large, struct vaccel_tensor small,
+			     const struct vaccel_sliding *sliding)
+{
+	if (!sliding->groups || dweights.dims[1] * sliding->groups != large.dims[1] ||
+	    dweights.dims[0] != small.dims[1] || small.dims[1] % sliding->groups)
+		vop_fail(b, -EINVAL, "the weights do not have the channels of the images");
+	if (b->error)
+		return;
+	if (vop_count(small, VOP_AXES_FROM(2, small.rank)) >= UNFOLD_FROM)
+		multiply_unfolded(b, dweights, large, small, sliding);
+	else
+		correlate(b, dweights, large, small, *sliding);
+}
+
+int vaccel_build_conv_backward(struct vaccel_builder *b, struct vaccel_tensor *dx,
+			       struct vaccel_tensor *dweights, struct vaccel_tensor *dbias,
+			       const struct vaccel_tensor *gradient,
+			       const struct vaccel_tensor *input,
+			       const struct vaccel_tensor *kernel,
+			       const struct vaccel_sliding *sliding)
+{
+	struct vaccel_tensor dy = vop_input(b, gradient), x = vop_input(b, input);
+	struct vaccel_tensor weights = vop_input(b, kernel), large = x, small = dy, sums;
+	struct vaccel_sliding forward;
+
+	if (!vop_has_options(b, sliding))
+		return b->error;
+	if (sliding->flags & VACCEL_CONV_F_TRANSPOSED)
+		swap(large, small);
+	vop_check_images(b, sliding, large, small, weights);
+	if (x.rank != dy.rank || x.rank != weights.rank || x.rank < 3 ||
+	    x.rank > 2 + VACCEL_MAX_SPATIAL || x.dims[0] != dy.dims[0])
+		vop_fail(b, -EINVAL, "the gradient, the image and the weights do not agree");
+	if (b->error)
+		return b->error;
+	forward = *sliding;
+	forward.flags = 0;
+	if (vop_has(dx) && sliding->flags & VACCEL_CONV_F_TRANSPOSED)
+		vop_conv_to(b, vop_output(b, dx, x, x), dy, weights, &forward);
+	else if (vop_has(dx))
+		input_gradient(b, vop_output(b, dx, x, x), dy, weights, &forward);
+	if (vop_has(dweights))
+		weights_gradient(b, vop_output(b, dweights, weights, weights), large, small,
+				 &forward);
+	if (vop_has(dbias)) {
+		sums = vop_output(b, dbias, VOP_SHAPE(dy.dims[1]), VOP_ABSENT);
+		vop_reduce_to(b, &sums, VACCEL_REDUCE_SUM, dy, VOP_AXES_FROM(0, dy.rank) & ~BIT(1));
+	}
+	return b->error;
+}

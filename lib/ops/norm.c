@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: MIT
+/* Layer, RMS, group and batch norm, which differ in the axes of their statistics. */
+#include "ops.h"
+
+/**
+ * struct layout - how a norm sees its tensors
+ * @norm: the caller's options.
+ * @x: the input. For group norm its channels are two axes: the group, and the place in it.
+ * @axes: those of @x that a statistic is taken over.
+ * @statistic: the shape of one.
+ */
+struct layout {
+	const struct vaccel_norm *norm;
+	struct vaccel_tensor x;
+	uint32_t axes;
+	struct vaccel_tensor statistic;
+};
+
+static bool is_by_channel(const struct vaccel_norm *norm)
+{
+	return norm->kind == VACCEL_NORM_BATCH || norm->kind == VACCEL_NORM_RUNNING;
+}
+
+/* Instance norm, with one channel in each group, needs no further axis. */
+static bool splits_channels(const struct vaccel_norm *norm, struct vaccel_tensor x)
+{
+	return norm->kind == VACCEL_NORM_GROUP && (x.rank < 3 || x.dims[1] != norm->groups);
+}
+
+/* A tensor of the input's shape, seen as the input is. */
+static struct vaccel_tensor like_x(struct vaccel_builder *b, const struct vaccel_norm *norm,
+				   struct vaccel_tensor x)
+{
+	return splits_channels(norm, x) ? vop_split(b, x, 1, norm->groups) : x;
+}
+
+static bool start(struct vaccel_builder *b, struct layout *layout, const struct vaccel_tensor *x,
+		  const struct vaccel_norm *norm)
+{
+	unsigned int rank, first;
+
+	if (!vop_has_options(b, norm))
+		return false;
+	layout->norm = norm;
+	layout->x = like_x(b, norm, vop_input(b, x));
+	rank = layout->x.rank;
+	first = is_by_channel(norm) ? 0 : norm->kind == VACCEL_NORM_GROUP ? 2 : norm->axis;
+	if (norm->kind > VACCEL_NORM_RUNNING)
+		vop_fail(b, -EINVAL, "%u is not a kind of norm", norm->kind);
+	if (first >= rank)
+		vop_fail(b, -EINVAL, "a tensor of rank %u has no axis %u", rank, first);
+	if (b->error)
+		return false;
+	layout->axes = VOP_AXES_FROM(first, rank) & ~(is_by_channel(norm) ? BIT(1) : 0);
+	layout->statistic = vop_reduced(layout->x, layout->axes);
+	return true;
+}
+
+/* A scale, a bias, a running statistic or a gradient of one, so that it broadcasts to the input. */
+static struct vaccel_tensor parameter(struct vaccel_builder *b, const struct layout *layout,
+				      const struct vaccel_tensor *tensor)
+{
+	struct vaccel_tensor p = vop_optional(b, tensor),
+			     shape = vop_reduced(layout->x, UINT32_MAX);
+	int64_t count = vaccel_tensor_elements(&p), groups = layout->norm->groups;
+
+	if (!p.type || layout->norm->kind <= VACCEL_NORM_RMS)
+		return p;
+	if (layout->norm->kind != VACCEL_NORM_GROUP)
+		return vop_along(b, p, shape.rank > 1, shape.rank);
+	shape.dims[1] = groups;
+	shape.dims[2] = groups ? count / groups : 1;
+	/* Without an axis for the place in a group, axis 2 is spatial. */
+	if (shape.dims[2] != 1 && shape.dims[2] != layout->x.dims[2])
+		vop_fail(b, -EINVAL, "a parameter needs an element for each channel or group");
+	return vop_reshape(b, p, shape);
+}
+
+/* A view of a statistic that the caller wants, or absent. */
+static struct vaccel_tensor wanted(struct vaccel_builder *b, const struct layout *layout,
+				   struct vaccel_tensor *statistic)
+{
+	return statistic->type ? vop_output_view(b, statistic, layout->statistic, VOP_ABSENT) :
+				 VOP_ABSENT;
+}
+
+static void save(struct vaccel_builder *b, const struct layout *layout,
+		 struct vaccel_tensor *statistic, struct vaccel_tensor value)
+{
+	struct vaccel_tensor view = wanted(b, layout, statistic);
+
+	if (view.type)
+		vop_cast_to(b, &view, value);
+}
+
+/* From the deviations themselves: undoing rstd would lose a variance below epsilon. */
+static struct vaccel_tensor variance_of(struct vaccel_builder *b, const struct layout *layout,
+					struct vaccel_tensor mean, enum vaccel_type type)
+{
+	struct vaccel_tensor sum = vop_squared_deviations(b, layout->x, mean, layout->axes, type);
+
+	return vop_binary_to(b, &sum, VACCEL_BINARY_DIV, sum,
+			     vop_real(sum, vop_count(layout->x, layout->axes)));
+}
+
+static struct vaccel_tensor rstd_of(struct vaccel_builder *b, const struct layout *layout,
+				    struct vaccel_tensor variance)
+{
+	struct vaccel_tensor rstd = vop_temporary(vop_real(layout->x, 0).type);
+
+	return vop_unary_to(b, &rstd, VACCEL_UNARY_RSQRT,
+			    vop_affine(b, variance, 1, layout->norm->epsilon), 0, 0);
+}
+
+/* The device normalises over trailing axes in one operation. */
+static void normalize_samples(struct vaccel_builder *b, const struct layout *layout,
+			      struct vaccel_tensor y, struct vaccel_norm *norm)
+{
+	struct vaccel_tensor mean = vop_real(layout->x, 0);
+	struct vaccel_op op;
+
+	if (norm->variance.type) {
+		if (norm->kind != VACCEL_NORM_RMS)
+			mean = vop_reduce(b, VACCEL_REDUCE_MEAN, layout->x, layout->axes);
+		save(b, layout, &norm->variance, variance_of(b, layout, mean, mean.type));
+	}
+	vaccel_op_init(&op, VACCEL_OP_NORM, 6);
+	op.flags = norm->kind == VACCEL_NORM_RMS ? VACCEL_NORM_F_RMS : 0;
+	op.norm.axis = __ffs(layout->axes);
+	op.norm.epsilon = vaccel_real(norm->epsilon);
+	op.operands[1] = layout->x;
+	op.operands[2] = parameter(b, layout, &norm->scale);
+	op.operands[3] = parameter(b, layout, &norm->bias);
+	op.operands[4] = wanted(b, layout, &norm->mean);
+	op.operands[5] = wanted(b, layout, &norm->rstd);
+	vop_emit(b, &op, &y);
+}
+
+static void update_running(struct vaccel_builder *b, const struct layout *layout,
+			   struct vaccel_tensor *updated, const struct vaccel_tensor *running,
+			   struct vaccel_tensor value, double factor)
+{
+	double momentum = layout->norm->momentum;
+	struct vaccel_tensor old, view;
+
+	if (!updated->type)
+		return;
+	old = vop_input(b, running);
+	view = vop_view(b, vop_output(b, updated, old, VOP_ABSENT), layout->statistic);
+	vop_add_scaled_to(b, &view, vop_affine(b, parameter(b, layout, &old), 1 - momentum, 0),
+			  value, momentum * factor);
+}
+
+/* One product and one sum, which a model's optimizer can fold into the convolution before them. */
+static void normalize_channels(struct vaccel_builder *b, const struct layout *layout,
+			       struct vaccel_tensor y, struct vaccel_norm *norm)
+{
+	struct vaccel_tensor mean, variance, rstd, scale, shift, scaled;
+	double count = vop_count(layout->x, layout->axes);
+
+	if (norm->kind == VACCEL_NORM_RUNNING) {
+		mean = parameter(b, layout, &norm->running_mean);
+		variance = parameter(b, layout, &norm->running_variance);
+	} else {
+		mean = vop_reduce(b, VACCEL_REDUCE_MEAN, layout->x, layout->axes);
+		/* The square of any float32 fits float64. */
+		variance = variance_of(b, layout, mean, VACCEL_TYPE_F64);
+	}
+	rstd = rstd_of(b, layout, variance);
+	scale = norm->scale.type ? vop_mul(b, rstd, parameter(b, layout, &norm->scale)) : rstd;
+	shift = vop_sub(b, norm->bias.type ? parameter(b, layout, &norm->bias) : vop_real(mean, 0),
+			vop_mul(b, mean, scale));
+	scaled = y.type == scale.type ? y : vop_temporary(scale.type);
+	vop_binary_to(b, &scaled, VACCEL_BINARY_MUL, layout->x, scale);
+	vop_binary_to(b, &y, VACCEL_BINARY_ADD, scaled, shift);
+	save(b, layout, &norm->mean, mean);
+	save(b, layout, &norm->rstd, rstd);
+	save(b, layout, &norm->variance, variance);
+	if (norm->kind == VACCEL_NORM_BATCH) {
+		update_running(b, layout, &norm->new_mean, &norm->running_mean, mean, 1);
+		update_running(b, layout, &norm->new_variance, &norm->running_variance, variance,
+			       count / (count - norm->correction));
+	}
+}
+
+int vaccel_build_norm(struct vaccel_builder *b, struct vaccel_tensor *y,
+		      const struct vaccel_tensor *x, struct vaccel_norm *norm)
+{
+	struct layout layout;
+
+	if (!start(b, &layout, x, norm))
+		return b->error;
+	if (is_by_channel(norm))
+		normalize_channels(b, &layout, vop_output(b, y, *x, *x), norm);
+	else
+		normalize_samples(b, &layout, like_x(b, norm, vop_output(b, y, *x, VOP_ABSENT)),
+				  norm);
+	return b->error;
+}
+
+/* A statistic of the forward pass, so that it broadcasts to the input. */
+static struct vaccel_tensor saved(struct vaccel_builder *b, const struct layout *layout,
+				  const struct vaccel_tensor *statistic)
+{
+	return vop_reshape(b, vop_input(b, statistic), layout->statistic);
+}
+
+/*
+ * The statistics depend on x too. With n = (x - mean) rstd, and g the gradient of n,
+ * dx = (g - mean(g) - n mean(g n)) rstd. This gives the bracket, in the memory of @normalized.
+ */
+static struct vaccel_tensor through_statistics(struct vaccel_builder *b,
+					       const struct layout *layout, struct vaccel_tensor g,
+					       struct vaccel_tensor normalized,
+					       struct vaccel_tensor product)
+{
+	struct vaccel_tensor t = normalized;
+
+	vop_binary_to(b, &t, VACCEL_BINARY_MUL, t,
+		      vop_reduce(b, VACCEL_REDUCE_MEAN, product, layout->axes));
+	if (layout->norm->kind != VACCEL_NORM_RMS)
+		vop_binary_to(b, &t, VACCEL_BINARY_ADD, t,
+			      vop_reduce(b, VACCEL_REDUCE_MEAN, g, layout->axes));
+	return vop_binary_to(b, &t, VACCEL_BINARY_SUB, g, t);
+}
+
+int vaccel_build_norm_backward(struct vaccel_builder *b, struct vaccel_tensor *dx,
+			       struct vaccel_tensor *dscale, struct vaccel_tensor *dbias,
+			       const struct vaccel_tensor *gradient, const struct vaccel_tensor *x,
+			       const struct vaccel_norm *norm)
+{
+	struct vaccel_tensor dy, rstd, scale, normalized, product, view;
+	struct layout layout;
+	bool is_running;
+
+	if (!start(b, &layout, x, norm))
+		return b->error;
+	if (!vop_same_shape(vop_input(b, gradient), *x))
+		return vop_fail(b, -EINVAL, "the gradient and the input differ in shape");
+	is_running = norm->kind == VACCEL_NORM_RUNNING;
+	dy = like_x(b, norm, *gradient);
+	scale = parameter(b, &layout, &norm->scale);
+	if (is_running || !norm->rstd.type)
+		rstd = rstd_of(b, &layout,
+			       saved(b, &layout,
+				     is_running ? &norm->running_variance : &norm->variance));
+	else
+		rstd = saved(b, &layout, &norm->rstd);
+	if (norm->kind == VACCEL_NORM_RMS) {
+		normalized = vop_mul(b, layout.x, rstd);
+	} else {
+		normalized =
+			vop_sub(b, layout.x,
+				saved(b, &layout, is_running ? &norm->running_mean : &norm->mean));
+		vop_binary_to(b, &normalized, VACCEL_BINARY_MUL, normalized, rstd);
+	}
+	product = vop_mul(b, dy, normalized);
+	if (vop_has(dscale))
+		vop_sum_to(b, parameter(b, &layout, dscale), product);
+	if (vop_has(dbias))
+		vop_sum_to(b, parameter(b, &layout, dbias), dy);
+	if (!vop_has(dx))
+		return b->error;
+
+	/* A scale that is constant over the axes of the statistics can be applied last. */
+	if (scale.type && is_by_channel(norm)) {
+		rstd = vop_mul(b, rstd, scale);
+	} else if (scale.type) {
+		dy = vop_mul(b, dy, scale);
+		vop_binary_to(b, &product, VACCEL_BINARY_MUL, product, scale);
+	}
+	if (!is_running)
+		dy = through_statistics(b, &layout, dy, normalized, product);
+	view = like_x(b, norm, vop_output(b, dx, *x, *x));
+	vop_binary_to(b, &view, VACCEL_BINARY_MUL, dy, rstd);
+	return b->error;
+}

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+NATIVE_TESTS += $(call program,tests/ops/builder,tests/ops/builder.c,-lm)
+$(call obj,tests/ops/builder.c): FLAGS += -Wno-missing-field-initializers
