@@ -94,7 +94,9 @@ def test_convolutions_of_random_shapes_have_the_gradients_of_the_cpu(transposed)
             torch.ops.aten.convolution_backward(*tensors, [dy.shape[1]], *window, [True] * 3)
             for tensors in [(dy.vaccel(), x.vaccel(), w.vaccel()), (dy, x, w)]
         ]
-        torch.testing.assert_close(*results, check_device=False, msg=f"{x.shape} {w.shape} {window}")
+        torch.testing.assert_close(
+            *results, check_device=False, msg=f"{x.shape} {w.shape} {window}"
+        )
 
 
 def test_counts_tell_which_way_operators_went():
