@@ -83,7 +83,7 @@ static struct vaccel_tensor probabilities(struct vaccel_builder *b, const struct
 {
 	bool is_boolean = call->mask.type == VACCEL_TYPE_BOOL;
 	struct vaccel_tensor scores = vop_matmul(b, call->q, vop_swap_last(b, call->k),
-						 is_boolean ? VOP_ABSENT : call->mask,
+						 is_boolean ? vop_absent : call->mask,
 						 options->scale);
 	struct vaccel_tensor p = vop_temporary(scores.type), best, is_blind;
 
@@ -92,7 +92,7 @@ static struct vaccel_tensor probabilities(struct vaccel_builder *b, const struct
 	if (options->flags & VACCEL_ATTENTION_F_CAUSAL)
 		hide(b, &scores, causal_mask(b, call, options->causal_offset));
 	if (b->error || vaccel_build_softmax(b, &p, &scores, scores.rank - 1, 0))
-		return VOP_ABSENT;
+		return vop_absent;
 	if (!call->mask.type && options->causal_offset >= 0)
 		return p;
 	best = vop_reduce(b, VACCEL_REDUCE_MAX, scores, BIT(scores.rank - 1));
@@ -138,7 +138,7 @@ int vaccel_build_attention(struct vaccel_builder *b, struct vaccel_tensor *y,
 	if (call.groups) {
 		shape = *q;
 		shape.dims[shape.rank - 1] = v->dims[v->rank - 1];
-		view = grouped(b, &call, vop_output(b, y, shape, VOP_ABSENT));
+		view = grouped(b, &call, vop_output(b, y, shape, vop_absent));
 		output = &view;
 	}
 	if (call.dropout.type) {
@@ -173,7 +173,7 @@ int vaccel_build_attention_backward(struct vaccel_builder *b, struct vaccel_tens
 		return b->error;
 	dy = grouped(b, &call, vop_input(b, gradient));
 	p = probabilities(b, &call, options);
-	dscores = vop_matmul(b, dy, vop_swap_last(b, call.v), VOP_ABSENT, 1);
+	dscores = vop_matmul(b, dy, vop_swap_last(b, call.v), vop_absent, 1);
 	if (call.dropout.type)
 		vop_binary_to(b, &dscores, VACCEL_BINARY_MUL, dscores, call.dropout);
 	vaccel_build_softmax_backward(b, &dscores, &dscores, &p, p.rank - 1, 0);

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Outputs get their shapes and memory here, and operations go to the builder. */
-#include <stdlib.h>
-
 #include "ops.h"
 
 /*
@@ -31,25 +29,38 @@ bool vop_is_pending(const struct vaccel_tensor *y)
 	return y && y->flags & PENDING;
 }
 
-struct vaccel_tensor vop_optional(struct vaccel_builder *b, const struct vaccel_tensor *tensor)
+/* A tensor that passes is small enough that no count of its elements can overflow. */
+static bool is_sound(const struct vaccel_tensor *x)
 {
-	struct vaccel_tensor checked;
+	uint64_t count = 1;
 
-	if (!vop_has(tensor))
-		return VOP_ABSENT;
-	if (vop_is_pending(tensor))
-		vop_fail(b, -EINVAL,
-			 "this tensor needs its shape, and cannot be a vaccel_result()");
-	vop_try(b, vaccel_tensor_init(&checked, NULL, tensor->type, tensor->rank,
-				      (const int64_t *)tensor->dims));
-	return b->error ? VOP_ABSENT : *tensor;
+	if (x->rank > VACCEL_MAX_RANK || x->type > VACCEL_TYPE_F64)
+		return false;
+	for (unsigned int i = 0; i < x->rank; i++)
+		if (check_mul_overflow(count, (uint64_t)x->dims[i] ?: 1, &count))
+			return false;
+	return count <= INT64_MAX / 64;
+}
+
+static bool check_input(struct vaccel_builder *b, const struct vaccel_tensor *x)
+{
+	if (!vop_has(x))
+		vop_fail(b, -EINVAL, "a tensor that the operator needs is absent");
+	else if (vop_is_pending(x))
+		vop_fail(b, -EINVAL, "this tensor needs its shape, so it cannot be a result");
+	else if (!is_sound(x))
+		vop_fail(b, -EINVAL, "a tensor's type, rank or size is out of range");
+	return !b->error;
 }
 
 struct vaccel_tensor vop_input(struct vaccel_builder *b, const struct vaccel_tensor *tensor)
 {
-	if (!vop_has(tensor))
-		vop_fail(b, -EINVAL, "a tensor that the operator needs is absent");
-	return vop_optional(b, tensor);
+	return check_input(b, tensor) ? *tensor : vop_absent;
+}
+
+struct vaccel_tensor vop_optional(struct vaccel_builder *b, const struct vaccel_tensor *tensor)
+{
+	return vop_has(tensor) ? vop_input(b, tensor) : vop_absent;
 }
 
 bool vop_check_size(struct vaccel_builder *b, const void *options, size_t size)
@@ -67,9 +78,7 @@ static bool choose_order(const struct vaccel_tensor *y, unsigned int rank,
 	unsigned int count = 0, seen = 0;
 
 	if (!y->rank) {
-		const struct vaccel_tensor row_major = {};
-
-		vop_memory_order(!y->addr && like->rank == rank ? like : &row_major, order);
+		vop_memory_order(!y->addr && like->rank == rank ? like : &vop_absent, order);
 		return true;
 	}
 	for (unsigned int i = 0; i < min_t(unsigned int, y->rank, VACCEL_MAX_RANK); i++) {
@@ -113,9 +122,9 @@ struct vaccel_tensor vop_output(struct vaccel_builder *b, struct vaccel_tensor *
 {
 	if (vop_is_pending(y))
 		place(b, y, &shape, &like);
-	else if (!vop_same_shape(vop_input(b, y), shape))
+	else if (check_input(b, y) && !vop_same_shape(*y, shape))
 		vop_fail(b, -EINVAL, "an output does not have the shape that the inputs give it");
-	return b->error ? VOP_ABSENT : *y;
+	return b->error ? vop_absent : *y;
 }
 
 struct vaccel_tensor vop_output_view(struct vaccel_builder *b, struct vaccel_tensor *y,
@@ -137,7 +146,7 @@ static struct vaccel_tensor layout_of(const struct vaccel_op *op)
 
 	if (op->code == VACCEL_OP_MATMUL || op->code == VACCEL_OP_ATTENTION ||
 	    op->code == VACCEL_OP_NORM)
-		return VOP_ABSENT;
+		return vop_absent;
 	for (unsigned int i = 2; is_elementwise(op) && i < op->count; i++)
 		if (vaccel_tensor_elements(&op->operands[i]) > vaccel_tensor_elements(largest))
 			largest = &op->operands[i];
@@ -146,10 +155,12 @@ static struct vaccel_tensor layout_of(const struct vaccel_op *op)
 
 static void place_outputs(struct vaccel_builder *b, struct vaccel_op *op)
 {
-	struct vaccel_tensor shape = op->operands[1], *y = &op->operands[0];
-	unsigned int rank = shape.rank;
+	struct vaccel_tensor *y = &op->operands[0];
 
 	if (vop_is_pending(y)) {
+		struct vaccel_tensor shape = op->operands[1];
+		unsigned int rank = shape.rank;
+
 		if (op->code != VACCEL_OP_CAST)
 			vop_try(b, vaccel_op_shape(op, &rank, (int64_t *)shape.dims));
 		shape.rank = rank;
@@ -164,8 +175,11 @@ static void place_outputs(struct vaccel_builder *b, struct vaccel_op *op)
 /* The addresses from a view's lowest byte up to one past its highest. Returns false for none. */
 static bool span_of(const struct vaccel_tensor *x, uint64_t *begin, uint64_t *end)
 {
-	uint64_t size = vaccel_type_size(x->type);
+	uint64_t size;
 
+	if (!x->type || x->flags)
+		return false;
+	size = vaccel_type_size(x->type);
 	*begin = x->addr;
 	*end = x->addr + size;
 	for (unsigned int i = 0; i < min_t(unsigned int, x->rank, VACCEL_MAX_RANK); i++) {
@@ -173,7 +187,7 @@ static bool span_of(const struct vaccel_tensor *x, uint64_t *begin, uint64_t *en
 			return false;
 		*(x->strides[i] < 0 ? begin : end) += (x->dims[i] - 1) * size * x->strides[i];
 	}
-	return size && !x->flags;
+	return true;
 }
 
 /* Only an element-wise operation, or a product's residual, may be read where it is written. */
@@ -220,12 +234,14 @@ int vaccel_build_op(struct vaccel_builder *b, struct vaccel_op *op)
 struct vaccel_tensor vop_emit(struct vaccel_builder *b, struct vaccel_op *op,
 			      struct vaccel_tensor *y)
 {
-	op->operands[0] = vop_is_pending(y) ? *y : vop_input(b, y);
+	if (!vop_is_pending(y) && !check_input(b, y))
+		return vop_absent;
+	op->operands[0] = *y;
 	/* The device would copy and check the absent operands at the end too. */
 	while (op->count > 2 && !op->operands[op->count - 1].type)
 		op->count--;
 	if (vaccel_build_op(b, op))
-		return VOP_ABSENT;
+		return vop_absent;
 	*y = op->operands[0];
 	return *y;
 }

@@ -59,7 +59,7 @@ static void compute_phase(struct vaccel_builder *b, const struct phase *phase)
 {
 	struct vaccel_tensor taps = vop_temporary(phase->taps.type);
 
-	vop_output(b, &taps, phase->taps, VOP_ABSENT);
+	vop_output(b, &taps, phase->taps, vop_absent);
 	vop_conv_to(b, phase->dx, phase->dy, vop_cast_to(b, &taps, phase->taps), &phase->sliding);
 }
 
@@ -128,7 +128,7 @@ static struct vaccel_tensor padded(struct vaccel_builder *b, struct vaccel_tenso
 		shape.dims[2 + i] += (int64_t)window->pad_begin[i] + window->pad_end[i];
 	if (vop_same_shape(shape, x))
 		return x;
-	inside = vop_output(b, &whole, shape, VOP_ABSENT);
+	inside = vop_output(b, &whole, shape, vop_absent);
 	for (unsigned int i = 0; i + 2 < x.rank; i++)
 		vop_try(b, vaccel_tensor_slice(&inside, 2 + i, window->pad_begin[i], x.dims[2 + i],
 					       1));
@@ -179,12 +179,12 @@ static void multiply_unfolded(struct vaccel_builder *b, struct vaccel_tensor dwe
 	struct vaccel_tensor columns = vop_temporary(x.type),
 			     sums = vop_temporary(vop_wide(x.type));
 	struct vaccel_tensor each = vop_output(b, &sums, VOP_SHAPE(batch, groups, outputs, taps),
-					       VOP_ABSENT);
+					       vop_absent);
 
 	while (batch % parts)
 		parts--;
 	batch /= parts;
-	vop_output(b, &columns, part_of(b, x, 0, batch), VOP_ABSENT);
+	vop_output(b, &columns, part_of(b, x, 0, batch), vop_absent);
 	for (int64_t i = 0; i < parts; i++) {
 		struct vaccel_tensor matrices = vop_view(b, columns,
 							 VOP_SHAPE(batch, groups, taps, pixels));
@@ -243,7 +243,7 @@ int vaccel_build_conv_backward(struct vaccel_builder *b, struct vaccel_tensor *d
 		weights_gradient(b, vop_output(b, dweights, weights, weights), large, small,
 				 &forward);
 	if (vop_has(dbias)) {
-		sums = vop_output(b, dbias, VOP_SHAPE(dy.dims[1]), VOP_ABSENT);
+		sums = vop_output(b, dbias, VOP_SHAPE(dy.dims[1]), vop_absent);
 		vop_reduce_to(b, &sums, VACCEL_REDUCE_SUM, dy, VOP_AXES_FROM(0, dy.rank) & ~BIT(1));
 	}
 	return b->error;

@@ -13,7 +13,7 @@ static bool is_reduction(struct vaccel_builder *b, unsigned int reduction)
 static struct vaccel_tensor scalar_output(struct vaccel_builder *b, struct vaccel_tensor *y,
 					  struct vaccel_tensor terms)
 {
-	return vop_view(b, vop_output_view(b, y, VOP_ABSENT, VOP_ABSENT),
+	return vop_view(b, vop_output_view(b, y, vop_absent, vop_absent),
 			vop_reduced(terms, UINT32_MAX));
 }
 
@@ -98,7 +98,7 @@ static bool read_labels(struct vaccel_builder *b, struct samples *samples, struc
 					      samples->classes, axis);
 	} else {
 		samples->weights = vop_temporary(vop_real(x, 0).type);
-		vop_output(b, &samples->weights, shape, VOP_ABSENT);
+		vop_output(b, &samples->weights, shape, vop_absent);
 		vop_cast_to(b, &samples->weights, vop_real(x, 1));
 	}
 	clear_skipped(b, samples, &samples->weights);
@@ -118,7 +118,7 @@ int vaccel_build_nll_loss(struct vaccel_builder *b, struct vaccel_tensor *loss,
 	vop_unary_to(b, &terms, VACCEL_UNARY_NEG, terms, 0, 0);
 	clear_skipped(b, &samples, &terms);
 	if (labels->reduction == VACCEL_LOSS_NONE) {
-		view = vop_output_view(b, loss, labels->target, VOP_ABSENT);
+		view = vop_output_view(b, loss, labels->target, vop_absent);
 		vop_cast_to(b, &view, vop_reshape(b, terms, view));
 	} else {
 		view = scalar_output(b, loss, terms);
@@ -144,11 +144,11 @@ static struct vaccel_tensor slopes(struct vaccel_builder *b, const struct sample
 	struct vaccel_tensor t = samples->weights;
 
 	vop_binary_to(b, &t, VACCEL_BINARY_MUL, t,
-		      vop_reshape(b, vop_input(b, dloss), labels->reduction ? VOP_ABSENT : t));
+		      vop_reshape(b, vop_input(b, dloss), labels->reduction ? vop_absent : t));
 	vop_unary_to(b, &t, VACCEL_UNARY_NEG, t, 0, 0);
 	if (labels->reduction == VACCEL_LOSS_MEAN)
 		vop_binary_to(b, &t, VACCEL_BINARY_DIV, t,
-			      vop_view(b, vop_input(b, &labels->total_weight), VOP_ABSENT));
+			      vop_view(b, vop_input(b, &labels->total_weight), vop_absent));
 	clear_skipped(b, samples, &t);
 	return t;
 }

@@ -178,7 +178,7 @@ struct vaccel_tensor vop_gather(struct vaccel_builder *b, struct vaccel_tensor x
 	op.along.axis = axis;
 	op.operands[1] = x;
 	op.operands[2] = index;
-	vop_output(b, &y, index, VOP_ABSENT);
+	vop_output(b, &y, index, vop_absent);
 	return vop_emit(b, &op, &y);
 }
 
@@ -190,6 +190,6 @@ struct vaccel_tensor vop_iota(struct vaccel_builder *b, int64_t count, int64_t s
 	vaccel_op_init(&op, VACCEL_OP_IOTA, 3);
 	op.operands[1] = vaccel_scalar_int(VACCEL_TYPE_I64, start);
 	op.operands[2] = vaccel_scalar_int(VACCEL_TYPE_I64, step);
-	vop_output(b, &y, VOP_SHAPE(count), VOP_ABSENT);
+	vop_output(b, &y, VOP_SHAPE(count), vop_absent);
 	return vop_emit(b, &op, &y);
 }

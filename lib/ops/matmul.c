@@ -19,7 +19,7 @@ static struct vaccel_tensor shape_of_product(struct vaccel_builder *b, struct va
 	unsigned int rank = 0;
 	struct vaccel_op op;
 
-	start(&op, left, right, VOP_ABSENT, 1);
+	start(&op, left, right, vop_absent, 1);
 	op.count = 3;
 	vop_try(b, vaccel_op_shape(&op, &rank, (int64_t *)shape.dims));
 	shape.rank = rank;
@@ -41,11 +41,11 @@ void vop_matmul_sum_to(struct vaccel_builder *b, struct vaccel_tensor y, struct 
 {
 	struct vaccel_op op;
 
-	start(&op, left, right, VOP_ABSENT, alpha);
+	start(&op, left, right, vop_absent, alpha);
 	if (vop_same_shape(y, shape_of_product(b, left, right)))
 		vop_emit(b, &op, &y);
 	else
-		vop_sum_to(b, y, vop_matmul(b, left, right, VOP_ABSENT, alpha));
+		vop_sum_to(b, y, vop_matmul(b, left, right, vop_absent, alpha));
 }
 
 static struct vaccel_tensor as_left(struct vaccel_builder *b, struct vaccel_tensor x)
@@ -64,7 +64,7 @@ int vaccel_build_matmul(struct vaccel_builder *b, struct vaccel_tensor *y,
 			enum vaccel_unary_fn activation)
 {
 	struct vaccel_tensor left = vop_input(b, first), right = vop_input(b, second);
-	struct vaccel_tensor added = beta != 0 ? vop_optional(b, bias) : VOP_ABSENT;
+	struct vaccel_tensor added = beta != 0 ? vop_optional(b, bias) : vop_absent;
 	struct vaccel_tensor matrices, shape, view, *output = y;
 	struct vaccel_op op;
 
@@ -72,7 +72,7 @@ int vaccel_build_matmul(struct vaccel_builder *b, struct vaccel_tensor *y,
 		matrices = shape_of_product(b, as_left(b, left), as_right(b, right));
 		shape = left.rank == 1 ? vop_squeeze(matrices, matrices.rank - 2) : matrices;
 		shape = right.rank == 1 ? vop_squeeze(shape, shape.rank - 1) : shape;
-		view = vop_view(b, vop_output(b, y, shape, VOP_ABSENT), matrices);
+		view = vop_view(b, vop_output(b, y, shape, vop_absent), matrices);
 		if (added.type)
 			added = vop_view(b, vop_broadcast(b, added, shape), matrices);
 		output = &view;

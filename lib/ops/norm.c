@@ -60,12 +60,14 @@ static bool start(struct vaccel_builder *b, struct layout *layout, const struct 
 static struct vaccel_tensor parameter(struct vaccel_builder *b, const struct layout *layout,
 				      const struct vaccel_tensor *tensor)
 {
-	struct vaccel_tensor p = vop_optional(b, tensor),
-			     shape = vop_reduced(layout->x, UINT32_MAX);
-	int64_t count = vaccel_tensor_elements(&p), groups = layout->norm->groups;
+	int64_t count, groups = layout->norm->groups;
+	struct vaccel_tensor p, shape;
 
-	if (!p.type || layout->norm->kind <= VACCEL_NORM_RMS)
-		return p;
+	if (!vop_has(tensor) || layout->norm->kind <= VACCEL_NORM_RMS)
+		return vop_optional(b, tensor);
+	p = vop_input(b, tensor);
+	count = vaccel_tensor_elements(&p);
+	shape = vop_reduced(layout->x, UINT32_MAX);
 	if (layout->norm->kind != VACCEL_NORM_GROUP)
 		return vop_along(b, p, shape.rank > 1, shape.rank);
 	shape.dims[1] = groups;
@@ -80,8 +82,8 @@ static struct vaccel_tensor parameter(struct vaccel_builder *b, const struct lay
 static struct vaccel_tensor wanted(struct vaccel_builder *b, const struct layout *layout,
 				   struct vaccel_tensor *statistic)
 {
-	return statistic->type ? vop_output_view(b, statistic, layout->statistic, VOP_ABSENT) :
-				 VOP_ABSENT;
+	return statistic->type ? vop_output_view(b, statistic, layout->statistic, vop_absent) :
+				 vop_absent;
 }
 
 static void save(struct vaccel_builder *b, const struct layout *layout,
@@ -116,10 +118,11 @@ static struct vaccel_tensor rstd_of(struct vaccel_builder *b, const struct layou
 static void normalize_samples(struct vaccel_builder *b, const struct layout *layout,
 			      struct vaccel_tensor y, struct vaccel_norm *norm)
 {
-	struct vaccel_tensor mean = vop_real(layout->x, 0);
 	struct vaccel_op op;
 
 	if (norm->variance.type) {
+		struct vaccel_tensor mean = vop_real(layout->x, 0);
+
 		if (norm->kind != VACCEL_NORM_RMS)
 			mean = vop_reduce(b, VACCEL_REDUCE_MEAN, layout->x, layout->axes);
 		save(b, layout, &norm->variance, variance_of(b, layout, mean, mean.type));
@@ -146,7 +149,7 @@ static void update_running(struct vaccel_builder *b, const struct layout *layout
 	if (!updated->type)
 		return;
 	old = vop_input(b, running);
-	view = vop_view(b, vop_output(b, updated, old, VOP_ABSENT), layout->statistic);
+	view = vop_view(b, vop_output(b, updated, old, vop_absent), layout->statistic);
 	vop_add_scaled_to(b, &view, vop_affine(b, parameter(b, layout, &old), 1 - momentum, 0),
 			  value, momentum * factor);
 }
@@ -193,7 +196,7 @@ int vaccel_build_norm(struct vaccel_builder *b, struct vaccel_tensor *y,
 	if (is_by_channel(norm))
 		normalize_channels(b, &layout, vop_output(b, y, *x, *x), norm);
 	else
-		normalize_samples(b, &layout, like_x(b, norm, vop_output(b, y, *x, VOP_ABSENT)),
+		normalize_samples(b, &layout, like_x(b, norm, vop_output(b, y, *x, vop_absent)),
 				  norm);
 	return b->error;
 }

@@ -18,7 +18,9 @@
 #include "device/base.h"
 #include "runtime/error.h"
 
-#define VOP_ABSENT ((struct vaccel_tensor){})
+/* No tensor. It also serves as the shape of a scalar, and as a row-major layout. */
+extern const struct vaccel_tensor vop_absent;
+
 /* A bit for each axis from @axis up to @rank. */
 #define VOP_AXES_FROM(axis, rank) ((uint32_t)(BIT(rank) - BIT(axis)))
 
@@ -68,7 +70,14 @@ struct vaccel_tensor vop_emit(struct vaccel_builder *b, struct vaccel_op *op,
 	((struct vaccel_tensor){ .rank = sizeof((__s64[]){ __VA_ARGS__ }) / sizeof(__s64), \
 				 .dims = { __VA_ARGS__ } })
 
-bool vop_same_shape(struct vaccel_tensor a, struct vaccel_tensor b);
+static inline bool vop_same_shape(struct vaccel_tensor a, struct vaccel_tensor b)
+{
+	for (unsigned int axis = 0; axis < min(a.rank, b.rank); axis++)
+		if (a.dims[axis] != b.dims[axis])
+			return false;
+	return a.rank == b.rank;
+}
+
 /* The product of the dimensions on @axes. */
 int64_t vop_count(struct vaccel_tensor x, uint32_t axes);
 /* The shape of @x with 1 on each of @axes. */

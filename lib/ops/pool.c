@@ -85,7 +85,7 @@ static void max_backward(struct vaccel_builder *b, struct vaccel_tensor dx, stru
 
 	if (!vop_same_shape(dy, indices))
 		vop_fail(b, -EINVAL, "the gradient and the indices differ in shape");
-	vop_output(b, &sums, dx, VOP_ABSENT);
+	vop_output(b, &sums, dx, vop_absent);
 	vop_scatter_to(b, flat_planes(b, sums), flat_planes(b, dy), flat_planes(b, indices), 2);
 	if (!has_flat_planes(dx))
 		vop_cast_to(b, &dx, sums);
@@ -133,7 +133,7 @@ static void spread(struct vaccel_builder *b, struct vaccel_tensor dx, struct vac
 
 	for (unsigned int i = 0; i + 2 < dx.rank; i++)
 		kernel.dims[2 + i] = sliding.kernel[i];
-	vop_output(b, &ones, kernel, VOP_ABSENT);
+	vop_output(b, &ones, kernel, vop_absent);
 	vop_cast_to(b, &ones, vop_real(shares, 1));
 	large.dims[0] *= large.dims[1];
 	small.dims[0] *= small.dims[1];
@@ -141,7 +141,7 @@ static void spread(struct vaccel_builder *b, struct vaccel_tensor dx, struct vac
 	small.dims[1] = 1;
 	sliding.flags = VACCEL_CONV_F_TRANSPOSED;
 	sliding.groups = 1;
-	vop_conv_to(b, vop_output(b, &sums, large, VOP_ABSENT), vop_reshape(b, shares, small), ones,
+	vop_conv_to(b, vop_output(b, &sums, large, vop_absent), vop_reshape(b, shares, small), ones,
 		    &sliding);
 	vop_cast_to(b, &dx, vop_view(b, sums, dx));
 }

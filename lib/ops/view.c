@@ -3,10 +3,7 @@
 
 #include "ops.h"
 
-bool vop_same_shape(struct vaccel_tensor a, struct vaccel_tensor b)
-{
-	return a.rank == b.rank && !memcmp(a.dims, b.dims, a.rank * sizeof(*a.dims));
-}
+const struct vaccel_tensor vop_absent;
 
 int64_t vop_count(struct vaccel_tensor x, uint32_t axes)
 {
@@ -61,7 +58,7 @@ struct vaccel_tensor vop_reshape(struct vaccel_builder *b, struct vaccel_tensor 
 
 	if (try_reshape(b, &x, &shape))
 		return x;
-	vop_output(b, &copy, x, VOP_ABSENT);
+	vop_output(b, &copy, x, vop_absent);
 	return vop_view(b, vop_cast_to(b, &copy, x), shape);
 }
 

@@ -79,14 +79,21 @@ vaccel_type element_type(ScalarType type)
 Operand::Operand(const Tensor &tensor, vaccel_type type)
 	: source(MaybeOwned<Tensor>::borrowed(tensor))
 {
-	if (!tensor.defined())
-		return;
-	require(type != VACCEL_TYPE_NONE && tensor.dim() <= VACCEL_MAX_RANK && !tensor.is_cpu());
-	view.addr = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
+	const bool present = tensor.defined();
+	const IntArrayRef sizes = present ? tensor.sizes() : IntArrayRef();
+	const int64_t *const strides = present ? tensor.strides().data() : nullptr;
+
+	require(!present ||
+		(type != VACCEL_TYPE_NONE && sizes.size() <= VACCEL_MAX_RANK && !tensor.is_cpu()));
+	view.addr = present ? reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) : 0;
 	view.type = type;
-	view.rank = tensor.dim();
-	std::ranges::copy(tensor.sizes(), view.dims);
-	std::ranges::copy(tensor.strides(), view.strides);
+	view.rank = sizes.size();
+	view.flags = 0;
+	/* This runs for every operand, and one loop is faster than to clear and then copy. */
+	for (size_t axis = 0; axis < VACCEL_MAX_RANK; axis++) {
+		view.dims[axis] = axis < sizes.size() ? sizes[axis] : 0;
+		view.strides[axis] = axis < sizes.size() ? strides[axis] : 0;
+	}
 }
 
 Operand::Operand(const Tensor &tensor)
@@ -99,7 +106,7 @@ Operand::Operand(const Tensor &&tensor) : Operand(tensor)
 	source = MaybeOwned<Tensor>::owned(std::in_place, tensor);
 }
 
-Operand::Operand(const Scalar &value, ScalarType type)
+Operand::Operand(const Scalar &value, ScalarType type) : view{}
 {
 	view.type = element_type(type);
 	view.flags = VACCEL_TENSOR_IMMEDIATE;

@@ -25,7 +25,9 @@ vaccel_type element_type(ScalarType type);
 
 struct Operand {
 	/* Absent. */
-	Operand() = default;
+	Operand() : view{}
+	{
+	}
 
 	/* Absent if @tensor is undefined. Only a temporary is kept alive. */
 	Operand(const Tensor &tensor);
@@ -43,7 +45,7 @@ struct Operand {
 		return &view;
 	}
 
-	mutable vaccel_tensor view = {};
+	mutable vaccel_tensor view;
 	MaybeOwned<Tensor> source;
 
 private:
