@@ -133,7 +133,7 @@ Buffer describe(nb::handle object)
 	buffer.buf = reinterpret_cast<uint8_t *>(nb::cast<uintptr_t>(fields[1]));
 	buffer.size = nb::cast<size_t>(fields[2]);
 	buffer.handle = nb::cast<uint64_t>(fields[3]);
-	buffer.offset = nb::cast<uint32_t>(fields[4]);
+	buffer.wideOffset = nb::cast<uint64_t>(fields[4]);
 	return buffer;
 }
 
@@ -202,15 +202,15 @@ struct Python {
 		auto create = [](const nb::bytes &bytes) -> Ref<Qpc> {
 			std::string path = bytes.c_str();
 
-			return withoutGil([&] { return Qpc::Factory(path); });
+			return withoutGil([&] { return Qpc::open(path); });
 		};
 		auto mappings = [](Ref<Qpc> &self) {
 			nb::list result;
 
 			for (const BufferMapping &each : self->getBufferMappings())
-				result.append(nb::make_tuple(bytesOf(each.bufferName),
-							     int(each.ioType), each.size,
-							     int(each.dataType)));
+				result.append(nb::make_tuple(
+					bytesOf(each.bufferName), int(each.ioType),
+					self->sizes_[each.index], int(each.dataType)));
 			return result;
 		};
 
@@ -329,8 +329,7 @@ struct Python {
 	{
 		Buffer buffer = describe(object);
 
-		return taken(
-			[&](auto &handle) { return self->getInferenceHandle(buffer, handle); });
+		return taken([&](auto &handle) { return self->find(buffer, handle); });
 	}
 
 	static nb::tuple collect(Set &self, std::optional<uint64_t> id, uint64_t timeoutUs)

@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: MIT
+import fcntl
 import gc
 import mmap
 import os
@@ -10,6 +11,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import qaicrt
@@ -210,6 +212,28 @@ def test_dmabufs_are_used_in_place(make_set, dmabuf):
         np.testing.assert_array_equal(memory[[1, 3]], [X * 0, 2 * value + 1])
     assert inferences.getInferenceHandle(part(dmabuf, 1024)) == (QStatus.QS_ERROR, None)
     assert inferences.getInferenceHandle(QBuffer(X)) == (QStatus.QS_INVAL, None)
+
+
+def test_a_dmabuf_may_be_used_beyond_4_gib(make_set):
+    far = 5 << 30
+    fd = os.memfd_create("far", os.MFD_ALLOW_SEALING)
+    os.ftruncate(fd, far + 4096)
+    fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+    memory = np.frombuffer(mmap.mmap(fd, 4096, offset=far), "f4").reshape(-1, 16)[:, :8]
+    parts = [QBuffer(handle=fd, offset=far + place, size=32) for place in (0, 64)]
+    inferences = make_set("affine", 1, 1, [parts])
+    memory[0] = X
+    assert inferences.submit(take(inferences.getInferenceHandle(parts[1]))) == OK
+    assert inferences.putCompleted(take(inferences.getCompleted())) == OK
+    np.testing.assert_array_equal(memory[1], 2 * X + 1)
+    os.close(fd)
+
+
+def test_a_mapping_may_be_larger_than_4_gib(tmp_path):
+    graph = "large (float[5, 268435456] x) => (float[5, 268435456] y) { y = Neg(x) }"
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}')
+    onnx.save(model, tmp_path / "large.onnx")
+    assert [each.size for each in qaicrt.Qpc(str(tmp_path)).getBufferMappings()] == [5 << 30] * 2
 
 
 @pytest.mark.parametrize("total", [4000, pytest.param(100_000, marks=pytest.mark.slow)])

@@ -16,7 +16,7 @@ namespace detail {
 /* A QBuffer as an ExecObj holds it. */
 struct Buffer : QBuffer {
 	Buffer(const QBuffer &buffer = {}, std::shared_ptr<void> keeper = nullptr)
-		: QBuffer(buffer), owner(std::move(keeper))
+		: QBuffer(buffer), wideOffset(buffer.offset), owner(std::move(keeper))
 	{
 	}
 
@@ -25,6 +25,8 @@ struct Buffer : QBuffer {
 		return type == QBUFFER_TYPE_HEAP && !buf && !owner;
 	}
 
+	/* Used in place of @offset, since Python may give one of 4 GiB or more. */
+	uint64_t wideOffset;
 	/* Keeps the memory alive. Without one, that is up to the program. */
 	std::shared_ptr<void> owner;
 	/* The element type and the shape, where they are known. Otherwise its type is 0. */

@@ -75,22 +75,7 @@ public:
 	/* The handle that has this part of a dma-buf, named by any descriptor of it. */
 	QStatus getInferenceHandle(const QBuffer &qbufferDma, shInferenceHandle &handle)
 	{
-		vaccel_inference_t inference;
-		int err;
-
-		handle = nullptr;
-		if (!isDmaBuf(qbufferDma))
-			return context_->report("getInferenceHandle", -EINVAL, "not a dma-buf");
-		err = vaccel_inference_find(set_.handle, static_cast<int>(qbufferDma.handle),
-					    qbufferDma.offset, &inference);
-		if (err)
-			return context_->report("getInferenceHandle", err);
-		handle = latest(inference);
-		if (!handle)
-			handle = newHandle(inference);
-		if (handle->state_ != State::Submitted)
-			handle->state_ = State::Held;
-		return QS_SUCCESS;
+		return find(qbufferDma, handle);
 	}
 
 	QStatus getInferenceHandle(shInferenceHandle &handle, const QBuffer &qbufferDma)
@@ -176,8 +161,8 @@ private:
 				throw std::runtime_error(
 					"InferenceSet: each handle needs a dma-buf for each mapping");
 			for (const auto &buffer : buffers)
-				parts.push_back({ static_cast<int>(buffer.handle), buffer.offset,
-						  buffer.size });
+				parts.push_back({ static_cast<int>(buffer.handle),
+						  buffer.wideOffset, buffer.size });
 		}
 		options.flags = VACCEL_INFERENCE_BORROWS |
 				(profiling ? VACCEL_INFERENCE_TIMING : 0);
@@ -189,6 +174,26 @@ private:
 							    context_->on(device), &options,
 							    &set_.handle),
 				"InferenceSet");
+	}
+
+	QStatus find(const detail::Buffer &dmaBuf, shInferenceHandle &handle)
+	{
+		vaccel_inference_t inference;
+		int err;
+
+		handle = nullptr;
+		if (!isDmaBuf(dmaBuf))
+			return context_->report("getInferenceHandle", -EINVAL, "not a dma-buf");
+		err = vaccel_inference_find(set_.handle, static_cast<int>(dmaBuf.handle),
+					    dmaBuf.wideOffset, &inference);
+		if (err)
+			return context_->report("getInferenceHandle", err);
+		handle = latest(inference);
+		if (!handle)
+			handle = newHandle(inference);
+		if (handle->state_ != State::Submitted)
+			handle->state_ = State::Held;
+		return QS_SUCCESS;
 	}
 
 	static int64_t nanoseconds(uint64_t us)
@@ -252,10 +257,11 @@ private:
 
 	bool isOwnDmaBuf(const InferenceHandle &handle, size_t index) const
 	{
-		const QBuffer &own = dmaBufs_[infoOf(handle.inference_).index][index];
-		const QBuffer &given = handle.execObj_->submitted_[index];
+		const detail::Buffer &own = dmaBufs_[infoOf(handle.inference_).index][index];
+		const detail::Buffer &given = handle.execObj_->submitted_[index];
 
-		return isDmaBuf(given) && given.handle == own.handle && given.offset == own.offset;
+		return isDmaBuf(given) && given.handle == own.handle &&
+		       given.wideOffset == own.wideOffset;
 	}
 
 	int writeInput(const InferenceHandle &handle, size_t index) const

@@ -29,13 +29,7 @@ public:
 	/* A directory that holds one .onnx file, or such a file itself. */
 	static shQpc Factory(const std::string &basePath, const std::string &filename = "")
 	{
-		std::string path = filename.empty() ? basePath : basePath + "/" + filename;
-		shQpc qpc(new Qpc);
-
-		detail::require(vaccel_model_open_compiled(path.c_str(), &qpc->model_.handle),
-				"Qpc");
-		qpc->describe();
-		return qpc;
+		return narrowed(open(filename.empty() ? basePath : basePath + "/" + filename));
 	}
 
 	static shQpc Factory(const uint8_t *buffer, size_t size)
@@ -45,7 +39,7 @@ public:
 		detail::require(vaccel_model_open_memory(buffer, size, 0, &qpc->model_.handle),
 				"Qpc");
 		qpc->describe();
-		return qpc;
+		return narrowed(qpc);
 	}
 
 	/* The inputs and then the outputs. */
@@ -65,6 +59,26 @@ private:
 	friend struct detail::Python;
 
 	Qpc() = default;
+
+	static shQpc open(const std::string &path)
+	{
+		shQpc qpc(new Qpc);
+
+		detail::require(vaccel_model_open_compiled(path.c_str(), &qpc->model_.handle),
+				"Qpc");
+		qpc->describe();
+		return qpc;
+	}
+
+	/* In C++, unlike Python, a BufferMapping's size has 32 bits. */
+	static shQpc narrowed(shQpc qpc)
+	{
+		for (const BufferMapping &mapping : qpc->mappings_)
+			if (qpc->sizes_[mapping.index] != mapping.size)
+				throw std::runtime_error("Qpc: " + mapping.bufferName +
+							 " does not fit a BufferMapping's size");
+		return qpc;
+	}
 
 	static QAicBufferDataTypeEnum dataTypeOf(uint32_t type)
 	{
@@ -110,9 +124,7 @@ private:
 			if (!err && !port.bytes)
 				err = vaccel_plan_get_port(plan.handle, kind, index, &port);
 			detail::require(err, "Qpc");
-			if (port.bytes > UINT32_MAX)
-				throw std::runtime_error(std::string("Qpc: ") + port.name +
-							 " does not fit a BufferMapping's size");
+			sizes_.push_back(port.bytes);
 			mappings_.push_back({ port.name, i,
 					      input ? BUFFER_IO_TYPE_INPUT : BUFFER_IO_TYPE_OUTPUT,
 					      static_cast<uint32_t>(port.bytes), false,
@@ -122,6 +134,7 @@ private:
 
 	detail::Owned<vaccel_model_close> model_;
 	BufferMappings mappings_;
+	std::vector<uint64_t> sizes_;
 	size_t inputs_ = 0;
 };
 

@@ -156,8 +156,8 @@ def _checked(call: str, buffers: Iterable[QBuffer]) -> list[QBuffer]:
 
 
 def _as_dmabuf(buffer: object) -> QBuffer:
-    """What is no QBuffer, or is out of the C++ one's range, becomes one that _core refuses."""
-    return buffer if isinstance(buffer, QBuffer) and 0 <= buffer.offset < 2**32 else QBuffer()
+    """What is no QBuffer, or has a negative offset, becomes one that _core refuses."""
+    return buffer if isinstance(buffer, QBuffer) and buffer.offset >= 0 else QBuffer()
 
 
 class InferenceSet(Logger):
