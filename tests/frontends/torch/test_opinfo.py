@@ -42,6 +42,7 @@ ON_DEVICE_FOR_FLOATS = """
 # The device declines some arguments of these, so only some samples must stay there.
 PARTLY_ON_DEVICE = """
     __getitem__ adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d
+    adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d
     embedding group_norm index_put linalg.vector_norm round scatter std std_mean var var_mean
 """.split()
 # On the device for numbers, but not for every sample of booleans.

@@ -176,6 +176,8 @@ ROWS = {
     "3-d average pool gradient": lambda x: aten.avg_pool3d_backward(
         y := planes(x if x.itemsize > 2 else x.float())[:, None], y, 1, 1, 0, False, True, None
     ),
+    "adaptive max pool gradient": gradient(lambda x: F.adaptive_max_pool2d(planes(x), (1, 2))),
+    "3-d adaptive max pool gradient": gradient(lambda x: F.adaptive_max_pool3d(planes(x), 1)),
     "adaptive pool gradients": lambda x: [
         aten._adaptive_avg_pool2d_backward(planes(x), planes(x.repeat(1, 2))),
         aten._adaptive_avg_pool3d_backward(planes(x)[:, None], planes(x.repeat(1, 2))[:, None]),

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Pooling. The batch axis is optional in PyTorch. */
 #include <ATen/native/Pool.h>
+#include <ATen/ops/adaptive_max_pool2d_backward_meta.h>
+#include <ATen/ops/adaptive_max_pool2d_meta.h>
+#include <ATen/ops/adaptive_max_pool3d_backward_meta.h>
+#include <ATen/ops/adaptive_max_pool3d_meta.h>
 #include <ATen/ops/avg_pool2d_backward_meta.h>
 #include <ATen/ops/avg_pool2d_meta.h>
 #include <ATen/ops/avg_pool3d_backward_meta.h>
@@ -137,6 +141,18 @@ void adaptive_average_pool(Call &call, const Tensor &x, IntArrayRef output_size)
 	      nullptr);
 }
 
+void adaptive_max_pool(Call &call, const Tensor &x)
+{
+	build(vaccel_build_pool, batched(call, call.result(0)), batched(call, call.result(1)),
+	      batched(call, x), VACCEL_REDUCE_MAX, nullptr);
+}
+
+void adaptive_max_pool_backward(Call &call, const Tensor &grad, const Tensor &x,
+				const Tensor &indices)
+{
+	max_pool_backward(call, grad, x, {}, {}, {}, {}, false, indices);
+}
+
 void adaptive_average_pool_backward(Call &call, const Tensor &grad, const Tensor &x)
 {
 	build(vaccel_build_pool_backward, batched(call, call.result()), batched(call, grad),
@@ -150,6 +166,8 @@ const Kernels pooling_kernels = {
 	{ "avg_pool3d", FLOATS, META(avg_pool3d), run<average_pool>, 3 },
 	{ "_adaptive_avg_pool2d", FLOATS, nullptr, run<adaptive_average_pool>, 2 },
 	{ "_adaptive_avg_pool3d", FLOATS, nullptr, run<adaptive_average_pool>, 3 },
+	{ "adaptive_max_pool2d", FLOATS, META(adaptive_max_pool2d), run<adaptive_max_pool>, 2 },
+	{ "adaptive_max_pool3d", FLOATS, META(adaptive_max_pool3d), run<adaptive_max_pool>, 3 },
 
 	{ "max_pool2d_with_indices_backward", FLOATS, META(max_pool2d_with_indices_backward),
 	  run<max_pool_backward>, 2 },
@@ -161,6 +179,10 @@ const Kernels pooling_kernels = {
 	  run<adaptive_average_pool_backward>, 2 },
 	{ "_adaptive_avg_pool3d_backward", FLOATS, run<shape_like_image>,
 	  run<adaptive_average_pool_backward>, 3 },
+	{ "adaptive_max_pool2d_backward", FLOATS, META(adaptive_max_pool2d_backward),
+	  run<adaptive_max_pool_backward>, 2 },
+	{ "adaptive_max_pool3d_backward", FLOATS, META(adaptive_max_pool3d_backward),
+	  run<adaptive_max_pool_backward>, 3 },
 };
 
 } // namespace

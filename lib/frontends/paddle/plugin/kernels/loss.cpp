@@ -47,10 +47,49 @@ void cross_entropy_grad(Call &call, const Tensor &label, const Tensor &softmax, 
 		   classes_second(dloss, axis), classes_second(softmax, axis), &labels);
 }
 
+vaccel_labels weighted_labels(const Tensor &label, const OptionalTensor &weight, int64_t ignored,
+			      const std::string &reduction)
+{
+	vaccel_labels labels = labels_of(label, ignored);
+
+	labels.weights = View(weight);
+	if (reduction != "none")
+		labels.reduction = reduction == "mean" ? VACCEL_LOSS_MEAN : VACCEL_LOSS_SUM;
+	return labels;
+}
+
+void nll_loss(Call &call, const Tensor &x, const Tensor &label, const OptionalTensor &weight,
+	      int64_t ignored, const std::string &reduction, Tensor *out, Tensor *total_weight)
+{
+	vaccel_labels labels = weighted_labels(label, weight, ignored, reduction);
+
+	labels.total_weight = call.output(total_weight);
+	call.build(vaccel_build_nll_loss, call.output(out), x, &labels);
+	/* Of no samples, Paddle's mean is 0 and not NaN. */
+	if (labels.reduction == VACCEL_LOSS_MEAN)
+		call.launch(Operation(VACCEL_OP_SELECT),
+			    { *out,
+			      call.cast(call.temporary({}, DataType::BOOL),
+					View(*total_weight).reshape({})),
+			      *out, number(0, x.dtype()) });
+}
+
+void nll_loss_grad(Call &call, const Tensor &, const Tensor &label, const OptionalTensor &weight,
+		   const Tensor &total_weight, const Tensor &dout, int64_t ignored,
+		   const std::string &reduction, Tensor *dx)
+{
+	vaccel_labels labels = weighted_labels(label, weight, ignored, reduction);
+
+	labels.total_weight = View(total_weight);
+	call.build(vaccel_build_nll_loss_backward, call.output(dx), dout, &labels);
+}
+
 } // namespace
 
 void add_loss_kernels()
 {
+	KERNEL(nll_loss, floats, nll_loss);
+	KERNEL(nll_loss_grad, floats, nll_loss_grad);
 	KERNEL(cross_entropy_with_softmax, floats, cross_entropy);
 	KERNEL(cross_entropy_with_softmax_grad, floats, cross_entropy_grad);
 }

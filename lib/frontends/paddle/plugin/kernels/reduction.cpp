@@ -53,6 +53,20 @@ void arg_extreme(Call &call, const Tensor &x, const Scalar &axis, bool, bool fla
 	reduce(call, fn, x, flatten ? Shape() : Shape{ axis.to<int64_t>() }, out);
 }
 
+void p_norm(Call &call, const Tensor &x, float order, int axis, float, bool, bool as_vector,
+	    Tensor *out)
+{
+	require(x.numel());
+	call.build(vaccel_build_vector_norm, call.output(out), x, order,
+		   axes_of(as_vector ? Shape() : Shape{ axis }, x.dims().size()));
+}
+
+void embedding_grad(Call &call, const Tensor &ids, const Tensor &, const Tensor &dout,
+		    int64_t padding, Tensor *dweight)
+{
+	call.build(vaccel_build_embedding_backward, call.output(dweight), dout, ids, padding);
+}
+
 template <vaccel_reduce_fn fn>
 void sum_grad(Call &call, const Tensor &x, const Tensor &dout, const IntArray &axes, bool, bool all,
 	      Tensor *dx)
@@ -89,11 +103,13 @@ void add_reduction_kernels()
 	KERNEL(all, all, reduce_truth<VACCEL_REDUCE_ALL>);
 	KERNEL(argmax, all, arg_extreme<VACCEL_REDUCE_ARGMAX>);
 	KERNEL(argmin, all, arg_extreme<VACCEL_REDUCE_ARGMIN>);
+	KERNEL(p_norm, floats, p_norm);
 	KERNEL(softmax, floats, softmax<0>);
 	KERNEL(log_softmax, floats, softmax<VACCEL_SOFTMAX_F_LOG>);
 
 	KERNEL(sum_grad, floats, sum_grad<VACCEL_REDUCE_SUM>);
 	KERNEL(mean_grad, floats, sum_grad<VACCEL_REDUCE_MEAN>);
+	KERNEL(embedding_grad, floats, embedding_grad);
 	KERNEL(softmax_grad, floats, softmax_grad<0>);
 	KERNEL(log_softmax_grad, floats, softmax_grad<VACCEL_SOFTMAX_F_LOG>);
 }

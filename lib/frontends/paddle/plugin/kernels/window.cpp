@@ -98,20 +98,22 @@ void conv(Call &call, const Tensor &input, const Tensor &filter, const Ints &str
 	conv2d(call, input, filter, strides, paddings, algorithm, dilations, groups, format, out);
 }
 
-void conv2d_transpose(Call &call, const Tensor &input, const Tensor &filter, const Ints &strides,
-		      const Ints &paddings, const Ints &, const IntArray &, const Text &algorithm,
-		      int groups, const Ints &dilations, const Text &format, Tensor *out)
+/* The size of the output, which Paddle has inferred, decides its padding. */
+template <typename Size>
+void conv_transpose(Call &call, const Tensor &input, const Tensor &filter, const Ints &strides,
+		    const Ints &paddings, const Ints &, const Size &, const Text &algorithm,
+		    int groups, const Ints &dilations, const Text &format, Tensor *out)
 {
 	Convolution(input, filter, strides, paddings, algorithm, dilations, groups, format,
 		    VACCEL_CONV_F_TRANSPOSED)
 		.forward(call, out);
 }
 
-void conv2d_transpose_grad(Call &call, const Tensor &input, const Tensor &filter,
-			   const Tensor &dout, const Ints &strides, const Ints &paddings,
-			   const Ints &, const IntArray &, const Text &algorithm, int groups,
-			   const Ints &dilations, const Text &format, Tensor *dinput,
-			   Tensor *dfilter)
+template <typename Size>
+void conv_transpose_grad(Call &call, const Tensor &input, const Tensor &filter, const Tensor &dout,
+			 const Ints &strides, const Ints &paddings, const Ints &, const Size &,
+			 const Text &algorithm, int groups, const Ints &dilations,
+			 const Text &format, Tensor *dinput, Tensor *dfilter)
 {
 	Convolution(input, filter, strides, paddings, algorithm, dilations, groups, format,
 		    VACCEL_CONV_F_TRANSPOSED)
@@ -209,6 +211,29 @@ void pool2d(Call &call, const Tensor &x, const IntArray &kernel, const Shape &st
 	     global, adaptive, algorithm, out);
 }
 
+void max_pool_with_index(Call &call, const Tensor &x, const Ints &kernel, const Ints &strides,
+			 const Ints &paddings, bool global, bool adaptive, bool ceil_mode,
+			 Tensor *out, Tensor *mask)
+{
+	vaccel_sliding sliding;
+
+	require(x.numel() && out->numel());
+	if (!global && !adaptive)
+		sliding = pool_of(x, widen(kernel), widen(strides), widen(paddings), ceil_mode,
+				  false, "EXPLICIT");
+	call.build(vaccel_build_pool, call.output(out), call.output(mask), x, VACCEL_REDUCE_MAX,
+		   global || adaptive ? nullptr : &sliding);
+}
+
+void max_pool_with_index_grad(Call &call, const Tensor &x, const Tensor &mask, const Tensor &dout,
+			      const Ints &, const Ints &, const Ints &, bool, bool, bool,
+			      Tensor *dx)
+{
+	require(x.numel() && dout.numel());
+	call.build(vaccel_build_pool_backward, call.output(dx), dout, x, mask, VACCEL_REDUCE_MAX,
+		   nullptr);
+}
+
 } // namespace
 
 void add_window_kernels()
@@ -216,16 +241,22 @@ void add_window_kernels()
 	KERNEL(conv2d, floats, conv2d);
 	KERNEL(conv3d, floats, conv);
 	KERNEL(depthwise_conv2d, floats, conv);
-	KERNEL(conv2d_transpose, floats, conv2d_transpose);
-	KERNEL(depthwise_conv2d_transpose, floats, conv2d_transpose);
+	KERNEL(conv2d_transpose, floats, conv_transpose<IntArray>);
+	KERNEL(depthwise_conv2d_transpose, floats, conv_transpose<IntArray>);
+	KERNEL(conv3d_transpose, floats, conv_transpose<Ints>);
+	KERNEL(max_pool2d_with_index, floats, max_pool_with_index);
+	KERNEL(max_pool3d_with_index, floats, max_pool_with_index);
 	KERNEL(pool2d, floats, pool2d);
 	KERNEL(pool3d, floats, pool);
 
 	KERNEL(conv2d_grad, floats, conv2d_grad);
 	KERNEL(conv3d_grad, floats, conv_grad);
 	KERNEL(depthwise_conv2d_grad, floats, conv_grad);
-	KERNEL(conv2d_transpose_grad, floats, conv2d_transpose_grad);
-	KERNEL(depthwise_conv2d_transpose_grad, floats, conv2d_transpose_grad);
+	KERNEL(conv2d_transpose_grad, floats, conv_transpose_grad<IntArray>);
+	KERNEL(depthwise_conv2d_transpose_grad, floats, conv_transpose_grad<IntArray>);
+	KERNEL(conv3d_transpose_grad, floats, conv_transpose_grad<Ints>);
+	KERNEL(max_pool2d_with_index_grad, floats, max_pool_with_index_grad);
+	KERNEL(max_pool3d_with_index_grad, floats, max_pool_with_index_grad);
 	KERNEL(pool2d_grad, floats, pool2d_grad);
 	KERNEL(pool3d_grad, floats, pool_grad);
 }
