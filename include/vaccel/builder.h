@@ -19,10 +19,10 @@ VACCEL_BEGIN_DECLS
  * the axes N, C and then the spatial ones, in any layout. A set of axes has a bit for each.
  * Intermediate values of 16-bit floats are float32. The gradient of y is called dy.
  *
- * Each call returns the builder's error: 0; -EINVAL for shapes, types or parameters that
- * do not agree; -EOPNOTSUPP, before any output is written, for a case that the device
- * cannot compute; or what the builder's own functions returned. A builder that has failed
- * does nothing until its error is set to 0.
+ * *A builder's errors* are -EINVAL for shapes, types or parameters that do not agree;
+ * -EOPNOTSUPP, before any output is written, for a case that the device cannot compute; and
+ * those of its own two functions. For a stream, those are the errors of vaccel_malloc_on() and
+ * vaccel_launch(). The builder keeps its first error, and does nothing until that is set to 0.
  */
 
 /**
@@ -57,7 +57,7 @@ int vaccel_builder_create(vaccel_stream_t stream, unsigned int workspace_arg,
  * @context: as for vaccel_operator_create().
  * @handle: out. vaccel_operator_arg_size() says how large a workspace it needs.
  *
- * Return: the builder's error, -EINVAL if it does not record, or as vaccel_operator_create().
+ * Return: a builder's errors, -EINVAL if it does not record, or as vaccel_operator_create().
  */
 int vaccel_builder_record(struct vaccel_builder *builder, vaccel_context_t context,
 			  vaccel_operator_t *handle);
@@ -82,36 +82,36 @@ struct vaccel_tensor vaccel_result(enum vaccel_type type, uint64_t addr, unsigne
  * @builder: the builder.
  * @op: its outputs may come from vaccel_result(), and the first may overlap its inputs.
  *
- * Return: the builder's error.
+ * Return: a builder's errors.
  */
 int vaccel_build_op(struct vaccel_builder *builder, struct vaccel_op *op);
 
 /* Reductions and indexing */
 
-/* @y may have the reduced @axes, with one element, or lack them. Return: the builder's error. */
+/* @y may have the reduced @axes, with one element, or lack them. Return: a builder's errors. */
 int vaccel_build_reduce(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			const struct vaccel_tensor *x, enum vaccel_reduce_fn fn, uint32_t axes);
 
-/* Of a sum or a mean. @dx must have its shape. Return: the builder's error. */
+/* Of a sum or a mean. @dx must have its shape. Return: a builder's errors. */
 int vaccel_build_reduce_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
 				 const struct vaccel_tensor *dy, enum vaccel_reduce_fn fn,
 				 uint32_t axes);
 
 /*
  * The squared deviations over @axes, divided by their number less @correction; or with @root
- * the square root of that. @mean is optional. Return: the builder's error.
+ * the square root of that. @mean is optional. Return: a builder's errors.
  */
 int vaccel_build_variance(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			  struct vaccel_tensor *mean, const struct vaccel_tensor *x, uint32_t axes,
 			  double correction, bool root);
 
-/* The @p-norm over @axes, for a positive or infinite @p. Return: the builder's error. */
+/* The @p-norm over @axes, for a positive or infinite @p. Return: a builder's errors. */
 int vaccel_build_vector_norm(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			     const struct vaccel_tensor *x, double p, uint32_t axes);
 
 /*
  * Rows of @table are added up from those of @dy that @index names, and then row @padding is
- * zeroed unless that is negative. @table must have its shape. Return: the builder's error.
+ * zeroed unless that is negative. @table must have its shape. Return: a builder's errors.
  */
 int vaccel_build_embedding_backward(struct vaccel_builder *builder, struct vaccel_tensor *table,
 				    const struct vaccel_tensor *dy,
@@ -119,11 +119,11 @@ int vaccel_build_embedding_backward(struct vaccel_builder *builder, struct vacce
 
 /* Activations and element-wise gradients */
 
-/* @flags is 0 or VACCEL_SOFTMAX_F_LOG. A scalar has an axis 0. Return: the builder's error. */
+/* @flags is 0 or VACCEL_SOFTMAX_F_LOG. A scalar has an axis 0. Return: a builder's errors. */
 int vaccel_build_softmax(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			 const struct vaccel_tensor *x, unsigned int axis, uint32_t flags);
 
-/* From the forward output @y. Return: the builder's error. */
+/* From the forward output @y. Return: a builder's errors. */
 int vaccel_build_softmax_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
 				  const struct vaccel_tensor *dy, const struct vaccel_tensor *y,
 				  unsigned int axis, uint32_t flags);
@@ -139,7 +139,7 @@ int vaccel_build_softmax_backward(struct vaccel_builder *builder, struct vaccel_
  * @alpha: as in the forward pass; for RELU, the threshold.
  * @beta: as in the forward pass.
  *
- * Return: the builder's error.
+ * Return: a builder's errors.
  */
 int vaccel_build_activation_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
 				     const struct vaccel_tensor *dy,
@@ -149,7 +149,7 @@ int vaccel_build_activation_backward(struct vaccel_builder *builder, struct vacc
 /*
  * Of ADD, SUB or MUL, the last of which alone needs @a and @b. Each gradient is optional, must
  * have its shape, and is summed over the axes that were broadcast. @da may be @dy itself.
- * Return: the builder's error.
+ * Return: a builder's errors.
  */
 int vaccel_build_binary_backward(struct vaccel_builder *builder, struct vaccel_tensor *da,
 				 struct vaccel_tensor *db, const struct vaccel_tensor *dy,
@@ -160,14 +160,14 @@ int vaccel_build_binary_backward(struct vaccel_builder *builder, struct vaccel_t
 
 /*
  * @y = activation(@alpha @a @b + @beta @bias). As in NumPy, a vector is a row on the left and
- * a column on the right, and @y lacks that axis. Return: the builder's error.
+ * a column on the right, and @y lacks that axis. Return: a builder's errors.
  */
 int vaccel_build_matmul(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			const struct vaccel_tensor *a, const struct vaccel_tensor *b,
 			const struct vaccel_tensor *bias, double alpha, double beta,
 			enum vaccel_unary_fn activation);
 
-/* Of @a @b. Each gradient is optional. Return: the builder's error. */
+/* Of @a @b. Each gradient is optional. Return: a builder's errors. */
 int vaccel_build_matmul_backward(struct vaccel_builder *builder, struct vaccel_tensor *da,
 				 struct vaccel_tensor *db, const struct vaccel_tensor *dy,
 				 const struct vaccel_tensor *a, const struct vaccel_tensor *b);
@@ -192,13 +192,13 @@ struct vaccel_attention {
 
 /*
  * The last axes are heads, positions and features. Keys and values may have fewer heads than
- * the queries, which then share them in groups. Return: the builder's error.
+ * the queries, which then share them in groups. Return: a builder's errors.
  */
 int vaccel_build_attention(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			   const struct vaccel_tensor *q, const struct vaccel_tensor *k,
 			   const struct vaccel_tensor *v, const struct vaccel_attention *attention);
 
-/* Each gradient is optional. The probabilities are computed again. Return: the builder's error. */
+/* Each gradient is optional. The probabilities are computed again. Return: a builder's errors. */
 int vaccel_build_attention_backward(struct vaccel_builder *builder, struct vaccel_tensor *dq,
 				    struct vaccel_tensor *dk, struct vaccel_tensor *dv,
 				    struct vaccel_tensor *dmask, const struct vaccel_tensor *dy,
@@ -242,14 +242,14 @@ void vaccel_sliding_init(struct vaccel_sliding *sliding);
 int vaccel_sliding_pad_same(struct vaccel_sliding *sliding, unsigned int axis, int64_t size,
 			    int64_t kernel, bool odd_first);
 
-/* As VACCEL_OP_CONV. Return: the builder's error. */
+/* As VACCEL_OP_CONV. Return: a builder's errors. */
 int vaccel_build_conv(struct vaccel_builder *builder, struct vaccel_tensor *y,
 		      const struct vaccel_tensor *x, const struct vaccel_tensor *weights,
 		      const struct vaccel_tensor *bias, const struct vaccel_sliding *sliding);
 
 /*
  * Each gradient is optional. Of @x only the shape counts without @dweights, and of @weights
- * without @dx. Return: the builder's error.
+ * without @dx. Return: a builder's errors.
  */
 int vaccel_build_conv_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
 			       struct vaccel_tensor *dweights, struct vaccel_tensor *dbias,
@@ -259,7 +259,7 @@ int vaccel_build_conv_backward(struct vaccel_builder *builder, struct vaccel_ten
 
 /*
  * As VACCEL_OP_POOL. With no @sliding it is adaptive: @y must have its shape, whose sizes must
- * divide those of @x unless those are 1. Return: the builder's error.
+ * divide those of @x unless those are 1. Return: a builder's errors.
  */
 int vaccel_build_pool(struct vaccel_builder *builder, struct vaccel_tensor *y,
 		      struct vaccel_tensor *indices, const struct vaccel_tensor *x,
@@ -267,14 +267,14 @@ int vaccel_build_pool(struct vaccel_builder *builder, struct vaccel_tensor *y,
 
 /*
  * A maximum needs its @indices, or else the values of @x; otherwise only the shape of @x counts.
- * With no @sliding it is adaptive. Return: the builder's error.
+ * With no @sliding it is adaptive. Return: a builder's errors.
  */
 int vaccel_build_pool_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
 			       const struct vaccel_tensor *dy, const struct vaccel_tensor *x,
 			       const struct vaccel_tensor *indices, enum vaccel_reduce_fn fn,
 			       const struct vaccel_sliding *sliding);
 
-/* The @p-norm of each window. Return: the builder's error. */
+/* The @p-norm of each window. Return: a builder's errors. */
 int vaccel_build_lp_pool(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			 const struct vaccel_tensor *x, double p,
 			 const struct vaccel_sliding *sliding);
@@ -329,27 +329,27 @@ struct vaccel_norm {
 	struct vaccel_tensor new_variance;
 };
 
-/* Return: the builder's error. */
+/* Return: a builder's errors. */
 int vaccel_build_norm(struct vaccel_builder *builder, struct vaccel_tensor *y,
 		      const struct vaccel_tensor *x, struct vaccel_norm *norm);
 
-/* Each gradient is optional; the last two must have their shapes. Return: the builder's error. */
+/* Each gradient is optional; the last two must have their shapes. Return: a builder's errors. */
 int vaccel_build_norm_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
 			       struct vaccel_tensor *dscale, struct vaccel_tensor *dbias,
 			       const struct vaccel_tensor *dy, const struct vaccel_tensor *x,
 			       const struct vaccel_norm *norm);
 
-/* (@x - mean) / (standard deviation + @epsilon), over @axes. Return: the builder's error. */
+/* (@x - mean) / (standard deviation + @epsilon), over @axes. Return: a builder's errors. */
 int vaccel_build_standardize(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			     const struct vaccel_tensor *x, uint32_t axes, double epsilon);
 
-/* @x divided by its @p-norm over @axes, or 0 where that is 0. Return: the builder's error. */
+/* @x divided by its @p-norm over @axes, or 0 where that is 0. Return: a builder's errors. */
 int vaccel_build_lp_normalize(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			      const struct vaccel_tensor *x, double p, uint32_t axes);
 
 /*
  * Local response normalisation: @x / (@bias + @alpha m)^@beta, where m is the mean square over
- * @size neighbouring channels. Return: the builder's error.
+ * @size neighbouring channels. Return: a builder's errors.
  */
 int vaccel_build_lrn(struct vaccel_builder *builder, struct vaccel_tensor *y,
 		     const struct vaccel_tensor *x, uint32_t size, double alpha, double beta,
@@ -363,12 +363,12 @@ enum vaccel_loss_reduction {
 	VACCEL_LOSS_SUM,
 };
 
-/* The squared error. Return: the builder's error. */
+/* The squared error. Return: a builder's errors. */
 int vaccel_build_mse_loss(struct vaccel_builder *builder, struct vaccel_tensor *loss,
 			  const struct vaccel_tensor *x, const struct vaccel_tensor *target,
 			  enum vaccel_loss_reduction reduction);
 
-/* Return: the builder's error. */
+/* Return: a builder's errors. */
 int vaccel_build_mse_loss_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
 				   const struct vaccel_tensor *dloss, const struct vaccel_tensor *x,
 				   const struct vaccel_tensor *target,
@@ -394,21 +394,21 @@ struct vaccel_labels {
 	struct vaccel_tensor total_weight;
 };
 
-/* The negative log likelihood, from log probabilities. Return: the builder's error. */
+/* The negative log likelihood, from log probabilities. Return: a builder's errors. */
 int vaccel_build_nll_loss(struct vaccel_builder *builder, struct vaccel_tensor *loss,
 			  const struct vaccel_tensor *logs, struct vaccel_labels *labels);
 
-/* @dlogs must have its shape. Return: the builder's error. */
+/* @dlogs must have its shape. Return: a builder's errors. */
 int vaccel_build_nll_loss_backward(struct vaccel_builder *builder, struct vaccel_tensor *dlogs,
 				   const struct vaccel_tensor *dloss,
 				   const struct vaccel_labels *labels);
 
-/* The same from logits. @logs and @probabilities are optional. Return: the builder's error. */
+/* The same from logits. @logs and @probabilities are optional. Return: a builder's errors. */
 int vaccel_build_cross_entropy(struct vaccel_builder *builder, struct vaccel_tensor *loss,
 			       struct vaccel_tensor *logs, struct vaccel_tensor *probabilities,
 			       const struct vaccel_tensor *x, struct vaccel_labels *labels);
 
-/* @dx may be @probabilities itself. Return: the builder's error. */
+/* @dx may be @probabilities itself. Return: a builder's errors. */
 int vaccel_build_cross_entropy_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
 					const struct vaccel_tensor *dloss,
 					const struct vaccel_tensor *probabilities,

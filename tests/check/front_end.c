@@ -38,6 +38,20 @@ RACE(a_call_around_the_front_end_gets_advice_for_c, "race", "vaccel_stream_wait_
 	LAST, OK(vaccel_fill_async(b, x, 2, 1, SIZE));
 }
 
+RACE(a_suppression_names_the_programs_function, "race", "with toy_finish()")
+{
+	FILE *file = tmpfile();
+	char path[32];
+
+	CHECK(file);
+	fprintf(file, "race:%s\n", fixed ? "fill_on_two_streams" : "toy_fill");
+	CHECK(!fflush(file));
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(file));
+	OK(vaccel_check_suppress(path));
+	fclose(file);
+	fill_on_two_streams(false);
+}
+
 static void fetch(const char *label, size_t written)
 {
 	char *x = device_memory(SIZE);

@@ -63,7 +63,8 @@ def test_cmake_builds_programs(prefix, root, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("library", "starts"), [("libvaccelrt", ("vaccel_", "VACCEL_")), ("libascendcl", "acl")]
+    ("library", "starts"),
+    [("libvaccelrt", ("vaccel_", "VACCEL_")), ("libascendcl", ("acl", "VACCEL_ACL_"))],
 )
 def test_library_is_versioned_and_exports_only_its_interface(prefix, library, starts):
     path = prefix / f"lib/{library}.so"

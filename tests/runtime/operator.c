@@ -64,6 +64,21 @@ TEST(bad_launch_is_refused_and_harms_no_stream)
 	finish(VACCEL_CURRENT);
 }
 
+TEST(inputs_give_the_shape_of_the_output)
+{
+	struct vaccel_op op;
+	int64_t dims[VACCEL_MAX_RANK];
+	unsigned int rank;
+
+	vaccel_op_init(&op, VACCEL_OP_MATMUL, 3);
+	OK(vaccel_tensor_init(&op.operands[1], NULL, VACCEL_TYPE_F32, 3, (int64_t[]){ 5, 2, 3 }));
+	OK(vaccel_tensor_init(&op.operands[2], NULL, VACCEL_TYPE_F32, 2, (int64_t[]){ 3, 4 }));
+	OK(vaccel_op_shape(&op, &rank, dims));
+	EXPECT_TRUE(rank == 3 && dims[0] == 5 && dims[1] == 2 && dims[2] == 4);
+	op.operands[2].dims[0] = 2;
+	GIVES(-EINVAL, vaccel_op_shape(&op, &rank, dims));
+}
+
 TEST(optional_input_may_be_absent)
 {
 	const float values[] = { 1, 2, 3, 4, 5, 6, 100, 200 };

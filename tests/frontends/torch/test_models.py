@@ -95,7 +95,7 @@ def test_training_with_a_prefetcher_reaches_the_loss_of_the_cpu(root):
     expected = train("cpu")
     assert expected[-1] < expected[0] / 2
     assert train("vaccel") == pytest.approx(expected, rel=1e-3)
-    assert set(torch.vaccel.operator_counts().cpu) == {"aten::convolution_backward"}
+    assert not torch.vaccel.operator_counts().cpu
 
 
 def steps(model, x, optimizer_type, **options):
