@@ -78,6 +78,9 @@ def test_a_build_without_cuda(root):
     if not (folder / "installed").exists():
         with installing(folder):
             create = "micromamba", "create", "--quiet", "--yes", "-c", "conda-forge", "-p", folder
-            packages = f"pytorch-cpu={CPU_ONLY}", "numpy", "pytest", "pytest-timeout"
+            packages = f"pytorch-cpu={CPU_ONLY}", "cffi", "numpy", "pip", "pytest", "pytest-timeout"
             subprocess.run([*create, *packages], check=True)
+            # PyTorch's OpInfo imports it.
+            pip = folder / "bin/python", "-m", "pip", "install", "--quiet"
+            subprocess.run([*pip, f"expecttest=={version('expecttest')}"], check=True)
     assert run_suites(root, folder / "bin/python", CPU_ONLY).split()[1] == "None"
