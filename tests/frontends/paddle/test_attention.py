@@ -67,6 +67,18 @@ def test_training_is_fused_only_if_the_program_insists(option, calls):
         np.testing.assert_allclose(result, value, atol=0.01)
 
 
+@pytest.mark.parametrize("full_graph", [True, False])
+@pytest.mark.parametrize("device", ["vaccel", "cpu"])
+def test_attention_still_converts_to_a_static_graph(device, full_graph):
+    def attend(x):
+        return F.scaled_dot_product_attention(x, x, x * 2)
+
+    with paddle.device.device(device):
+        x = paddle.to_tensor(random.normal(size=(1, 3, 2, 8)), "float32")
+        static = paddle.jit.to_static(attend, full_graph=full_graph)
+        np.testing.assert_allclose(static(x).numpy(), attend(x).numpy(), atol=1e-5)
+
+
 def test_the_last_query_sees_every_key():
     arrays = [random.normal(size=(1, length, 2, 4)) for length in (3, 5, 5)]
 

@@ -76,14 +76,15 @@ def _install() -> None:
         vars(module)["_math_attention"] = _fused_where_possible(module._math_attention)
 
 
-def install_once_imported() -> None:
-    """Paddle is half imported now. It lists the plug-ins again when a program names a device."""
-    core = sys.modules["paddle.base.core"]
-    list_types: Callable[[], list[str]] = core.get_all_custom_device_type
+def install_when_chosen() -> None:
+    """Wait for set_device("vaccel"), so that a CPU program's attention stays Paddle's own."""
+    framework = sys.modules["paddle.base.framework"]
+    set_place: Callable[[Any], None] = framework._set_expected_place
+    custom_place = sys.modules["paddle.base.core"].CustomPlace
 
-    def install_and_list() -> list[str]:
-        if hasattr(sys.modules.get("paddle.nn.functional.sdpa"), "scaled_dot_product_attention"):
+    def install_and_set(place: Any) -> None:
+        if isinstance(place, custom_place) and place.get_device_type() == "vaccel":
             _install()
-        return list_types()
+        set_place(place)
 
-    vars(core)["get_all_custom_device_type"] = install_and_list
+    vars(framework)["_set_expected_place"] = install_and_set

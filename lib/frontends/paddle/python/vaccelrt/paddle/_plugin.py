@@ -81,7 +81,7 @@ def initialize(parameters: int, interrupted: int) -> None:
     else:
         _defaults.keep_default_device()
         _defaults.seed_devices_with_the_cpu()
-        _attention.install_once_imported()
+        _attention.install_when_chosen()
         _defaults.hide_where_unsupported()
         ctypes.c_void_p.in_dll(plugin, "vaccel_paddle_interrupted").value = interrupted
         plugin.InitPlugin(ctypes.c_void_p(parameters))
