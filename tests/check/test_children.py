@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -99,7 +100,11 @@ def test_another_user(check, script, bare, is_bare):
 
 
 @needs_root
-def test_another_user_gets_the_suppressions(check, script, tmp_path):
+def test_another_user_gets_the_suppressions(check, script, tmp_path, monkeypatch):
+    # Our own frames must be skipped even though that user cannot look into our package.
+    (tmp_path / "private").mkdir(0o700)
+    (tmp_path / "private/python").symlink_to(Path(os.environ["VACCEL_BUILD"], "python"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "private/python"), prepend=os.pathsep)
     (tmp_path / "known").touch(0o600)
     (tmp_path / "known").write_text("race:script.py")
     source = f"""\

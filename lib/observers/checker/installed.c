@@ -112,7 +112,8 @@ static bool is_in_package(const char *folder, const char *rest, const char *mark
 	if (strncmp(rest, marker, strcspn(marker, "/") + 1) != 0)
 		return false;
 	path = vob_format("%s%s", folder, marker);
-	found = !access(path, F_OK);
+	/* A process that has given up its privileges may no longer see what it imported. */
+	found = !access(path, F_OK) || errno == EACCES;
 	free(path);
 	return found;
 }
