@@ -151,6 +151,12 @@ TORCH_LIBRARY_IMPL(aten, AutocastPrivateUse1, library)
 	cast_for<Cast::accumulate_in_float>(library,
 					    { AT_FORALL_FP32_SET_OPT_DTYPE(OVERLOAD_NAME) });
 	cast_for<Cast::to_widest>(library, { AT_FORALL_PROMOTE(OVERLOAD_NAME) });
+	/*
+	 * PyTorch 2.13 avoids these fused layers only under CUDA's autocast. They take one type,
+	 * so each gets the type that its unfused form would return.
+	 */
+	cast_for<Cast::lower>(library, { "_native_multi_head_attention" });
+	cast_for<Cast::to_float>(library, { "_transformer_encoder_layer_fwd" });
 }
 
 TORCH_LIBRARY_IMPL(_, AutocastPrivateUse1, library)

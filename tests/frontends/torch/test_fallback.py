@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: MIT
 """The CPU fallback: 16-bit types, the rules of other libraries, and what it refuses."""
 
+import os
 from multiprocessing.reduction import ForkingPickler
+from pathlib import Path
 
 import pytest
 import torch
@@ -143,6 +145,9 @@ def test_sending_a_tensor_to_another_process_gets_one_sentence(strategy, monkeyp
     monkeypatch.setattr(torch.multiprocessing, "_sharing_strategy", strategy)
     with pytest.raises(NotImplementedError, match="vaccel shares no tensors between processes"):
         ForkingPickler.dumps(torch.ones(2, device="vaccel"))
+    manager = Path(torch.__file__).with_name("bin") / "torch_shm_manager"
+    if strategy == "file_system" and not os.access(manager, os.X_OK):
+        pytest.skip("this build of PyTorch cannot run its own torch_shm_manager, for CPU tensors")
     assert ForkingPickler.loads(ForkingPickler.dumps(torch.ones(2))).tolist() == [1, 1]
 
 
