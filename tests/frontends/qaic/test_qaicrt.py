@@ -15,6 +15,7 @@ import onnx.parser
 import pytest
 
 import qaicrt
+import vaccelrt
 from qaicrt import QBuffer, QStatus
 
 OK = QStatus.QS_SUCCESS
@@ -215,6 +216,8 @@ def test_dmabufs_are_used_in_place(make_set, dmabuf):
 
 
 def test_a_dmabuf_may_be_used_beyond_4_gib(make_set):
+    if vaccelrt.device_info().backend == "kernel":
+        pytest.skip("the module takes no memfd, and a real dma-buf would need the 5 GiB")
     far = 5 << 30
     fd = os.memfd_create("far", os.MFD_ALLOW_SEALING)
     os.ftruncate(fd, far + 4096)
