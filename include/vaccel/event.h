@@ -16,6 +16,8 @@ VACCEL_BEGIN_DECLS
 
 /* Each record also takes the device's time. */
 #define VACCEL_EVENT_TIMING (1U << 0)
+/* In a capture, a record of it or a wait for it is a node of the graph, and no edge. */
+#define VACCEL_EVENT_EXTERNAL (1U << 1)
 
 /* Return: 0, or -EINVAL for unknown flags. */
 int vaccel_event_create(unsigned int flags, vaccel_event_t *event);

@@ -179,6 +179,7 @@ enum vaccel_block_state {
  * @bytes: its size.
  * @requested_bytes: the size that was asked for, or 0 if it is free.
  * @stream: the only stream that can be given the buffer's memory, or 0.
+ * @pool: the handle that its private pool has or had, or 0; see <vaccel/graph.h>.
  */
 struct vaccel_block_info {
 	uint32_t size;
@@ -188,6 +189,7 @@ struct vaccel_block_info {
 	uint64_t bytes;
 	uint64_t requested_bytes;
 	vaccel_stream_t stream;
+	uint64_t pool;
 };
 
 typedef void (*vaccel_block_fn)(const struct vaccel_block_info *block, void *data);
