@@ -110,6 +110,15 @@ int vaccel_build_vector_norm(struct vaccel_builder *builder, struct vaccel_tenso
 			     const struct vaccel_tensor *x, double p, uint32_t axes);
 
 /*
+ * The row of @table for each element of @index, or zeros where that is @padding. A negative
+ * @padding names no row. An index out of range fails the stream with ERANGE.
+ * Return: a builder's errors.
+ */
+int vaccel_build_embedding(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			   const struct vaccel_tensor *table, const struct vaccel_tensor *index,
+			   int64_t padding);
+
+/*
  * Rows of @table are added up from those of @dy that @index names, and then row @padding is
  * zeroed unless that is negative. @table must have its shape. Return: a builder's errors.
  */
@@ -147,7 +156,7 @@ int vaccel_build_activation_backward(struct vaccel_builder *builder, struct vacc
 				     double alpha, double beta);
 
 /*
- * Of ADD, SUB or MUL, the last of which alone needs @a and @b. Each gradient is optional, must
+ * Of ADD, SUB, MUL or DIV, of which the last two need @a and @b. Each gradient is optional, must
  * have its shape, and is summed over the axes that were broadcast. @da may be @dy itself.
  * Return: a builder's errors.
  */
@@ -413,6 +422,104 @@ int vaccel_build_cross_entropy_backward(struct vaccel_builder *builder, struct v
 					const struct vaccel_tensor *dloss,
 					const struct vaccel_tensor *probabilities,
 					const struct vaccel_labels *labels);
+
+/*
+ * The same where @target has the shape of @x, and gives each class a share. A sample's shares add
+ * up to 1. @loss has an element for each sample. Return: a builder's errors.
+ */
+int vaccel_build_soft_cross_entropy(struct vaccel_builder *builder, struct vaccel_tensor *loss,
+				    struct vaccel_tensor *probabilities,
+				    const struct vaccel_tensor *x,
+				    const struct vaccel_tensor *target);
+
+/* @dx may be @probabilities itself. Return: a builder's errors. */
+int vaccel_build_soft_cross_entropy_backward(struct vaccel_builder *builder,
+					     struct vaccel_tensor *dx,
+					     const struct vaccel_tensor *dloss,
+					     const struct vaccel_tensor *probabilities,
+					     const struct vaccel_tensor *target);
+
+/**
+ * DOC: Optimizers
+ *
+ * A step updates a weight and its state in place. The gradient and the state have the weight's
+ * shape, and any floating type. A step that gives -EINVAL has changed nothing.
+ *
+ * For mixed precision, the weight is the float32 master, and the optional output @rounded gets its
+ * new value in 16 bits. What changes from step to step is a tensor of one element, so that a
+ * recorded step can follow it; a scalar serves too.
+ */
+
+/* The weight moves along the gradient plus @momentum times the new velocity. */
+#define VACCEL_SGD_F_NESTEROV (1U << 0)
+
+/**
+ * struct vaccel_sgd - stochastic gradient descent, with or without momentum
+ * @size: of this structure.
+ * @flags: 0 or VACCEL_SGD_F_NESTEROV.
+ * @gradient_scale: multiplies the gradient first.
+ * @decay: this times the weight is then added to it.
+ * @momentum: the share of the old velocity in the new one.
+ * @rate: the learning rate.
+ * @velocity: optional state.
+ */
+struct vaccel_sgd {
+	uint32_t size;
+	uint32_t flags;
+	double gradient_scale;
+	double decay;
+	double momentum;
+	struct vaccel_tensor rate;
+	struct vaccel_tensor velocity;
+};
+
+/* Return: a builder's errors. */
+int vaccel_build_sgd(struct vaccel_builder *builder, struct vaccel_tensor *weight,
+		     struct vaccel_tensor *rounded, const struct vaccel_tensor *gradient,
+		     const struct vaccel_sgd *sgd);
+
+/**
+ * struct vaccel_adam - Adam, AdamW and AMSGrad
+ * @size: of this structure.
+ * @beta1: the share of the old @mean in the new one.
+ * @beta2: the same for @square.
+ * @epsilon: is added to the root of @square, once that is corrected for its bias.
+ * @decay: as in AdamW, the weight first loses this share of itself, times the learning rate.
+ * @rate_scale: multiplies @rate.
+ * @rate: the learning rate.
+ * @beta1_power: @beta1 to the power of this step's number, from 1. The caller advances it.
+ * @beta2_power: likewise.
+ * @mean: state: the moving average of the gradient.
+ * @square: and that of its square.
+ * @max_square: optional state, for AMSGrad: the largest @square so far, which then serves for it.
+ */
+struct vaccel_adam {
+	uint32_t size;
+	double beta1;
+	double beta2;
+	double epsilon;
+	double decay;
+	double rate_scale;
+	struct vaccel_tensor rate;
+	struct vaccel_tensor beta1_power;
+	struct vaccel_tensor beta2_power;
+	struct vaccel_tensor mean;
+	struct vaccel_tensor square;
+	struct vaccel_tensor max_square;
+};
+
+/* Return: a builder's errors. */
+int vaccel_build_adam(struct vaccel_builder *builder, struct vaccel_tensor *weight,
+		      struct vaccel_tensor *rounded, const struct vaccel_tensor *gradient,
+		      const struct vaccel_adam *adam);
+
+/*
+ * Undo the scaling of a loss: @y = @x / @scale. The one element of @overflow becomes true if @x has
+ * an infinity or a NaN, and otherwise keeps its value. Return: a builder's errors.
+ */
+int vaccel_build_unscale(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			 struct vaccel_tensor *overflow, const struct vaccel_tensor *x,
+			 const struct vaccel_tensor *scale);
 
 VACCEL_END_DECLS
 

@@ -156,12 +156,20 @@ int vaccel_build_binary_backward(struct vaccel_builder *b, struct vaccel_tensor 
 	struct vaccel_tensor dy = vop_input(b, gradient);
 	bool is_product = fn == VACCEL_BINARY_MUL;
 
-	if (fn > VACCEL_BINARY_MUL)
+	if (fn > VACCEL_BINARY_DIV)
 		return vop_fail(b, -EOPNOTSUPP, "binary function %d has no gradient here", fn);
+	if (fn == VACCEL_BINARY_DIV)
+		dy = vop_binary(b, fn, dy, vop_input(b, right));
 	if (vop_has(dright)) {
-		vop_sum_to(b, vop_input(b, dright),
-			   is_product ? vop_mul(b, dy, vop_input(b, left)) : dy);
-		if (fn == VACCEL_BINARY_SUB)
+		struct vaccel_tensor terms = dy;
+
+		if (is_product)
+			terms = vop_mul(b, dy, vop_input(b, left));
+		else if (fn == VACCEL_BINARY_DIV)
+			terms = vop_mul(b, dy,
+					vop_binary(b, fn, vop_input(b, left), vop_input(b, right)));
+		vop_sum_to(b, vop_input(b, dright), terms);
+		if (fn == VACCEL_BINARY_SUB || fn == VACCEL_BINARY_DIV)
 			vop_unary_to(b, dright, VACCEL_UNARY_NEG, *dright, 0, 0);
 	}
 	if (vop_has(dleft))

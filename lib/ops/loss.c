@@ -201,3 +201,48 @@ int vaccel_build_cross_entropy_backward(struct vaccel_builder *b, struct vaccel_
 	vop_binary_to(b, dx, VACCEL_BINARY_SUB, chosen, spread);
 	return b->error;
 }
+
+/* The axis of the classes. */
+static unsigned int check_shares(struct vaccel_builder *b, struct vaccel_tensor x,
+				 struct vaccel_tensor shares)
+{
+	if (!x.rank || !vop_same_shape(x, shares))
+		vop_fail(b, -EINVAL, "the target needs the input's shape, with the classes");
+	return x.rank > 1;
+}
+
+int vaccel_build_soft_cross_entropy(struct vaccel_builder *b, struct vaccel_tensor *loss,
+				    struct vaccel_tensor *probabilities,
+				    const struct vaccel_tensor *logits,
+				    const struct vaccel_tensor *target)
+{
+	struct vaccel_tensor x = vop_input(b, logits), shares = vop_input(b, target);
+	struct vaccel_tensor logs = vop_temporary(vop_wide(x.type)), terms, view;
+	unsigned int axis = check_shares(b, x, shares);
+
+	if (b->error || vaccel_build_softmax(b, &logs, &x, axis, VACCEL_SOFTMAX_F_LOG))
+		return b->error;
+	/* A class with no share adds nothing, even if its logit is masked with -inf. */
+	terms = vop_select(b, vop_binary(b, VACCEL_BINARY_EQ, shares, vop_real(shares, 0)),
+			   vop_real(logs, 0), logs);
+	vop_binary_to(b, &terms, VACCEL_BINARY_MUL, terms, shares);
+	view = vop_output_view(b, loss, vop_reduced(x, BIT(axis)), vop_absent);
+	vop_unary_to(b, &view, VACCEL_UNARY_NEG, vop_reduce(b, VACCEL_REDUCE_SUM, terms, BIT(axis)),
+		     0, 0);
+	if (vop_has(probabilities))
+		vop_unary_to(b, probabilities, VACCEL_UNARY_EXP, logs, 0, 0);
+	return b->error;
+}
+
+int vaccel_build_soft_cross_entropy_backward(struct vaccel_builder *b, struct vaccel_tensor *dx,
+					     const struct vaccel_tensor *dloss,
+					     const struct vaccel_tensor *probabilities,
+					     const struct vaccel_tensor *target)
+{
+	struct vaccel_tensor p = vop_input(b, probabilities), shares = vop_input(b, target);
+	unsigned int axis = check_shares(b, p, shares);
+	struct vaccel_tensor slope = vop_reshape(b, vop_input(b, dloss), vop_reduced(p, BIT(axis)));
+
+	vop_binary_to(b, dx, VACCEL_BINARY_MUL, vop_sub(b, p, shares), slope);
+	return b->error;
+}

@@ -153,7 +153,6 @@ struct vaccel_tensor vop_gather(struct vaccel_builder *b, struct vaccel_tensor x
 /* A vector of @count integers: @start, @start + @step and so on. */
 struct vaccel_tensor vop_iota(struct vaccel_builder *b, int64_t count, int64_t start, int64_t step);
 
-#define vop_add(b, left, right) vop_binary(b, VACCEL_BINARY_ADD, left, right)
 #define vop_sub(b, left, right) vop_binary(b, VACCEL_BINARY_SUB, left, right)
 #define vop_mul(b, left, right) vop_binary(b, VACCEL_BINARY_MUL, left, right)
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Reductions, and the gradients that are sums. */
+/* Reductions, embeddings, and the gradients that are sums. */
 #include <math.h>
 
 #include "ops.h"
@@ -81,6 +81,35 @@ int vaccel_build_vector_norm(struct vaccel_builder *b, struct vaccel_tensor *y,
 	} else {
 		vop_fail(b, -EOPNOTSUPP, "a norm of order %g is not supported", p);
 	}
+	return b->error;
+}
+
+int vaccel_build_embedding(struct vaccel_builder *b, struct vaccel_tensor *y,
+			   const struct vaccel_tensor *table, const struct vaccel_tensor *index,
+			   int64_t padding)
+{
+	struct vaccel_tensor x = vop_input(b, table), rows = vop_input(b, index), shape = rows, out;
+	struct vaccel_op op;
+
+	if (x.rank != 2 || padding >= x.dims[0])
+		vop_fail(b, -EINVAL, "the table must be a matrix that has the row of padding");
+	if (rows.rank == VACCEL_MAX_RANK)
+		vop_fail(b, -EOPNOTSUPP, "the index needs a rank below %d", VACCEL_MAX_RANK);
+	if (b->error)
+		return b->error;
+	shape.dims[shape.rank++] = x.dims[1];
+	rows = vop_reshape(b, rows, VOP_SHAPE(vaccel_tensor_elements(&rows), 1));
+	out = vop_view(b, vop_output(b, y, shape, vop_absent), VOP_SHAPE(rows.dims[0], x.dims[1]));
+	vaccel_op_init(&op, VACCEL_OP_GATHER, 3);
+	op.flags = VACCEL_INDEX_F_NO_WRAP;
+	op.operands[1] = x;
+	op.operands[2] = vop_broadcast(b, rows, out);
+	vop_emit(b, &op, &out);
+	if (padding >= 0)
+		vop_select_to(b, &out,
+			      vop_binary(b, VACCEL_BINARY_EQ, rows,
+					 vaccel_scalar_int(VACCEL_TYPE_I64, padding)),
+			      vaccel_scalar_int(out.type, 0), out);
 	return b->error;
 }
 

@@ -1,3 +1,4 @@
 # SPDX-License-Identifier: MIT
 NATIVE_TESTS += $(call program,tests/ops/builder,tests/ops/builder.c,-lm)
 $(call obj,tests/ops/builder.c): FLAGS += -Wno-missing-field-initializers
+NATIVE_TESTS += $(call program,tests/ops/optimizer,tests/ops/optimizer.c,-lm)

@@ -217,6 +217,25 @@ static void cross_entropy(const struct call *c)
 		vaccel_build_cross_entropy_backward(c->b, c->dx, c->dy, &probabilities, &labels);
 }
 
+/* The shares have the input's shape, and do not depend on its values. */
+static void soft_cross_entropy(const struct call *c)
+{
+	struct vaccel_tensor y = pending(VACCEL_TYPE_F64), probabilities = y, shares = y;
+	struct vaccel_op op;
+
+	vaccel_build_softmax(c->b, &shares, c->x, 1, 0);
+	vaccel_op_init(&op, VACCEL_OP_IOTA, 3);
+	op.operands[0] = shares;
+	op.operands[1] = vaccel_scalar_real(VACCEL_TYPE_F64, 0);
+	op.operands[2] = vaccel_scalar_real(VACCEL_TYPE_F64, 0.3);
+	vaccel_build_op(c->b, &op);
+	vaccel_build_softmax(c->b, &shares, &shares, 1, 0);
+	vaccel_build_soft_cross_entropy(c->b, c->dy ? &y : c->y, &probabilities, c->x, &shares);
+	if (c->dy)
+		vaccel_build_soft_cross_entropy_backward(c->b, c->dx, c->dy, &probabilities,
+							 &shares);
+}
+
 static void without_gradient(const struct call *c)
 {
 	struct vaccel_sliding sliding = pool_window(0);
@@ -262,6 +281,7 @@ static const struct example examples[] = {
 	ACTIVATION(GELU_TANH),
 	{ binary, VACCEL_BINARY_SUB, { { 2, 1, 3 }, { 4, 1 } } },
 	{ binary, VACCEL_BINARY_MUL, { { 3 }, { 2, 3 } } },
+	{ binary, VACCEL_BINARY_DIV, { { 2, 3 }, { 3 } } },
 	{ reduce, VACCEL_REDUCE_SUM, { { 2, 3, 4 } } },
 	{ reduce, VACCEL_REDUCE_MEAN, { { 2, 3, 4 } } },
 	{ matmul, 0, { { 2, 1, 3, 4 }, { 3, 4, 2 } } },
@@ -287,6 +307,7 @@ static const struct example examples[] = {
 	{ nll_loss, VACCEL_LOSS_MEAN, { { 3, 4 } } },
 	{ cross_entropy, VACCEL_LOSS_SUM, { { 3, 4 } } },
 	{ cross_entropy, VACCEL_LOSS_MEAN, { { 3, 4 } } },
+	{ soft_cross_entropy, 0, { { 3, 4, 2 } } },
 	NO_GRADIENT(0),
 	NO_GRADIENT(1),
 	NO_GRADIENT(2),
@@ -459,6 +480,22 @@ TEST(an_output_may_be_an_input_and_temporaries_are_freed)
 	EXPECT_EQ(1, live_allocations());
 	vaccel_builder_destroy(b);
 	EXPECT_EQ(0, live_allocations());
+}
+
+TEST(an_embedding_gives_rows_and_zeros_for_padding)
+{
+	struct vaccel_tensor table = matrix(3, 2, (double[]){ 1, 2, NAN, 4, 5, 6 });
+	struct vaccel_tensor index = matrix(1, 3, NULL), y = matrix(3, 2, NULL);
+	struct vaccel_builder *b;
+
+	index.type = VACCEL_TYPE_I64;
+	memcpy(values_of(&index), (int64_t[]){ 2, 1, 0 }, 3 * sizeof(int64_t));
+	OK(vaccel_tensor_reshape(&y, 3, (int64_t[]){ 1, 3, 2 }));
+	OK(vaccel_builder_create(VACCEL_CURRENT, 0, &b));
+	vaccel_build_embedding(b, &y, &table, &index, 1);
+	EXPECT_TRUE(holds(b, &y, (double[]){ 5, 6, 0, 0, 1, 2 }));
+	GIVES(-EINVAL, vaccel_build_embedding(b, &y, &table, &index, 3));
+	vaccel_builder_destroy(b);
 }
 
 TEST(an_embedding_sums_the_rows_of_one_index)
