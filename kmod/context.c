@@ -24,8 +24,10 @@ static int vaccel_open(struct inode *inode, struct file *file)
 
 	mutex_lock(&device->lock);
 	ret = device->vdev ? vdev_context_open(device->vdev, &context->vdev) : -ENODEV;
-	if (!ret)
+	if (!ret) {
+		context->dev = get_device(&device->pdev->dev);
 		list_add_tail(&context->node, &device->contexts);
+	}
 	mutex_unlock(&device->lock);
 	if (ret) {
 		kfree(context);
@@ -46,6 +48,7 @@ static int vaccel_release(struct inode *inode, struct file *file)
 
 	vdev_context_close(context->vdev);
 	vaccel_dma_bufs_release(context);
+	put_device(context->dev);
 	kfree(context);
 	/* So that the memory is free, and the module can go, as soon as close() returns. */
 	vaccel_flush_deferred();

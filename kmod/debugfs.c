@@ -116,23 +116,23 @@ static int vaccel_irq_delay_set(void *data, u64 value)
 DEFINE_DEBUGFS_ATTRIBUTE(vaccel_irq_delay_fops, vaccel_irq_delay_get, vaccel_irq_delay_set,
 			 "%llu\n");
 
-/* The files last as long as the module, whether or not the driver is bound. */
-void vaccel_debugfs_create(void)
+/* The files last as long as the platform device, whether or not the driver is bound. */
+void vaccel_debugfs_add(struct vaccel_device *device)
 {
-	struct vaccel_device *device;
+	struct dentry *dir = debugfs_create_dir(device->name, root);
 
-	root = debugfs_create_dir(KBUILD_MODNAME, NULL);
-	for (unsigned int id = 0; (device = vaccel_device_find(id)); id++) {
-		struct dentry *dir = debugfs_create_dir(device->name, root);
-
-		debugfs_create_file("inject", 0200, dir, device, &vaccel_inject_fops);
-		debugfs_create_file_unsafe("reset", 0200, dir, device, &vaccel_reset_fops);
-		debugfs_create_file_unsafe("irq_delay_ms", 0600, dir, device,
-					   &vaccel_irq_delay_fops);
-	}
+	debugfs_create_file("inject", 0200, dir, device, &vaccel_inject_fops);
+	debugfs_create_file_unsafe("reset", 0200, dir, device, &vaccel_reset_fops);
+	debugfs_create_file_unsafe("irq_delay_ms", 0600, dir, device, &vaccel_irq_delay_fops);
+	device->debugfs = dir;
 }
 
-void vaccel_debugfs_remove(void)
+void vaccel_debugfs_init(void)
+{
+	root = debugfs_create_dir(KBUILD_MODNAME, NULL);
+}
+
+void vaccel_debugfs_exit(void)
 {
 	debugfs_remove(root);
 }

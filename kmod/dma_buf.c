@@ -121,7 +121,7 @@ int vaccel_buffer_import(struct vaccel_context *context, struct vaccel_buffer_fd
 	if (buffer)
 		buffer = vaccel_import_own(buffer, args->flags);
 	else
-		buffer = vaccel_import_create(&context->device->pdev->dev, dma_buf, args->flags);
+		buffer = vaccel_import_create(context->dev, dma_buf, args->flags);
 
 	ret = PTR_ERR_OR_ZERO(buffer);
 	if (!ret) {

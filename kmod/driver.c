@@ -79,6 +79,8 @@ static VACCEL_REMOVE_TYPE vaccel_remove(struct platform_device *pdev)
 	mutex_lock(&device->lock);
 	vaccel_unplug(device);
 	mutex_unlock(&device->lock);
+	/* A report names the platform device, which may be about to go. */
+	vaccel_reports_flush(&device->reports);
 	return VACCEL_REMOVED;
 }
 

@@ -4,7 +4,8 @@
  * timelines, the address spaces and the scheduler, and checks every request. The driver adds what
  * only a kernel can: files, pages, threads, an interrupt line, dma-bufs and dma_fences.
  *
- *   module.c, driver.c              make the platform devices, and bind the driver to them
+ *   module.c, configfs.c            say which devices there are to be
+ *   slot.c, driver.c                make the platform devices, and bind the driver to them
  *   context.c, uring.c, wait.c      carry requests in from ioctl() and io_uring
  *   buffer.c, mmap.c                allocate, pin and map memory
  *   dma_buf.c, export.c, import.c   share it with other drivers
@@ -19,12 +20,13 @@
  *
  * Lock order, outermost first:
  *
- *   vaccel_device.lock, vaccel_context.lock or eventfds_mutex
- *     the device's mutexes
- *       mmap_lock
- *         a dma_fence's lock, ours or another driver's; or an eventfd's, then vaccel_eventfd.lock
- *           the device's spinlocks
- *             a wakeup's wait queue, deferred_lock
+ *   vaccel_item.lock, then slots_mutex, then the driver core's lock of the platform device
+ *     vaccel_device.lock, vaccel_context.lock or eventfds_mutex
+ *       the device's mutexes
+ *         mmap_lock
+ *           a dma_fence's lock, ours or another driver's; or an eventfd's, then vaccel_eventfd.lock
+ *             the device's spinlocks
+ *               a wakeup's wait queue, deferred_lock
  *
  * Engines and the interrupt are in dma_fence signalling sections. They take spinlocks only, and
  * leave whatever frees, unmaps or takes a reservation lock to vdev_host_defer().
@@ -48,6 +50,13 @@
 #include "device/host.h"
 
 #define VACCEL_MAX_DEVICES 16
+#define VACCEL_MAX_MEMORY_MB (1U << 20)
+
+/* What an operator chooses of a device, under the names of the module's parameters. */
+struct vaccel_settings {
+	unsigned int engines, memory_mb, hang_ms;
+	unsigned int isa; /* an enum vaccel_isa */
+};
 
 /* What user space asks for is charged to its cgroup, and failing to get it is no kernel event. */
 #define VACCEL_GFP (GFP_KERNEL_ACCOUNT | __GFP_NOWARN)
@@ -70,12 +79,13 @@ struct vaccel_reports {
  * struct vaccel_device - one /dev/vaccelN
  * @id: N.
  * @name: of the node and the interrupt.
- * @config: from the module's parameters.
+ * @config: from its &struct vaccel_settings.
  * @irq: its interrupt line.
  * @pulse: raises the line.
  * @irq_delay_ms: how late the operator wants that.
  * @late_pulse: queues @pulse after that delay.
- * @pdev: what the driver binds to.
+ * @pdev: what the driver binds to; NULL while the slot is empty.
+ * @debugfs: its directory there.
  * @reports: of its faults.
  * @lock: guards what follows, which is set only while the driver is bound.
  * @vdev: the running device.
@@ -92,6 +102,7 @@ struct vaccel_device {
 	unsigned int irq_delay_ms;
 	struct delayed_work late_pulse;
 	struct platform_device *pdev;
+	struct dentry *debugfs;
 	struct vaccel_reports reports;
 	struct mutex lock; /* see above */
 	struct vdev_device *vdev;
@@ -103,6 +114,7 @@ struct vaccel_device {
 /**
  * struct vaccel_context - one open of the node
  * @device: the node's.
+ * @dev: the platform device that was in that slot, with a reference.
  * @vdev: the device's side of it.
  * @node: in the device's list, until it closes or the driver is unbound.
  * @lock: keeps @dma_bufs in step with the buffer handles.
@@ -110,14 +122,27 @@ struct vaccel_device {
  */
 struct vaccel_context {
 	struct vaccel_device *device;
+	struct device *dev;
 	struct vdev_context *vdev;
 	struct list_head node;
 	struct mutex lock; /* see above */
 	struct xarray dma_bufs;
 };
 
-/* module.c */
+/* module.c: both log what they refuse. */
+int vaccel_choose_isa(const char *name);
+bool vaccel_in_range(const char *name, unsigned int value, unsigned int most);
+
+/* configfs.c */
+int vaccel_configfs_register(const struct vaccel_settings *defaults);
+void vaccel_configfs_unregister(void);
+
+/* slot.c */
+void vaccel_slots_init(void);
+void vaccel_slots_exit(void);
 struct vaccel_device *vaccel_device_find(unsigned int id);
+struct vaccel_device *vaccel_device_add(const struct vaccel_settings *settings);
+void vaccel_device_remove(struct vaccel_device *device);
 
 /* driver.c */
 int vaccel_driver_register(void);
@@ -132,8 +157,9 @@ void vaccel_engines_unpark(struct vaccel_device *device);
 bool vaccel_engine_should_park(void);
 
 /* debugfs.c */
-void vaccel_debugfs_create(void);
-void vaccel_debugfs_remove(void);
+void vaccel_debugfs_init(void);
+void vaccel_debugfs_exit(void);
+void vaccel_debugfs_add(struct vaccel_device *device);
 
 /* report.c */
 void vaccel_reports_init(struct vaccel_reports *reports);

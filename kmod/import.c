@@ -14,6 +14,7 @@
  * struct vaccel_import - another driver's buffer
  * @base: the buffer.
  * @dma_buf: with a reference.
+ * @dev: the importer, with a reference, since the attachment takes none.
  * @attachment: or NULL. An exporter that cannot move its memory pins it for any attachment.
  * @pinned: the exporter can move its memory, and was told not to.
  * @map: the exporter's kernel mapping.
@@ -23,6 +24,7 @@
 struct vaccel_import {
 	struct vdev_buffer base;
 	struct dma_buf *dma_buf;
+	struct device *dev;
 	struct dma_buf_attachment *attachment;
 	bool pinned;
 	struct iosys_map map;
@@ -47,6 +49,7 @@ static void vaccel_import_release(struct vdev_buffer *buffer)
 	}
 	if (import->attachment)
 		dma_buf_detach(dma_buf, import->attachment);
+	put_device(import->dev);
 	dma_buf_put(dma_buf);
 	kfree(import);
 }
@@ -55,7 +58,7 @@ static void vaccel_import_release(struct vdev_buffer *buffer)
  * Only a dynamic attachment may pin. It is made only to a dynamic exporter, since older kernels map
  * the memory for DMA when the two sides differ.
  */
-static int vaccel_import_pin(struct vaccel_import *import, struct device *dev)
+static int vaccel_import_pin(struct vaccel_import *import)
 {
 	static const struct dma_buf_attach_ops pinned_ops = { VACCEL_PINNED_ATTACH_OPS };
 	struct dma_buf *dma_buf = import->dma_buf;
@@ -63,7 +66,8 @@ static int vaccel_import_pin(struct vaccel_import *import, struct device *dev)
 	struct dma_buf_attachment *attachment;
 	int ret;
 
-	attachment = dma_buf_dynamic_attach(dma_buf, dev, dynamic ? &pinned_ops : NULL, NULL);
+	attachment = dma_buf_dynamic_attach(dma_buf, import->dev, dynamic ? &pinned_ops : NULL,
+					    NULL);
 	if (IS_ERR(attachment))
 		return PTR_ERR(attachment);
 	import->attachment = attachment;
@@ -186,9 +190,10 @@ struct vdev_buffer *vaccel_import_create(struct device *dev, struct dma_buf *dma
 		return ERR_PTR(-ENOMEM);
 	get_dma_buf(dma_buf);
 	import->dma_buf = dma_buf;
+	import->dev = get_device(dev);
 	vdev_buffer_init(&import->base, NULL, dma_buf->size, flags, vaccel_import_release);
 
-	ret = vaccel_import_pin(import, dev);
+	ret = vaccel_import_pin(import);
 	if (!ret)
 		ret = vaccel_import_wait(import);
 	if (!ret)

@@ -85,7 +85,7 @@ void vaccel_reports_init(struct vaccel_reports *reports)
 	INIT_WORK(&reports->work, vaccel_reports_send);
 }
 
-/* The engines have stopped. */
+/* The engines have stopped, and the device's lock is not held. */
 void vaccel_reports_flush(struct vaccel_reports *reports)
 {
 	flush_work(&reports->work);

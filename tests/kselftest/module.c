@@ -46,8 +46,8 @@ TEST(by_default_the_devices_share_half_of_ram)
 TEST(bad_parameters_are_refused)
 {
 	static const char *const cases[] = {
-		"devices=0",   "devices=17", "engines=65", "engines=1,1",
-		"memory_mb=0", "hang_ms=0",  "isa=mmx",
+		"devices=0 engines=1", "devices=17", "engines=65", "engines=1,1",
+		"memory_mb=0",	       "hang_ms=0",  "isa=mmx",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)

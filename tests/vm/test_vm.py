@@ -79,3 +79,12 @@ def test_unknown_command(vaccel):
     done = vaccel("vm", "--", "no-such-program")
     assert done.returncode == 127
     assert "no-such-program" in done.stderr
+
+
+def test_the_module_loads_without_configfs(shell):
+    script = """umount /sys/kernel/config
+        /run/vaccel/busybox chroot /proc/1/root /run/vaccel/busybox umount /sys/kernel/config
+        /run/vaccel/busybox rmmod configfs && /run/vaccel/load-module && ls /dev/vaccel0
+        dmesg | grep -c 'vaccel: configfs is not loaded'"""
+    done = shell(script, options=["--no-load"])
+    assert (done.returncode, done.stdout) == (0, "/dev/vaccel0\n1\n")

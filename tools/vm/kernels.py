@@ -50,6 +50,9 @@ class Kernel:
             add(name.replace("-", "_"))
         return found
 
+    def can_load(self, name: str) -> bool:
+        return name in self._listed("modules.order")
+
     def _listed(self, listing: str) -> dict[str, Path]:
         """A build tree lists its modules as .o files."""
         lines = (self.modules / listing).read_text().split()

@@ -136,7 +136,8 @@ def private_directories(options: argparse.Namespace) -> list[str]:
 
 
 def boot_files(options: argparse.Namespace, kernel: kernels.Kernel) -> dict[str, bytes]:
-    needed = kernel.read_modules(BOOT_MODULES + options.modprobe)
+    optional = ["configfs"] if kernel.can_load("configfs") else []
+    needed = kernel.read_modules(BOOT_MODULES + optional + options.modprobe)
     return {
         "init": (host.HERE / "init").read_bytes(),
         f"{GUEST[1:]}/busybox": host.static_busybox(kernel.arch).read_bytes(),
