@@ -72,6 +72,32 @@ def test_what_a_kernel_lacks_is_named(vaccel, tmp_path, options, message):
 
 
 @pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("kernels.find('newest', 'amd64')", "this is Ubuntu 22.04: install a kernel's headers"),
+        ("kernels.find('6.1', 'arm64')", "give --kernel /boot/vmlinuz-"),
+        ("host.static_busybox('riscv64')", "no static busybox for riscv64 is installed"),
+    ],
+)
+def test_another_distribution_is_told_what_is_missing(root, tmp_path, call, message):
+    script = f"""if True:
+        import platform
+        release = dict(PRETTY_NAME="Ubuntu 22.04", VERSION_CODENAME="jammy")
+        platform.freedesktop_os_release = lambda: release
+        import host, kernels
+        {call}
+    """
+    done = subprocess.run(
+        [sys.executable, "-Bc", script],
+        cwd=root / "tools/vm",
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert re.search(f"VmError: .*{message}", done.stderr)
+
+
+@pytest.mark.parametrize(
     ("release", "supported"),
     [
         ("4.19.0-27-amd64", False),

@@ -19,6 +19,10 @@ SOURCE = HERE.parents[1]
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 TRIPLETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+SYSTEM = platform.freedesktop_os_release()
+RELEASE = SYSTEM.get("VERSION_CODENAME")
+# Only the archives of Debian 12 and 13 have the kernels that go by a name.
+HAS_ARCHIVE = RELEASE in ("bookworm", "trixie")
 
 
 class VmError(Exception):
@@ -69,7 +73,6 @@ class Archive:
     """
 
     def __init__(self, scratch: Path, arch: str, suites: Sequence[str]) -> None:
-        need("apt-get", "apt")
         (scratch / "lists/partial").mkdir(parents=True)
         (scratch / "archives/partial").mkdir(parents=True)
         self.scratch = scratch
@@ -130,6 +133,7 @@ class Archive:
 
 @contextlib.contextmanager
 def archive(arch: str = ARCH, suites: Sequence[str] = ()) -> Iterator[Archive]:
+    need("apt-get", "apt")
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="apt-", dir=CACHE) as scratch:
         yield Archive(Path(scratch), arch, suites)
@@ -148,9 +152,13 @@ def fetched_package(package: str, arch: str = ARCH) -> Path:
 
 
 def static_busybox(arch: str) -> Path:
-    """Debian's other busybox has the same path, but needs libraries."""
-    installed = arch == ARCH and Path("/var/lib/dpkg/info/busybox-static.md5sums").exists()
-    return (Path("/") if installed else fetched_package("busybox-static", arch)) / "bin/busybox"
+    """Debian and Ubuntu have another busybox at the same path, which needs libraries."""
+    installed = shutil.which("busybox", path="/usr/bin:/bin:/usr/sbin") if arch == ARCH else None
+    if installed and subprocess.run(["ldd", installed], capture_output=True).returncode:
+        return Path(installed)
+    if not HAS_ARCHIVE:
+        raise VmError(f"no static busybox for {arch} is installed; Debian has it in busybox-static")
+    return next(fetched_package("busybox-static", arch).glob("**/bin/busybox"))
 
 
 def relocate_headers(draft: Path, package: str, root: Path) -> None:

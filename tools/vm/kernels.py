@@ -14,8 +14,11 @@ import backports
 import host
 from host import CACHE, HERE, VmError
 
-# What follows "linux-image-" in the name of each series' metapackage.
-SERIES = {"6.12": "6.12-{arch}", "6.1": "{arch}"}
+# Each series' metapackage, in the releases of Debian that have it.
+SERIES = {
+    "6.12": {"bookworm": "linux-image-6.12-{arch}", "trixie": "linux-image-{arch}"},
+    "6.1": {"bookworm": "linux-image-{arch}"},
+}
 NAMES = [*SERIES, "newest", "debug"]
 # Where a build tree has its image.
 IMAGES = {"amd64": "arch/x86/boot/bzImage", "arm64": "arch/arm64/boot/Image"}
@@ -90,8 +93,9 @@ def _look_under(root: Path, name: str, arch: str) -> Kernel | None:
 
 
 def _fetch(name: str, arch: str, root: Path) -> None:
-    with host.archive(arch) as debian:
-        image = debian.dependencies(f"linux-image-{SERIES[name].format(arch=arch)}:{arch}")[0]
+    release = host.RELEASE if host.RELEASE in SERIES[name] else next(iter(SERIES[name]))
+    with host.archive(arch, [] if release == host.RELEASE else [release]) as debian:
+        image = debian.dependencies(f"{SERIES[name][release].format(arch=arch)}:{arch}")[0]
         headers = image.replace("image", "headers")
         shared = [
             package
@@ -104,10 +108,20 @@ def _fetch(name: str, arch: str, root: Path) -> None:
         draft.rename(root)
 
 
+def _need_archive(what: str, remedy: str) -> None:
+    if not host.HAS_ARCHIVE:
+        system = host.SYSTEM["PRETTY_NAME"]
+        raise VmError(
+            f"{what} can be fetched only on Debian 12 or 13, and this is {system}: {remedy}"
+        )
+
+
 def source_tarball() -> Path:
     path = "usr/src/linux-source-6.12.tar.xz"
-    installed = Path("/", path)
-    return installed if installed.exists() else host.fetched_package("linux-source-6.12") / path
+    if (installed := Path("/", path)).exists():
+        return installed
+    _need_archive("the kernel's source", f"put Debian's linux-source-6.12 at {installed}")
+    return host.fetched_package("linux-source-6.12") / path
 
 
 def _debug(arch: str) -> Kernel:
@@ -124,6 +138,8 @@ def _fetched(name: str, arch: str) -> Path:
     root = CACHE / "kernels" / f"{name}-{arch}" / "root"
     with host.locked(root.parent):
         if not root.exists():
+            own = f"/boot/vmlinuz-{os.uname().release}"
+            _need_archive(f"kernel {name}", f"install a kernel's headers, and give --kernel {own}")
             host.say(f"fetching Linux {name} for {arch} into {root.parent}")
             if name == "newest":
                 backports.fetch(arch, root)
@@ -191,7 +207,7 @@ def find(name: str, arch: str, headers: Path | None = None) -> Kernel:
     root = _fetched(name, arch)
     if fetched := _look_under(root, name, arch):
         return fetched
-    raise VmError(f"{root} has no Linux {name}: apt's sources are not those of Debian 12")
+    raise VmError(f"{root} has no Linux {name}: apt's sources are not Debian's own")
 
 
 def unpack_tools() -> None:

@@ -72,6 +72,13 @@ def build_other(kernel: Kernel, top: Path) -> list[Path]:
     return sorted(directory.glob("*.ko"))
 
 
+def _compiler(kernel: Kernel) -> str:
+    """Debian's headers insist on the version of GCC that built their kernel."""
+    settings = kernel.headers / ".kernelvariables"
+    named = settings.exists() and re.search(r"gcc-\d+", settings.read_text())
+    return named[0] if named else "gcc"
+
+
 def kbuild(kernel: Kernel, directory: Path, *arguments: str) -> str:
     if re.search(r"[\s:]", str(directory)):
         raise VmError(f"kbuild cannot work in {directory}: its name has a space or a colon")
@@ -80,7 +87,8 @@ def kbuild(kernel: Kernel, directory: Path, *arguments: str) -> str:
         search = ["env", f"PATH={kernel.toolchain}:{os.pathsep.join(os.get_exec_path())}"]
     else:
         search = []
-        host.need(f"{cross}gcc", f"gcc-{cross[:-1]}" if cross else "gcc")
+        compiler = _compiler(kernel)
+        host.need(cross + compiler, f"{compiler}-{cross[:-1]}" if cross else compiler)
     return host.run(
         *search,
         host.need("make", "make"),
