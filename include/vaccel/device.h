@@ -10,7 +10,8 @@ VACCEL_BEGIN_DECLS
  * DOC: Devices and contexts
  *
  * The runtime uses /dev/vaccelN if it can open one, and the embedded device if
- * not. VACCEL_BACKEND=kernel or embedded insists on one.
+ * not. VACCEL_BACKEND=kernel or embedded insists on one. VACCEL_TRANSPORT=io_uring
+ * or ioctl insists on one way of reaching /dev/vaccelN.
  *
  * A context owns streams and memory on one device. Each device has a default
  * context, made on demand. A thread has one current context, and at first none;
@@ -49,8 +50,8 @@ struct vaccel_device_info {
 
 /*
  * Counting does not open a device: a child forked afterwards can still use them.
- * Return: 0, -ENODEV or the errno of opening the node if VACCEL_BACKEND=kernel cannot be met, or
- * -EINVAL if it names no back end.
+ * Return: 0; -ENODEV, or the errno of the node or of io_uring, if VACCEL_BACKEND=kernel or
+ * VACCEL_TRANSPORT cannot be met; or -EINVAL if either has an unknown value.
  */
 int vaccel_device_count(int *count);
 

@@ -31,6 +31,12 @@ int vaccel_event_destroy(vaccel_event_t event);
  */
 int vaccel_event_record(vaccel_event_t event, vaccel_stream_t stream);
 
+/*
+ * A new event, not for timing, with the present record. Recording either leaves the other alone.
+ * Return: 0 or -EBADF.
+ */
+int vaccel_event_duplicate(vaccel_event_t event, vaccel_event_t *copy);
+
 /* Forget the record. Return: 0 or -EBADF. */
 int vaccel_event_reset(vaccel_event_t event);
 
@@ -108,7 +114,8 @@ struct io_uring;
  * @user_data: of the one completion, whose result is 8. Then query the event.
  *
  * The last entry queued is an ordinary read, which can be cancelled, or linked to
- * a timeout. After that the eventfd still gets its 1, so close it.
+ * a timeout. After that, close the eventfd: it would still get its 1. With the module, closing
+ * it also ends the wait's count against the context's limit.
  *
  * Return: as vaccel_event_notify(), or -EAGAIN if the ring has no room.
  */

@@ -151,6 +151,20 @@ int vaccel_inference_collect(vaccel_inference_set_t set, const uint64_t *id, int
 			     vaccel_inference_t *inference);
 
 /*
+ * Collect this very inference, whatever its id, waiting for it to finish.
+ * Return: 0, -EBADF, -ETIMEDOUT, -EINTR, -EINVAL if it is not submitted or has been collected, or
+ * the failure of its work. After that failure it is collected, and must still be released.
+ */
+int vaccel_inference_wait(vaccel_inference_t inference, int64_t timeout_ns);
+
+/*
+ * Add 1 to @eventfd, once, when a submitted inference may have finished. If it is then still in
+ * progress, it was queued again after another one's fault: ask again.
+ * Return: as vaccel_event_notify().
+ */
+int vaccel_inference_notify(vaccel_inference_t inference, int eventfd);
+
+/*
  * Make an acquired or collected inference available again.
  * Return: 0, -EBADF, -EBUSY if it is submitted and not collected, or -EINVAL if it is not acquired.
  */

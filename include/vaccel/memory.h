@@ -24,6 +24,12 @@ VACCEL_BEGIN_DECLS
 #define VACCEL_MEMORY_DEDICATED (1U << 1)
 /* For registering and importing: the device may only read it. */
 #define VACCEL_MEMORY_READ_ONLY (1U << 2)
+/*
+ * For an import or a dedicated allocation: each command that uses it waits for the fences of its
+ * dma-buf, and adds its own. A fence must signal in bounded time, so such a command is refused with
+ * -EDEADLK behind a gate or a blocking callback. The embedded device gives -EOPNOTSUPP for the flag.
+ */
+#define VACCEL_MEMORY_IMPLICIT_SYNC (1U << 3)
 
 /*
  * A @size of 0 gives NULL, which may be freed.
@@ -71,7 +77,8 @@ int vaccel_register(vaccel_context_t context, void *ptr, size_t size, unsigned i
  *	be mapped and cannot shrink, such as a memfd with F_SEAL_SHRINK.
  * @offset: the first byte.
  * @size: in bytes. The device can reach no others.
- * @flags: VACCEL_MEMORY_READ_ONLY; VACCEL_MEMORY_HOST to map it for the host too.
+ * @flags: VACCEL_MEMORY_READ_ONLY; VACCEL_MEMORY_IMPLICIT_SYNC; VACCEL_MEMORY_HOST to map it for
+ *	the host too.
  * @ptr: out: the address of that first byte.
  *
  * Return: 0, -EBADF for a bad context or descriptor, the errno of mmap(), or -EINVAL for unknown

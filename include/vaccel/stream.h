@@ -111,6 +111,21 @@ int vaccel_stream_wait_event(vaccel_stream_t stream, vaccel_event_t event);
 int vaccel_stream_wait_stream(vaccel_stream_t stream, vaccel_stream_t other);
 
 /**
+ * DOC: Batches
+ *
+ * Work for a busy device takes no system call, but an idle one must be woken. Between
+ * vaccel_batch_begin() and vaccel_batch_end(), this thread's submissions leave that to the end,
+ * where the doorbells of all their streams, contexts and devices are rung together.
+ *
+ * A batch orders nothing, and its work may start early: any thread's wait, query or export of an
+ * event rings what is due. Batches nest, and the outermost one's end counts.
+ */
+
+/* Return: 0, or -EINVAL for an end with no beginning. */
+int vaccel_batch_begin(void);
+int vaccel_batch_end(void);
+
+/**
  * DOC: Guards
  *
  * A guard changes the thread's current device or streams until it is restored.

@@ -4,6 +4,7 @@
  * first call, and uses it only through &struct vrt_backend.
  *
  *   kernel.c      opens /dev/vaccelN, and makes each request an ioctl
+ *   uring.c       carries its doorbells and waits by io_uring instead, when transport.c says so
  *   embedded*.c   run the same device, kmod/device, on threads of this process
  *   include/      gives that device the kernel's types and locks, in user space
  *

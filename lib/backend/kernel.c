@@ -12,7 +12,7 @@
 
 #include <vaccel/device.h>
 
-#include "backend.h"
+#include "transport.h"
 
 static const char *const nodes[VACCEL_MAX_DEVICES] = {
 	"/dev/vaccel0",	 "/dev/vaccel1",  "/dev/vaccel2",  "/dev/vaccel3",
@@ -44,7 +44,7 @@ static int kernel_probe(unsigned int *count, char why[VRT_BACKEND_WHY_SIZE])
 						   "");
 		}
 	}
-	return *count ? 0 : -error;
+	return *count ? vrt_transport_probe(usable[0], why) : -error;
 }
 
 static const char *kernel_describe(unsigned int device)

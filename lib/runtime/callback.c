@@ -12,6 +12,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "backend/transport.h"
+#include "backend/uring.h"
+#include "doorbell.h"
 #include "observer.h"
 #include "sleep.h"
 #include "stream.h"
@@ -287,31 +290,76 @@ int vaccel_stream_set_runner(vaccel_stream_t stream_handle, vaccel_runner_t hand
 	return set_runner(stream, runner);
 }
 
-/* Run a callback that is due and return 1; or arm the eventfd for the next ones and return 0. */
-static int run_or_arm(struct vrt_runner *runner)
+/* Run a callback that is due, if there is one. */
+static bool run_next(struct vrt_runner *runner)
 {
 	struct vrt_stream *stream;
 	struct vrt_point due;
 
 	TAILQ_FOREACH(stream, &runner->streams, callbacks.by_runner) {
-		struct vrt_callback *callback = next_callback(stream, &due);
-
-		if (callback && vrt_point_over(&due)) {
+		if (next_callback(stream, &due) && vrt_point_over(&due)) {
 			/* Streams take turns, and another thread may serve the rest. */
 			TAILQ_REMOVE(&runner->streams, stream, callbacks.by_runner);
 			TAILQ_INSERT_TAIL(&runner->streams, stream, callbacks.by_runner);
 			eventfd_write(runner->eventfd, 1);
 			run_callback(vrt_get(stream), &due);
 			vrt_put(stream);
-			return 1;
+			return true;
 		}
-		if (callback && !callback->armed) {
-			int err = vrt_arm(&due, runner->eventfd);
+	}
+	return false;
+}
 
-			if (err)
-				return err;
+static struct vrt_callback *unarmed_callback(struct vrt_stream *stream, struct vrt_point *due)
+{
+	struct vrt_callback *callback = next_callback(stream, due);
+
+	return callback && !callback->armed ? callback : NULL;
+}
+
+static int arm_by_uring(struct vrt_runner *runner)
+{
+	struct vrt_stream *stream;
+	struct vrt_uring *uring;
+	struct vrt_point due;
+	int err;
+
+	VRT_TRY(vrt_uring_get(&uring));
+	TAILQ_FOREACH(stream, &runner->streams, callbacks.by_runner)
+		if (unarmed_callback(stream, &due))
+			vrt_uring_add_arm(uring, stream->context->link->fd,
+					  &(struct vaccel_arm){ due.value, due.timeline->handle,
+								runner->eventfd });
+	err = vrt_uring_submit(uring);
+	vrt_uring_put(uring);
+	return err;
+}
+
+/* Have the runner's eventfd told when each stream's next callback is due. */
+static int arm_runner(struct vrt_runner *runner)
+{
+	struct vrt_stream *stream = TAILQ_FIRST(&runner->streams);
+	const struct vrt_link *link = stream ? stream->context->link : NULL;
+	struct vrt_point due;
+	size_t count = 0;
+	bool armed = false;
+
+	TAILQ_FOREACH(stream, &runner->streams, callbacks.by_runner)
+		count += !!unarmed_callback(stream, &due);
+	if (count && vrt_transport_is_uring(link, VRT_USE_ARMS, count)) {
+		int err = arm_by_uring(runner);
+
+		/* After a failure, the ioctls find the callback at fault. A second arm is harmless. */
+		vrt_transport_failed(err);
+		armed = !err;
+	}
+	TAILQ_FOREACH(stream, &runner->streams, callbacks.by_runner) {
+		struct vrt_callback *callback = unarmed_callback(stream, &due);
+
+		if (callback && !armed)
+			VRT_TRY(vrt_arm(&due, runner->eventfd));
+		if (callback)
 			callback->armed = true;
-		}
 	}
 	return 0;
 }
@@ -343,7 +391,10 @@ int vaccel_runner_run(vaccel_runner_t handle, int64_t timeout_ns)
 			return -EBADF;
 		vrt_get(runner);
 		eventfd_read(runner->eventfd, &told);
-		err = run_or_arm(runner) ?: sleep_on_runner(runner, deadline) ?: vrt_usable();
+		vrt_doorbells_flush();
+		if (run_next(runner))
+			return 0;
+		err = arm_runner(runner) ?: sleep_on_runner(runner, deadline) ?: vrt_usable();
 	}
-	return min(err, 0);
+	return err;
 }

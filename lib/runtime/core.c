@@ -7,6 +7,8 @@
 #include <string.h>
 
 #include "backend/mutex.h"
+#include "backend/transport.h"
+#include "backend/uring.h"
 #include "context.h"
 #include "observer.h"
 #include "stream.h"
@@ -63,6 +65,7 @@ static void after_fork_in_child(void)
 		VRT_NOTIFY(forked);
 		vrt_observers[0] = NULL;
 		vrt_context_abandon_all();
+		vrt_uring_close_all();
 	}
 	vrt_unlock();
 }
@@ -104,14 +107,29 @@ static int probe_either(void)
 	return err ? probe(&vrt_embedded_backend) : 0;
 }
 
+/* Only the module has transports, so to insist on one is to insist on the module. */
+static int probe_kernel(void)
+{
+	char cause[sizeof(start_why)];
+	int err = probe(&vrt_kernel_backend);
+
+	if (err && vrt_transport != VRT_TRANSPORT_FASTEST) {
+		memcpy(cause, start_why, sizeof(cause));
+		snprintf(start_why, sizeof(start_why), "VACCEL_TRANSPORT=%s cannot be met: %.200s",
+			 vrt_transport == VRT_TRANSPORT_IOCTL ? "ioctl" : "io_uring", cause);
+	}
+	return err;
+}
+
 static int choose_backend(void)
 {
 	const char *wanted = getenv("VACCEL_BACKEND");
 
+	VRT_TRY(vrt_transport_read_setting(start_why));
 	if (!wanted || !*wanted)
-		return probe_either();
+		return vrt_transport == VRT_TRANSPORT_FASTEST ? probe_either() : probe_kernel();
 	if (!strcmp(wanted, vrt_kernel_backend.name))
-		return probe(&vrt_kernel_backend);
+		return probe_kernel();
 	if (!strcmp(wanted, vrt_embedded_backend.name))
 		return probe(&vrt_embedded_backend);
 	snprintf(start_why, sizeof(start_why),

@@ -2,10 +2,11 @@
 /* Events as descriptors: for other processes, other drivers, and event loops. */
 #include <liburing.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <vaccel/event.h>
 
+#include "backend/uring.h"
+#include "doorbell.h"
 #include "event.h"
 #include "observer.h"
 
@@ -15,6 +16,7 @@ static int record_to_export(vaccel_event_t event, struct vrt_point *record)
 	if (!record->timeline)
 		return vrt_fail(-EINVAL, "the event has not been recorded");
 	VRT_NOTIFY(need, record, false);
+	vrt_doorbells_flush();
 	return 0;
 }
 
@@ -108,7 +110,18 @@ static int notify(const struct vrt_point *record, int eventfd)
 		return eventfd_write(eventfd, 1) ? vrt_fail(-errno, "eventfd %d: %m", eventfd) : 0;
 	VRT_NOTIFY(need, record, false);
 	VRT_NOTIFY(escape, record);
+	vrt_doorbells_flush();
 	return vrt_arm(record, eventfd);
+}
+
+int vaccel_event_duplicate(vaccel_event_t event, vaccel_event_t *copy)
+{
+	struct vrt_point record;
+
+	VRT_CALL();
+	VRT_NEED(copy);
+	VRT_TRY(vrt_event_get_record(event, &record));
+	return vrt_event_create(0, record, copy);
 }
 
 int vaccel_event_notify(vaccel_event_t event, int eventfd)
@@ -120,19 +133,6 @@ int vaccel_event_notify(vaccel_event_t event, int eventfd)
 	return notify(&record, eventfd);
 }
 
-/* Passthrough came after liburing 2.1, whose headers lack these parts of the kernel's ABI. */
-#define URING_CMD 46
-#define CQE_SKIP_SUCCESS (1U << 6)
-#define CMD_OP_OFFSET 8
-#define CMD_OFFSET 48
-
-#ifdef IORING_SETUP_SQE128
-_Static_assert(URING_CMD == IORING_OP_URING_CMD && CQE_SKIP_SUCCESS == IOSQE_CQE_SKIP_SUCCESS &&
-		       CMD_OP_OFFSET == offsetof(struct io_uring_sqe, cmd_op) &&
-		       CMD_OFFSET == offsetof(struct io_uring_sqe, cmd),
-	       "liburing disagrees");
-#endif
-
 /* If the ARM request fails, its completion is the only one: the flags drop the linked read's. */
 static void prep_arm(struct io_uring_sqe *sqe, const struct vrt_point *record, int eventfd,
 		     uint64_t user_data)
@@ -142,14 +142,12 @@ static void prep_arm(struct io_uring_sqe *sqe, const struct vrt_point *record, i
 		.timeline = record->timeline->handle,
 		.eventfd = eventfd,
 	};
-	const uint32_t code = VACCEL_IOCTL_ARM;
 
 	VRT_NOTIFY(need, record, false);
 	VRT_NOTIFY(escape, record);
-	io_uring_prep_rw(URING_CMD, sqe, record->timeline->context->link->fd, NULL, 0, 0);
-	memcpy((char *)sqe + CMD_OP_OFFSET, &code, sizeof(code));
-	memcpy((char *)sqe + CMD_OFFSET, &arm, sizeof(arm));
-	io_uring_sqe_set_flags(sqe, IOSQE_IO_LINK | CQE_SKIP_SUCCESS);
+	vrt_doorbells_flush();
+	vrt_uring_prep_arm(sqe, record->timeline->context->link->fd, &arm);
+	sqe->flags |= IOSQE_IO_LINK;
 	sqe->user_data = user_data;
 }
 

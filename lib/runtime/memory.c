@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "implicit_sync.h"
 #include "segment.h"
 #include "stream.h"
 
@@ -27,7 +28,12 @@ static int allocate(struct vrt_context *context, struct vrt_stream *stream, size
 
 	VRT_NEED(ptr);
 	err = size ? vrt_allocate(context, stream, size, flags, &block) : 0;
-	*ptr = block ? (void *)block->addr : NULL;
+	if (block && flags & VACCEL_MEMORY_IMPLICIT_SYNC) {
+		err = vrt_implicit_sync_enable(block->segment);
+		if (err)
+			vrt_free(block);
+	}
+	*ptr = block && !err ? (void *)block->addr : NULL;
 	return err;
 }
 
@@ -36,7 +42,10 @@ int vaccel_malloc(vaccel_context_t handle, size_t size, unsigned int flags, void
 	VRT_CALL();
 	VRT_AUTO struct vrt_context *context = NULL;
 
-	VRT_TRY(vrt_check_flags(flags, VACCEL_MEMORY_HOST | VACCEL_MEMORY_DEDICATED));
+	VRT_TRY(vrt_check_flags(flags, VACCEL_MEMORY_HOST | VACCEL_MEMORY_DEDICATED |
+					       VACCEL_MEMORY_IMPLICIT_SYNC));
+	if (flags & VACCEL_MEMORY_IMPLICIT_SYNC && !(flags & VACCEL_MEMORY_DEDICATED))
+		return vrt_fail(-EINVAL, "implicit synchronisation needs a dedicated allocation");
 	VRT_TRY(vrt_context_get(handle, &context));
 	return allocate(context, NULL, size, flags, ptr);
 }
@@ -108,12 +117,19 @@ int vaccel_import(vaccel_context_t handle, int fd, uint64_t offset, size_t size,
 	VRT_CALL();
 	VRT_AUTO struct vrt_context *context = NULL;
 	struct vrt_segment *segment;
+	int err;
 
 	VRT_NEED(ptr);
-	VRT_TRY(vrt_check_flags(flags, VACCEL_MEMORY_READ_ONLY | VACCEL_MEMORY_HOST));
+	VRT_TRY(vrt_check_flags(flags, VACCEL_MEMORY_READ_ONLY | VACCEL_MEMORY_HOST |
+					       VACCEL_MEMORY_IMPLICIT_SYNC));
 	VRT_TRY(check_size(size));
 	VRT_TRY(vrt_context_get(handle, &context));
 	VRT_TRY(vrt_segment_import(context, fd, offset, size, flags, &segment));
+	err = flags & VACCEL_MEMORY_IMPLICIT_SYNC ? vrt_implicit_sync_enable(segment) : 0;
+	if (err) {
+		vrt_segment_release(segment);
+		return err;
+	}
 	VRT_TRY(vrt_allocator_adopt(segment));
 	*ptr = (void *)segment->addr;
 	return 0;

@@ -128,6 +128,7 @@ static inline struct vrt_access vrt_bytes(const void *ptr, size_t size, uint32_t
  * @payload_addr: the field of @cmd that gets that address.
  * @awaited: for a wait.
  * @held: an object to keep until the command has run.
+ * @fenced: it is on its way through vrt_submit_fenced().
  * @continues: it is not the first of its call, so even a non-blocking stream waits for room.
  */
 struct vrt_command {
@@ -142,6 +143,7 @@ struct vrt_command {
 	__u64 *payload_addr;
 	struct vrt_point awaited;
 	void *held;
+	bool fenced;
 	bool continues;
 };
 

@@ -2,6 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "doorbell.h"
+#include "implicit_sync.h"
 #include "observer.h"
 #include "segment.h"
 #include "sleep.h"
@@ -147,12 +149,8 @@ void vrt_stream_publish(struct vrt_stream *stream, uint64_t tail)
 	 * Pairs with the barrier of an engine on its way to sleep, between setting
 	 * the flag and its last look at the bits: one side sees the other's store.
 	 */
-	if (__atomic_load_n(&doorbell->need_wakeup, __ATOMIC_SEQ_CST)) {
-		struct vaccel_ring ring = { 0 };
-
-		/* If the device is gone, the timeline has failed, and says so. */
-		vrt_backend->request(context->link, VACCEL_IOCTL_RING, &ring);
-	}
+	if (__atomic_load_n(&doorbell->need_wakeup, __ATOMIC_SEQ_CST))
+		vrt_doorbell_ring(context);
 }
 
 int vrt_admit(struct vrt_stream *stream, const struct vrt_command *command)
@@ -205,6 +203,8 @@ int vrt_submit(struct vrt_stream *stream, struct vrt_command *command)
 {
 	struct vrt_slot *slot;
 
+	if (unlikely(vrt_implicit_sync_used) && !command->fenced && vrt_needs_fences(command))
+		return vrt_submit_fenced(stream, command);
 	if (unlikely(stream->closed || stream->failed || is_full(stream)))
 		VRT_TRY(vrt_stream_make_room(stream, command->continues));
 	if (command->access_count)

@@ -21,6 +21,9 @@ enum vrt_timeline_kind {
  * @attachments: its handles in other contexts.
  * @failure: why the stream failed, once that was asked.
  * @checked: the checker's.
+ * @armed_for: the vrt_uring_wakeup_id() of the last wait by io_uring that armed it.
+ * @armed_at: the point that was armed.
+ * @fenced: the last point that implicit synchronisation made a fence of.
  * @handle: the device's.
  * @kind: what advances it.
  * @name: for messages, such as "stream 3 of device 0".
@@ -33,6 +36,9 @@ struct vrt_timeline {
 	struct vrt_attachments attachments;
 	char *failure;
 	void *checked;
+	uint64_t armed_for;
+	uint64_t armed_at;
+	uint64_t fenced;
 	uint32_t handle;
 	enum vrt_timeline_kind kind;
 	char name[64];

@@ -2,6 +2,9 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "backend/transport.h"
+#include "backend/uring.h"
+#include "doorbell.h"
 #include "observer.h"
 #include "sleep.h"
 #include "stream.h"
@@ -18,6 +21,12 @@
 #define LOOKS_PER_CLOCK_READ 16
 
 #define FEW_POINTS 8
+
+/*
+ * After a wait for many points by io_uring, this many of the others may stay armed for the next
+ * one. They count against their contexts' limits.
+ */
+#define KEPT_WAKEUPS 128
 
 static bool any_over(const struct vrt_point *points, size_t count, size_t *first)
 {
@@ -58,14 +67,21 @@ static bool spin(const struct vrt_point *points, size_t count, int64_t deadline,
 	return false;
 }
 
-static int sleep_once(struct vrt_context *context, struct vaccel_wait *wait, int64_t deadline)
+/* When one step of a sleep ends, or -1 for never. */
+static int64_t step_deadline(int64_t deadline)
 {
 	int64_t until = vrt_sleep_deadline(deadline);
-	int err;
 
 	if (VRT_OBSERVED)
 		until = min(until, vrt_deadline(VRT_SEC));
-	wait->deadline_ns = until == VRT_NEVER ? -1 : until;
+	return until == VRT_NEVER ? -1 : until;
+}
+
+static int sleep_once(struct vrt_context *context, struct vaccel_wait *wait, int64_t deadline)
+{
+	int err;
+
+	wait->deadline_ns = step_deadline(deadline);
 	vrt_unlock();
 	err = vrt_backend->request(context->link, VACCEL_IOCTL_WAIT, wait);
 	if (err == -ETIMEDOUT || err == -EINTR)
@@ -111,8 +127,79 @@ static int sleep_on(const struct vrt_point *points, struct vaccel_point *wanted,
 		if (err == -ENOENT && context->dead != was_dead)
 			err = 0;
 	}
-	VRT_NOTIFY(wake);
-	return err != -EINTR && any_over(points, count, first) ? 0 : err;
+	return err;
+}
+
+static int sleep_by_request(const struct vrt_point *points, size_t count, int64_t deadline,
+			    size_t *first)
+{
+	struct vaccel_point few[FEW_POINTS];
+	struct vaccel_point *wanted = count > FEW_POINTS ? calloc(count, sizeof(*wanted)) : few;
+	int err = wanted ? sleep_on(points, wanted, count, deadline, first) : vrt_no_memory();
+
+	if (wanted != few)
+		free(wanted);
+	return err;
+}
+
+/* A pending arm at or before the point will do, so a loop of waits arms only what has changed. */
+static void arm_wakeup(struct vrt_uring *uring, const struct vrt_point *point)
+{
+	struct vrt_timeline *timeline = point->timeline;
+
+	if (timeline->armed_for == vrt_uring_wakeup_id(uring) &&
+	    timeline->armed_at <= point->value && vrt_timeline_value(timeline) < timeline->armed_at)
+		return;
+	timeline->armed_for = vrt_uring_wakeup_id(uring);
+	timeline->armed_at = point->value;
+	vrt_uring_add_wakeup(uring, timeline->context->link->fd, timeline->handle, point->value);
+}
+
+/* Returns as vrt_wait_any(), unless it sets *@refusal to an error of io_uring's. */
+static int sleep_by_uring(const struct vrt_point *points, size_t count, int64_t deadline,
+			  size_t *first, int *refusal)
+{
+	struct vrt_uring *uring;
+	int err = 0;
+
+	*refusal = vrt_uring_get(&uring);
+	if (*refusal)
+		return 0;
+	while (!err && !*refusal && !any_over(points, count, first)) {
+		int result;
+
+		if (deadline == VRT_NEVER)
+			VRT_NOTIFY(sleep, points, count, &err);
+		if (err)
+			break;
+		for (size_t i = 0; i < count; i++)
+			arm_wakeup(uring, &points[i]);
+		vrt_unlock();
+		result = vrt_uring_sleep(uring, step_deadline(deadline));
+		if (result == -ETIMEDOUT || result == -EINTR)
+			err = vrt_keep_waiting(deadline);
+		else
+			*refusal = result;
+		vrt_lock();
+	}
+	/* A wait that gives up keeps no arm. */
+	vrt_uring_withdraw(uring, err || *refusal ? 0 : KEPT_WAKEUPS);
+	vrt_uring_put(uring);
+	return err;
+}
+
+static int sleep_until_any(const struct vrt_point *points, size_t count, int64_t deadline,
+			   size_t *first)
+{
+	if (vrt_transport_is_uring(points->timeline->context->link, VRT_USE_WAIT, count)) {
+		int refusal, err = sleep_by_uring(points, count, deadline, first, &refusal);
+
+		if (!refusal)
+			return err;
+		/* The ioctl needs no descriptor and no arm, so it serves when those have run out. */
+		vrt_transport_failed(refusal);
+	}
+	return sleep_by_request(points, count, deadline, first);
 }
 
 static bool is_timeline(const struct vrt_point *hold, void *timeline)
@@ -139,12 +226,12 @@ static bool all_wait_for_this_callback(const struct vrt_point *points, size_t co
 
 int vrt_wait_any(const struct vrt_point *points, size_t count, int64_t deadline, size_t *first)
 {
-	struct vaccel_point few[FEW_POINTS], *wanted = few;
 	bool over;
 	int err;
 
 	for (size_t i = 0; i < count; i++)
 		VRT_NOTIFY(need, &points[i], !deadline);
+	vrt_doorbells_flush();
 	if (any_over(points, count, first))
 		return 0;
 	if (!deadline)
@@ -161,14 +248,9 @@ int vrt_wait_any(const struct vrt_point *points, size_t count, int64_t deadline,
 	if (over || any_over(points, count, first))
 		return 0;
 
-	if (count > FEW_POINTS)
-		wanted = calloc(count, sizeof(*wanted));
-	if (!wanted)
-		return vrt_no_memory();
-	err = sleep_on(points, wanted, count, deadline, first);
-	if (wanted != few)
-		free(wanted);
-	return err;
+	err = sleep_until_any(points, count, deadline, first);
+	VRT_NOTIFY(wake);
+	return err != -EINTR && any_over(points, count, first) ? 0 : err;
 }
 
 int vrt_wait(const struct vrt_point *point, int64_t deadline)
@@ -190,6 +272,7 @@ int vrt_observe(const struct vrt_point *point)
 int vrt_query(struct vrt_point point)
 {
 	VRT_NOTIFY(need, &point, true);
+	vrt_doorbells_flush();
 	/* "Not yet" is an answer and no failure, so it leaves the last error's text alone. */
 	return vrt_point_over(&point) ? vrt_observe(&point) : -EAGAIN;
 }

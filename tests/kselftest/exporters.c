@@ -29,6 +29,7 @@ struct vgem_signal {
 #define DRM_PRIME_FD_TO_HANDLE _IOWR('d', 0x2e, struct prime_handle)
 #define DRM_CREATE_DUMB _IOWR('d', 0xb2, struct dumb_buffer)
 #define VGEM_FENCE_ATTACH _IOWR('d', 0x41, struct vgem_attach)
+#define VGEM_FENCE_WRITE 1
 #define VGEM_FENCE_SIGNAL _IOW('d', 0x42, struct vgem_signal)
 
 int udmabuf_of(int memfd, size_t offset, size_t size)
@@ -104,18 +105,23 @@ int vgem_import(int dma_buf)
 	return ioctl(device, DRM_PRIME_FD_TO_HANDLE, &prime) ? -errno : (int)prime.handle;
 }
 
+int vgem_fence_attach(int dma_buf, bool write)
+{
+	struct vgem_attach attach = { vgem_import(dma_buf), write ? VGEM_FENCE_WRITE : 0 };
+
+	return ioctl(vgem_device(), VGEM_FENCE_ATTACH, &attach) ? -errno : (int)attach.fence;
+}
+
 int vgem_fence_create(uint32_t *trigger)
 {
 	struct dma_buf_export_sync_file sync_file = { .flags = DMA_BUF_SYNC_RW };
-	struct vgem_attach attach = {};
 	int dma_buf = vgem_create(PAGE);
 
 	if (dma_buf < 0)
 		return dma_buf;
-	attach.handle = vgem_import(dma_buf);
-	MUST(!ioctl(vgem_device(), VGEM_FENCE_ATTACH, &attach));
+	*trigger = vgem_fence_attach(dma_buf, false);
+	MUST((int)*trigger > 0);
 	MUST(!ioctl(dma_buf, DMA_BUF_IOCTL_EXPORT_SYNC_FILE, &sync_file));
-	*trigger = attach.fence;
 	return sync_file.fd;
 }
 

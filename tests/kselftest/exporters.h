@@ -14,6 +14,9 @@ int vgem_create(size_t size);
 /* Have vgem attach to a dma-buf. */
 int vgem_import(int dma_buf);
 
+/* Give a dma-buf a fence of vgem's, and return its trigger; or -EBUSY if others are in the way. */
+int vgem_fence_attach(int dma_buf, bool write);
+
 /* A sync_file that signals when its @trigger is passed to vgem_fence_signal(), or after 10 s. */
 int vgem_fence_create(uint32_t *trigger);
 void vgem_fence_signal(uint32_t trigger);

@@ -14,6 +14,7 @@
 struct wanted {
 	const uint64_t *id;
 	uint64_t last_serial;
+	const struct inference *only;
 };
 
 static int check_alive(const struct set *set)
@@ -131,6 +132,7 @@ static struct inference *first_wanted(const struct inference_list *list, struct 
 
 	TAILQ_FOREACH(inference, list, link)
 		if (inference->serial <= wanted.last_serial &&
+		    (!wanted.only || inference == wanted.only) &&
 		    (!wanted.id || inference->info.id == *wanted.id))
 			break;
 	return inference;
@@ -194,7 +196,7 @@ static int deliver(struct set *set, struct inference *inference)
 int vaccel_inference_collect(vaccel_inference_set_t set_handle, const uint64_t *id,
 			     int64_t timeout_ns, vaccel_inference_t *inference_out)
 {
-	struct wanted wanted = { id, UINT64_MAX };
+	struct wanted wanted = { id, UINT64_MAX, NULL };
 	struct inference *inference;
 	HELD struct set *set = NULL;
 	int64_t deadline;
@@ -221,6 +223,33 @@ int vaccel_inference_collect(vaccel_inference_set_t set_handle, const uint64_t *
 	}
 	*inference_out = inference->object.handle;
 	return deliver(set, inference);
+}
+
+int vaccel_inference_wait(vaccel_inference_t inference_handle, int64_t timeout_ns)
+{
+	int64_t deadline = vrt_deadline(timeout_ns);
+	HELD struct inference *inference = NULL;
+	int err = get_held(inference_handle, VRT_INFERENCE, &inference);
+	struct set *set;
+
+	if (err)
+		return err;
+	set = inference->set;
+	pthread_mutex_lock(&set->lock);
+	for (set_reap(set); !err && inference->state == INFERENCE_RUNNING; set_reap(set))
+		err = sleep_once(set, (struct wanted){ NULL, UINT64_MAX, inference }, deadline);
+	if (inference->state == INFERENCE_FINISHED)
+		return deliver(set, inference);
+	pthread_mutex_unlock(&set->lock);
+	return err ?: vrt_fail(-EINVAL, "the inference is not submitted, or has been collected");
+}
+
+int vaccel_inference_notify(vaccel_inference_t inference_handle, int eventfd)
+{
+	HELD struct inference *inference = NULL;
+
+	return get_held(inference_handle, VRT_INFERENCE, &inference) ?:
+		       vaccel_event_notify(inference->end, eventfd);
 }
 
 static int release(struct inference *inference)
