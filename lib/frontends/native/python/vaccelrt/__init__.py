@@ -9,6 +9,7 @@ From the top down, each layer using only those below it:
     _model, ops          ONNX models, inference sets and operators
     _tensor, _types      tensors, and their exchange with NumPy and DLPack
     _stream, _device     streams, events, devices and contexts
+    _await               waiting on an asyncio event loop
     _ffi, _library       the C functions with Python's values, errors and handles
     _c                   made by cffi from include/vaccel when the package is built
     _native              C for what cffi lacks: Ctrl-C, callbacks during exit, DLPack capsules
@@ -23,7 +24,7 @@ _MODULES = {
     "_ffi": "Error InvalidArgument NotFound OutOfMemory TimedOut Unsupported __version__",
     "_device": "Context DeviceInfo Fault current_context current_device device device_count "
     "device_info inject memory_stats set_device synchronize trim_memory",
-    "_stream": "Event Gate Stream current_stream default_stream streams",
+    "_stream": "Event Gate Stream batch current_stream default_stream streams",
     "_tensor": "Tensor empty from_dlpack full import_dmabuf tensor zeros",
     "_model": "DmaBuf Inference InferenceInfo InferenceSet Model Plan Port",
     "ops": "Operator",

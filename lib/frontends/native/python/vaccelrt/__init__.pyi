@@ -30,6 +30,7 @@ from ._model import Port as Port
 from ._stream import Event as Event
 from ._stream import Gate as Gate
 from ._stream import Stream as Stream
+from ._stream import batch as batch
 from ._stream import current_stream as current_stream
 from ._stream import default_stream as default_stream
 from ._stream import streams as streams

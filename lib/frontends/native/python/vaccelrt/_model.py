@@ -1,9 +1,13 @@
 # SPDX-License-Identifier: MIT
 """ONNX models, their plans, and inference sets. Timeouts are in seconds; None has no limit."""
 
+import errno
+import functools
 import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -196,11 +200,17 @@ class InferenceInfo(NamedTuple):
 
 
 class Inference(_ffi.Handle):
-    """One of a set's inferences. The end of a `with` block releases it, unless it was submitted."""
+    """One of a set's inferences. The end of a `with` block releases it, unless it was submitted.
+
+    `await inference` collects it once it has finished, and gives it back. If it failed, that raises
+    the failure and releases it. A wait that is cancelled leaves it submitted.
+    """
 
     def __init__(self, owner: "InferenceSet", handle: int, error: _ffi.Error | None = None) -> None:
         self._set, self.handle = owner, handle
         self._held = True
+        self._collected = self._released_by_await = False
+        self._spares: list[Any] = []
         self.error = error
         """Why it failed, if it was collected and did."""
 
@@ -233,12 +243,53 @@ class Inference(_ffi.Handle):
     def claim(self) -> None:
         """Acquire this very inference again after it was released."""
         lib.vaccel_inference_claim(self.handle)
-        self._held, self.error = True, None
+        self._held, self._released_by_await, self.error = True, False, None
+        self._collected = False
 
-    def submit(self, id: int = 0) -> None:
+    def submit(self, id: int = 0) -> Self:
         """Queue it. Ids may repeat. If it is refused, it is released."""
-        self._held = False
-        lib.vaccel_inference_submit(self.handle, id)
+        self._held = self._collected = False
+        self._spares, self.error = [], None
+        try:
+            lib.vaccel_inference_submit(self.handle, id)
+        except _ffi.Error:
+            self._set._offer(1)
+            raise
+        return self
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        from . import _await
+
+        arm = functools.partial(lib.vaccel_inference_notify, self.handle)
+        while not self._collected and self._status() == -errno.EINPROGRESS:
+            yield from _await.notified(arm, self._spares).__await__()
+        # Another task may have awaited it meanwhile.
+        if not self._collected:
+            self._collect()
+        if self.error:
+            raise self.error
+        return self
+
+    def _status(self) -> int:
+        return _ffi.out(lib.vaccel_inference_get_info, self.handle).status
+
+    def _collect(self) -> None:
+        """Take it from the set. It is not in progress."""
+        status = unchecked.vaccel_inference_wait(self.handle, 0)
+        error = _ffi.error(status) if status else None
+        if error and status != self._status():
+            raise error
+        self._held, self.error = True, error
+        if error:
+            self.release()
+            self._released_by_await = True
+        self._collected = True
+
+    def _discard(self) -> None:
+        """Release it once it has finished, unless its set has been closed by then."""
+        unchecked.vaccel_inference_wait(self.handle, -1)
+        unchecked.vaccel_inference_release(self.handle)
+        self._set._offer(1)
 
     def output(self, key: int | str = 0) -> Array:
         """A copy of an output. Raises the inference's failure."""
@@ -259,8 +310,11 @@ class Inference(_ffi.Handle):
 
     def release(self) -> None:
         """Make it available again."""
-        self._held = False
+        if self._released_by_await:
+            return
+        self._held = self._collected = False
         lib.vaccel_inference_release(self.handle)
+        self._set._offer(1)
 
     def __enter__(self) -> Self:
         return self
@@ -291,6 +345,8 @@ class InferenceSet(_ffi.Handle):
         timing: bool = False,
         borrows: bool = False,
     ) -> None:
+        # The tasks that wait in run_async() for an inference to be released.
+        self._waiting: deque[Any] = deque()
         if not (0 < activations < 2**32 and 0 < depth < 2**32):
             raise _ffi.invalid(f"a set cannot have {activations} activations of depth {depth}")
         self._context = context or _device.current_context()
@@ -328,13 +384,15 @@ class InferenceSet(_ffi.Handle):
         """The inference that has this byte of a dma-buf. If it is available, it is acquired."""
         return Inference(self, _ffi.out(lib.vaccel_inference_find, self.handle, fd, offset))
 
-    def submit(self, inputs: Inputs, id: int = 0, timeout: float | None = None) -> None:
-        """Acquire an inference, write its inputs and submit it."""
-        arrays = _arrays(self.inputs, inputs)
+    def submit(self, inputs: Inputs, id: int = 0, timeout: float | None = None) -> Inference:
+        """Acquire an inference, write its inputs and submit it. Await it, or call collect()."""
+        return self._submit(_arrays(self.inputs, inputs), id, timeout)
+
+    def _submit(self, arrays: Sequence[Array], id: int, timeout: float | None) -> Inference:
         with self.acquire(timeout) as inference:
             for index, array in enumerate(arrays):
                 lib.vaccel_inference_write(inference.handle, index, _pointing_to(array))
-            inference.submit(id)
+            return inference.submit(id)
 
     def collect(self, id: int | None = None, timeout: float | None = None) -> Inference:
         """Take a finished inference, with the given id or any. It must then be released."""
@@ -342,7 +400,9 @@ class InferenceSet(_ffi.Handle):
         handle, status = _ffi.types.out(unchecked.vaccel_inference_collect, *arguments)
         if not handle:
             raise _ffi.error(status)
-        return Inference(self, handle, _ffi.error(status) if status else None)
+        inference = Inference(self, handle, _ffi.error(status) if status else None)
+        inference._collected = True
+        return inference
 
     def run(self, inputs: Inputs) -> dict[str, Array]:
         """One whole inference. Any number of threads may call this."""
@@ -351,9 +411,41 @@ class InferenceSet(_ffi.Handle):
         with self.collect(id) as inference:
             return inference.outputs()
 
+    async def run_async(self, inputs: Inputs) -> dict[str, Array]:
+        """run() for asyncio: it blocks the loop neither for a free inference nor for the result."""
+        from . import _await
+
+        submit = functools.partial(self._submit, _arrays(self.inputs, inputs), next(self._ids), 0)
+        inference = await _await.when_available(submit, self._waiting)
+        try:
+            await inference
+        except BaseException:
+            if not inference.error:
+                # A thread, since a task would not outlive a loop that is being shut down.
+                threading.Thread(target=inference._discard, daemon=True).start()
+            raise
+        with inference:
+            return inference.outputs()
+
+    def _offer(self, count: int) -> None:
+        """Have up to `count` of the tasks in run_async() look for a free inference again."""
+        if count and self._waiting:
+            from . import _await
+
+            for _ in range(count):
+                _await.wake_one(self._waiting)
+
     def wait(self, discard: bool = False, timeout: float | None = None) -> None:
         """Wait for all submitted so far. With `discard`, release those not yet collected."""
-        lib.vaccel_inference_set_wait(self.handle, discard, _ffi.nanoseconds(timeout))
+        try:
+            lib.vaccel_inference_set_wait(self.handle, discard, _ffi.nanoseconds(timeout))
+        finally:
+            self._offer(len(self._waiting))
+
+    def close(self) -> None:
+        super().close()
+        # The constructor may have refused its arguments before it ran.
+        self._offer(len(getattr(self, "_waiting", ())))
 
     def __enter__(self) -> Self:
         return self

@@ -3,7 +3,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any, Self
 
 from . import _device, _ffi, _native
@@ -155,10 +155,25 @@ def _current_streams(streams: Sequence[Stream]) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def batch() -> Iterator[None]:
+    """Wake idle devices once, at the end of a `with` block, for all the work queued inside it."""
+    lib.vaccel_batch_begin()
+    try:
+        yield
+    finally:
+        lib.vaccel_batch_end()
+
+
 class Event(_ffi.Handle):
-    """A place in a stream. `with event:` records it on the current stream at the block's end."""
+    """A place in a stream. `with event:` records it on the current stream at the block's end.
+
+    `await event` is synchronize() for asyncio. Cancelling it leaves the work as it is.
+    """
 
     _destructor = "vaccel_event_destroy"
+    # What cancelled waits for the present record have left: see _await.notified().
+    _spares: list[Any] | None = None
 
     def __init__(self, timing: bool = False) -> None:
         flags = constants["VACCEL_EVENT_TIMING"] * timing
@@ -167,6 +182,7 @@ class Event(_ffi.Handle):
     def record(self, stream: Stream | None = None) -> Self:
         """Move it to the end of a stream. Waits that are already queued keep the old record."""
         lib.vaccel_event_record(self.handle, stream.handle if stream else _ffi.CURRENT)
+        self._spares = None
         return self
 
     def query(self) -> bool:
@@ -175,6 +191,18 @@ class Event(_ffi.Handle):
 
     def synchronize(self, timeout: float | None = None) -> None:
         lib.vaccel_event_synchronize(self.handle, _ffi.nanoseconds(timeout))
+
+    def __await__(self) -> Generator[Any, None, None]:
+        from . import _await
+
+        if self.query():
+            return
+        spares = self._spares = [] if self._spares is None else self._spares
+        # The event may be recorded again, or closed, while this waits for its present record.
+        record = Event.__new__(Event)
+        record._own(_ffi.out(lib.vaccel_event_duplicate, self.handle))
+        while not record.query():
+            yield from _await.notified(record.notify, spares).__await__()
 
     def elapsed(self, end: "Event") -> float:
         """The device's time, in seconds, from this timing event to another."""

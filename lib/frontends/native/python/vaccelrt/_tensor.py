@@ -259,10 +259,15 @@ def empty(
     device: int | None = None,
     pinned: bool = False,
     exportable: bool = False,
+    implicit_sync: bool = False,
 ) -> Tensor:
-    """A new tensor, not cleared. The host and the device can both use `pinned` memory."""
+    """A new tensor, not cleared. The host and the device can both use `pinned` memory.
+
+    `implicit_sync` is for an `exportable` one, as in import_dmabuf().
+    """
     view, context = row_major(0, shape, dtype), _device.current_context(device)
     flags = _HOST * pinned | constants["VACCEL_MEMORY_DEDICATED"] * exportable
+    flags |= constants["VACCEL_MEMORY_IMPLICIT_SYNC"] * implicit_sync
     address = _ffi.out(lib.vaccel_malloc, context.handle, _size_of(view), flags)
     return _adopt(view, address, context, pinned)
 
@@ -321,10 +326,16 @@ def import_dmabuf(
     offset: int = 0,
     device: int | None = None,
     read_only: bool = False,
+    implicit_sync: bool = False,
 ) -> Tensor:
-    """Part of a dma-buf, with no copy. The embedded device takes a memfd that cannot shrink."""
+    """Part of a dma-buf, with no copy. The embedded device takes a memfd that cannot shrink.
+
+    With `implicit_sync`, which takes the kernel module, work on the tensor waits for the dma-buf's
+    fences, and adds its own.
+    """
     view, context = row_major(0, shape, dtype), _device.current_context(device)
     flags = constants["VACCEL_MEMORY_READ_ONLY"] * read_only
+    flags |= constants["VACCEL_MEMORY_IMPLICIT_SYNC"] * implicit_sync
     arguments = context.handle, fd, offset, _size_of(view), flags
     return _adopt(view, _ffi.out(lib.vaccel_import, *arguments), context, False)
 
