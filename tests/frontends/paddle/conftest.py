@@ -30,6 +30,16 @@ def on_vaccel():
 
 
 @pytest.fixture
+def no_fallback():
+    """An operator on vaccel that would run on a CPU kernel raises an error."""
+    import paddle
+
+    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False})
+    yield
+    paddle.set_flags({"FLAGS_enable_api_kernel_fallback": True})
+
+
+@pytest.fixture
 def script():
     """script(path, **environment) runs a program, and returns the finished process."""
 

@@ -211,6 +211,18 @@ def test_floats(expression, dtype):
     F.softmax_with_cross_entropy(t(3, 4), paddle.to_tensor([[1], [3], [0]]), ignore_index=3)
     F.softmax_with_cross_entropy(t(1, 2, 4), paddle.to_tensor([[[1], [3]]], "int32"))
     F.softmax_with_cross_entropy(t(3, 1, 2), paddle.to_tensor([[[1, 2]]]), axis=0)
+    F.embedding(paddle.to_tensor([1, 1, 0]), t(3, 4))
+    F.embedding(paddle.to_tensor([[1, 2], [1, 0]], "int32"), t(3, 4), -1)
+    F.cross_entropy(t(3, 4), paddle.to_tensor([1, 3, 0]))
+    F.embedding(paddle.to_tensor(2), t(3, 4))
+    F.cross_entropy(t(4), paddle.to_tensor([1]))
+    F.cross_entropy(t(3, 4), paddle.to_tensor([1, 3, 0]), ignore_index=3)
+    F.cross_entropy(t(3, 4), paddle.to_tensor([1, 3, 0]), c(4).abs())
+    F.cross_entropy(t(2, 4, 3), F.softmax(c(2, 4, 3), 1), soft_label=True, axis=1)
+    F.cross_entropy(t(3, 4), F.softmax(c(3, 4)), soft_label=True, reduction="none")
+    F.cross_entropy(t(3, 4), paddle.to_tensor([1, 3, 0]), label_smoothing=0.2)
+    t(2, 3) / (t(3) + 5)
+    t(3) / (t(2, 3) + 5)
 """)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_gradients(expression, dtype):
@@ -266,9 +278,6 @@ def test_writes_to_a_view_reach_its_tensor(expression, view):
 @each("""
     F.max_pool2d(t(2, 3, 6, 6), 2).tanh() / t(3)
     paddle.concat(t(4, 6).split([2, 4], 1)[::-1], 1)
-    F.embedding(paddle.to_tensor([1, 1, 0]), t(3, 4))
-    F.embedding(paddle.to_tensor([[1, 2], [1, 0]], "int32"), t(3, 4), -1)
-    F.cross_entropy(t(3, 4), paddle.to_tensor([1, 3, 0]))
     t(0, 3).sum() + t(2)
 """)
 def test_gradients_on_the_cpu(expression):

@@ -3,7 +3,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 import pytest
-from paddle.vision.models import LeNet
+from paddle.vision.models import LeNet, resnet18
 
 
 def twins(make):
@@ -78,7 +78,7 @@ def test_transformer_trains():
     check_training(make, sgd, (4, 3, 8))
 
 
-def test_lenet_infers_with_no_cpu_kernel(tmp_path):
+def test_lenet_infers_with_no_cpu_kernel(tmp_path, request):
     on_cpu, on_vaccel = twins(LeNet)
     paddle.save(on_vaccel.state_dict(), str(tmp_path / "lenet.pdparams"))
     x = paddle.randn([3, 1, 28, 28])
@@ -86,12 +86,37 @@ def test_lenet_infers_with_no_cpu_kernel(tmp_path):
     with paddle.device.device("vaccel"):
         model = LeNet()
         model.set_state_dict(paddle.load(str(tmp_path / "lenet.pdparams")))
-        paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False})
-        try:
-            scores = model(x.to("vaccel"))
-        finally:
-            paddle.set_flags({"FLAGS_enable_api_kernel_fallback": True})
+        request.getfixturevalue("no_fallback")
+        scores = model(x.to("vaccel"))
     np.testing.assert_allclose(scores.numpy(), expected, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:When training, we now always track")
+@pytest.mark.parametrize(
+    ("optimizer", "level"),
+    [(momentum, "O0"), pytest.param(paddle.optimizer.AdamW, "O2", marks=pytest.mark.slow)],
+)
+def test_resnet18_takes_a_step_with_no_cpu_kernel(optimizer, level, request):
+    models = twins(lambda: resnet18(num_classes=10))
+    images = np.random.default_rng(0).standard_normal((4, 3, 32, 32), "float32")
+    request.getfixturevalue("no_fallback")
+    results = []
+    for model, device in zip(models, ["cpu", "vaccel"], strict=True):
+        mixed = level != "O0" and device == "vaccel"
+        with paddle.device.device(device):
+            rule = optimizer(parameters=model.parameters())
+            if mixed:
+                model, rule = paddle.amp.decorate(model, rule, level)
+            scaler, before = paddle.amp.GradScaler(mixed, 8), model.fc.bias.numpy()
+            with paddle.amp.auto_cast(mixed, level=level):
+                scores = model(paddle.to_tensor(images))
+                loss = F.cross_entropy(scores, paddle.to_tensor([0, 3, 3, 9]))
+            scaler.scale(loss).backward()
+            scaler.step(rule)
+            rule.clear_grad()
+            change = model.fc.bias.numpy() - before
+            results.append([loss.item(), *change / np.abs(change).max(), *model.bn1._mean.numpy()])
+    np.testing.assert_allclose(*results, atol=2e-3 if level == "O0" else 0.1)
 
 
 def test_static_graph_trains():

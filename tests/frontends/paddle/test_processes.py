@@ -115,6 +115,23 @@ print(vaccelrt.device_info(0).name, vaccelrt.device_info(0).commands > 20)
     assert "/dev/vaccel0 True" in done.stdout
 
 
+def test_a_setting_makes_vaccel_the_default_device(script):
+    source = """
+import paddle
+print(paddle.get_device(), paddle.ones([2]).place, paddle.cuda.device_count())
+print(paddle.device.get_device_name())
+"""
+    environment = {"VACCEL_DEVICES": "3", "VACCEL_VISIBLE_DEVICES": "2,0"}
+    done = script("-c", source, VACCEL_PADDLE_DEFAULT="1", **environment)
+    expected = ["vaccel:0 Place(vaccel:0) 2", "vaccel (embedded device 2)"]
+    assert done.stdout.splitlines() == expected, done.stderr
+
+
+def test_a_default_device_that_cannot_be_used_fails_the_import(script):
+    done = script("-c", "import paddle", VACCEL_PADDLE_DEFAULT="1", VACCEL_VISIBLE_DEVICES="one")
+    assert "VACCEL_VISIBLE_DEVICES=one is not a list" in done.stderr.splitlines()[-1]
+
+
 def test_a_cpu_program_is_left_alone(script):
     source = """
 import paddle, vaccelrt

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* The entry point, and the devices. Nothing here opens one, so CPU programs can still fork. */
+/*
+ * The entry point, and the life cycle of the plug-in and its devices. Loading opens no device, so
+ * CPU programs can still fork.
+ */
+#include <atomic>
 #include <numeric>
 
 #include <paddle/common/enforce.h>
@@ -26,8 +30,41 @@ vaccel_interrupt_fn vaccel_paddle_interrupted;
 
 namespace {
 
-/* Only for Paddle to read back: every other hook is told its device. */
+/* For Paddle to read back: nearly every other hook is told its device. */
 thread_local int current_device;
+
+/* A bit for each device that Paddle has used. */
+std::atomic<uint32_t> open_devices;
+
+C_Status init_device(C_Device device)
+{
+	context_of(device->id);
+	return C_SUCCESS;
+}
+
+/* The context stays, for Paddle frees its pools later and other front ends may share it. */
+C_Status deinit_device(C_Device device)
+{
+	uint32_t bit = 1U << device->id;
+
+	if (open_devices.fetch_and(~bit) & bit)
+		vaccel_memory_trim(device->id);
+	return C_SUCCESS;
+}
+
+C_Status initialize()
+{
+	add_kernels();
+	return C_SUCCESS;
+}
+
+/* Paddle 3.3.1 calls neither init_device() nor deinit_device() by itself. */
+C_Status finalize()
+{
+	for (C_Device_st device = { 0 }; device.id < VACCEL_MAX_DEVICES; device.id++)
+		deinit_device(&device);
+	return C_SUCCESS;
+}
 
 C_Status set_device(C_Device device)
 {
@@ -66,32 +103,17 @@ C_Status synchronize_device(C_Device device)
 	return check_wait(vaccel_device_synchronize(device->id, VACCEL_FOREVER));
 }
 
-C_Status is_supported(C_Device, bool *supported)
-{
-	*supported = true;
-	return C_SUCCESS;
-}
-
-/*
- * Paddle's profiler traces every plug-in, even in a CPU program, and raises if a hook is missing.
- * Ours add no events to its trace: `vaccel trace` shows the device.
- */
-template <typename... Arguments> C_Status trace_nothing(C_Profiler, Arguments...)
-{
-	return C_SUCCESS;
-}
-
-void add_profiler_hooks(C_DeviceInterface &hooks)
-{
-	hooks.profiler_initialize = trace_nothing;
-	hooks.profiler_finalize = trace_nothing;
-	hooks.profiler_prepare_tracing = trace_nothing;
-	hooks.profiler_start_tracing = trace_nothing;
-	hooks.profiler_stop_tracing = trace_nothing;
-	hooks.profiler_collect_trace_data = trace_nothing;
-}
-
 } // namespace
+
+vaccel_context_t context_of(int device)
+{
+	vaccel_context_t context;
+
+	check(vaccel_context_get_default(device, &context));
+	open_devices |= 1U << device;
+	return context;
+}
+
 } // namespace vaccel_paddle
 
 __attribute__((visibility("default"))) void InitPlugin(CustomRuntimeParams *parameters)
@@ -104,16 +126,18 @@ __attribute__((visibility("default"))) void InitPlugin(CustomRuntimeParams *para
 
 	C_DeviceInterface &hooks = *parameters->interface;
 
+	hooks.initialize = initialize;
+	hooks.finalize = finalize;
+	hooks.init_device = init_device;
+	hooks.deinit_device = deinit_device;
 	hooks.set_device = set_device;
 	hooks.get_device = get_device;
 	hooks.get_device_count = get_device_count;
 	hooks.get_device_list = get_device_list;
 	hooks.synchronize_device = synchronize_device;
-	hooks.is_float16_supported = is_supported;
-	hooks.is_bfloat16_supported = is_supported;
 	hooks.blas_axpby = axpby;
 	add_stream_hooks(hooks);
 	add_memory_hooks(hooks);
+	add_property_hooks(hooks);
 	add_profiler_hooks(hooks);
-	add_kernels();
 }

@@ -18,10 +18,7 @@ constexpr size_t alignment = 256;
 template <unsigned int flags> C_Status allocate(C_Device device, void **address, size_t size)
 {
 	Internal internal(true);
-	vaccel_context_t context;
-
-	check(vaccel_context_get_default(device->id, &context));
-	int status = vaccel_malloc(context, size, flags, address);
+	int status = vaccel_malloc(context_of(device->id), size, flags, address);
 
 	/* The second try would hide a failure that the user asked to see. */
 	if (status != -ENOMEM || flags & VACCEL_MEMORY_HOST ||
@@ -49,9 +46,8 @@ C_Status deallocate(C_Device device, void *address, size_t)
 
 C_Status memory_stats(C_Device device, size_t *total, size_t *free)
 {
-	vaccel_device_info info = { sizeof(info) };
+	vaccel_device_info info = device_info(device);
 
-	check(vaccel_device_get_info(device->id, &info));
 	*total = info.memory_total;
 	*free = info.memory_total - info.memory_used;
 	return C_SUCCESS;
@@ -76,6 +72,7 @@ C_Status copy_async(C_Device, C_Stream stream, void *to, const void *from, size_
 	Label label("paddle::memcpy");
 	Internal internal(true);
 	Interruptible interruptible;
+	Timed timed(handle(stream), Timed::Kind::copy, size);
 
 	return check(vaccel_copy_async(handle(stream), to, from, size));
 }
@@ -128,7 +125,11 @@ C_Status memory_set(C_Device device, void *address, unsigned char value, size_t 
 	Interruptible interruptible;
 	C_Stream stream = current_stream(device->id);
 
-	check(vaccel_fill_async(handle(stream), address, value, 1, size));
+	{
+		Timed timed(handle(stream), Timed::Kind::fill, size);
+
+		check(vaccel_fill_async(handle(stream), address, value, 1, size));
+	}
 	return finish(stream);
 }
 

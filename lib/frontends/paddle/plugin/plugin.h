@@ -61,13 +61,37 @@ struct Interruptible : Setting<vaccel_interrupt_fn, vaccel_set_interrupt_check> 
 	}
 };
 
+/* While Paddle's profiler traces, times the work that a scope queues on a stream, under its label. */
+class Timed {
+public:
+	enum class Kind {
+		kernel,
+		copy,
+		fill
+	};
+	struct Span;
+
+	explicit Timed(vaccel_stream_t stream, Kind kind = Kind::kernel, size_t bytes = 0);
+	Timed(const Timed &) = delete;
+	~Timed();
+
+private:
+	Span *span_ = nullptr;
+};
+
+vaccel_device_info device_info(C_Device device);
 C_Stream current_stream(int device);
+
+/* The context in which Paddle works on a device. The first call opens the device. */
+vaccel_context_t context_of(int device);
 
 /* If the checker is on, let it see the tensors that are allocated for a new stream. */
 void show_pieces(C_Device device, C_Stream stream);
 
 void add_stream_hooks(C_DeviceInterface &hooks);
 void add_memory_hooks(C_DeviceInterface &hooks);
+void add_property_hooks(C_DeviceInterface &hooks);
+void add_profiler_hooks(C_DeviceInterface &hooks);
 void add_kernels();
 
 /* y = alpha * x + beta * y, with which Paddle accumulates gradients. */

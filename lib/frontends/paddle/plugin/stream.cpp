@@ -16,11 +16,9 @@ namespace {
 C_Status create_stream(C_Device device, C_Stream *stream)
 {
 	Internal internal(true);
-	vaccel_context_t context;
 	vaccel_stream_t created;
 
-	check(vaccel_context_get_default(device->id, &context));
-	check(vaccel_stream_create(context, nullptr, &created));
+	check(vaccel_stream_create(context_of(device->id), nullptr, &created));
 	*stream = reinterpret_cast<C_Stream>(created);
 	show_pieces(device, *stream);
 	/* The program uses vaccel, so run static programs on the caller's thread, which gets Ctrl-C. */

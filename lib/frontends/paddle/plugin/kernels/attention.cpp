@@ -26,8 +26,8 @@ int64_t *host_values(Call &call, Tensor *tensor, int64_t count)
 /* The factor of each probability. The gradient draws the same ones again, from the same seed. */
 View dropout_factors(Call &call, const Shape &shape, float rate, const Tensor &seed_offset)
 {
-	const int64_t *words = seed_offset.data<int64_t>();
-	std::seed_seq seed{ words[0], words[0] >> 32, words[1], words[1] >> 32 };
+	int64_t word = *seed_offset.data<int64_t>();
+	std::seed_seq seed{ word, word >> 32 };
 	std::mt19937 engine(seed);
 	std::bernoulli_distribution is_dropped(rate);
 	View factors = call.temporary(shape, DataType::FLOAT32);
@@ -55,14 +55,14 @@ vaccel_attention attention_of(Call &call, const Tensor &q, const Tensor &k,
 	/* As in FlashAttention 2, it is the last query that sees every key. */
 	attention.causal_offset = causal ? keys[1] - queries[1] : 0;
 	attention.mask = View(mask);
-	if (dropout && seed_offset.data<int64_t>()[2])
+	if (dropout && seed_offset.data<int64_t>()[1])
 		attention.dropout = dropout_factors(call,
 						    { queries[0], queries[2], queries[1], keys[1] },
 						    dropout, seed_offset);
 	return attention;
 }
 
-/* The seed's third word says whether dropout was on: the gradient is not told of is_test. */
+/* The seed's second word says whether dropout was on: the gradient is not told of is_test. */
 void flash_attn(Call &call, const Tensor &q, const Tensor &k, const Tensor &v,
 		const OptionalTensor &fixed_seed_offset, const OptionalTensor &mask, float dropout,
 		bool causal, bool return_softmax, bool is_test, const std::string &rng_name,
@@ -72,11 +72,11 @@ void flash_attn(Call &call, const Tensor &q, const Tensor &k, const Tensor &v,
 		PADDLE_THROW(common::errors::Unimplemented(
 			"vaccel's flash_attn takes neither return_softmax nor fixed_seed_offset."));
 
-	int64_t *seed = host_values(call, seed_offset, 3);
+	int64_t *seed = host_values(call, seed_offset, 2);
 
-	seed[0] = seed[1] = 0;
-	seed[2] = dropout && !is_test;
-	if (seed[2]) {
+	seed[0] = 0;
+	seed[1] = dropout && !is_test;
+	if (seed[1]) {
 		phi::Generator *generator = rng_name.empty() ?
 						    call.context.GetGenerator() :
 						    phi::GetRandomSeedGenerator(rng_name).get();

@@ -188,7 +188,7 @@ int Call::allocate_temporary(vaccel_builder *builder, vaccel_tensor *tensor, siz
 
 int Call::queue(vaccel_builder *builder, const vaccel_op *operation)
 {
-	return vaccel_launch(static_cast<Call *>(builder)->stream_, operation);
+	return static_cast<Call *>(builder)->submit(*operation);
 }
 
 void Call::finish(int status)
@@ -199,12 +199,19 @@ void Call::finish(int status)
 	check(status);
 }
 
+int Queue::submit(const vaccel_op &operation) const
+{
+	Timed timed(stream_);
+
+	return vaccel_launch(stream_, &operation);
+}
+
 View Queue::launch(Operation operation, std::initializer_list<View> operands)
 {
 	for (const View &operand : operands)
 		operation.operands[operation.count++] = operand;
 
-	int status = vaccel_launch(stream_, &operation);
+	int status = submit(operation);
 
 	require(status != -EINVAL || !vaccel_op_check(&operation));
 	check(status);

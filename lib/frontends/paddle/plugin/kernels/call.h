@@ -95,6 +95,9 @@ public:
 		    double alpha = 0);
 
 protected:
+	int submit(const vaccel_op &operation) const;
+
+private:
 	vaccel_stream_t stream_;
 };
 

@@ -33,6 +33,30 @@ void compare(Call &call, const Tensor &x, const Tensor &y, Tensor *out)
 	binary<fn>(call, x, y, out);
 }
 
+/* A static program adds up gradients with this. In place, @out is the first term. */
+void add_n(Call &call, const std::vector<const phi::TensorBase *> &x, Tensor *out)
+{
+	std::vector<View> terms;
+
+	for (const phi::TensorBase *term : x) {
+		auto *dense = dynamic_cast<const Tensor *>(term);
+
+		require(dense && dense->initialized() && dense->dims() == out->dims() &&
+			(terms.empty() || !dense->IsSharedWith(*out)));
+		terms.emplace_back(*dense);
+	}
+	require(terms.size() > 1);
+
+	View y = call.output(out), sum = terms[0];
+	View partial = is_half(out->dtype()) && terms.size() > 2 ?
+			       call.temporary(y.shape(), DataType::FLOAT32) :
+			       y;
+
+	for (size_t i = 1; i < terms.size(); i++)
+		sum = call.binary(i + 1 < terms.size() ? partial : y, VACCEL_BINARY_ADD, sum,
+				  terms[i]);
+}
+
 void square(Call &call, const Tensor &x, Tensor *out)
 {
 	binary<VACCEL_BINARY_MUL>(call, x, x, out);
@@ -136,7 +160,7 @@ void binary_grad(Call &call, const Tensor &x, const Tensor &y, const Tensor &dou
 	Tensor gradient = dout;
 	/* For a sum, Paddle keeps only the shapes of the inputs. */
 	auto factor = [](const Tensor &input) {
-		return fn == VACCEL_BINARY_MUL ? View(input) : View();
+		return fn == VACCEL_BINARY_MUL || fn == VACCEL_BINARY_DIV ? View(input) : View();
 	};
 
 	require(axis == -1 && (!dx || dx->dtype() == dout.dtype()));
@@ -144,6 +168,13 @@ void binary_grad(Call &call, const Tensor &x, const Tensor &y, const Tensor &dou
 		dx->clear();
 	call.build(vaccel_build_binary_backward, call.output(dx), call.output(dy), gradient,
 		   factor(x), factor(y), fn);
+}
+
+void divide_grad(Call &call, const Tensor &x, const Tensor &y, const Tensor &, const Tensor &dout,
+		 int axis, Tensor *dx, Tensor *dy)
+{
+	require(x.initialized() && y.initialized());
+	binary_grad<VACCEL_BINARY_DIV>(call, x, y, dout, axis, dx, dy);
 }
 
 } // namespace
@@ -177,6 +208,7 @@ C_Status axpby(C_Device, C_Stream stream, C_DataType type, size_t count, float a
 void add_elementwise_kernels()
 {
 	KERNEL(add, all, binary<VACCEL_BINARY_ADD>);
+	KERNEL(add_n, floats, add_n);
 	KERNEL(subtract, all, binary<VACCEL_BINARY_SUB>);
 	KERNEL(multiply, all, binary<VACCEL_BINARY_MUL>);
 	KERNEL(maximum, all, binary<VACCEL_BINARY_MAX>);
@@ -252,6 +284,7 @@ void add_elementwise_kernels()
 	KERNEL(add_grad, floats, binary_grad<VACCEL_BINARY_ADD>);
 	KERNEL(subtract_grad, floats, binary_grad<VACCEL_BINARY_SUB>);
 	KERNEL(multiply_grad, floats, binary_grad<VACCEL_BINARY_MUL>);
+	KERNEL(divide_grad, floats, divide_grad);
 }
 
 } // namespace vaccel_paddle

@@ -157,7 +157,9 @@ void add_kernels()
 	add_window_kernels();
 	add_norm_kernels();
 	add_loss_kernels();
+	add_lookup_kernels();
 	add_attention_kernels();
+	add_optimizer_kernels();
 	order_executor_uploads();
 
 	for (const auto &[name, kernels] : phi::KernelFactory::Instance().kernels())

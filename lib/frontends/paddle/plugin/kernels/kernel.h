@@ -77,7 +77,9 @@ void add_product_kernels();
 void add_window_kernels();
 void add_norm_kernels();
 void add_loss_kernels();
+void add_lookup_kernels();
 void add_attention_kernels();
+void add_optimizer_kernels();
 void order_executor_uploads();
 
 /*

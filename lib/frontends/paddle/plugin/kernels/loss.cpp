@@ -20,13 +20,18 @@ vaccel_labels labels_of(const View &target, int64_t ignored)
 /* The builder has the classes on axis 1. Labels and losses have that axis too, with one element. */
 View classes_second(const View &view, int axis)
 {
-	return view.transpose(1, axis);
+	return view.rank > 1 ? view.transpose(1, axis) : view;
 }
 
 void cross_entropy(Call &call, const Tensor &logits, const Tensor &label, bool soft_label,
 		   bool use_softmax, bool, int ignored, int axis, Tensor *softmax, Tensor *loss)
 {
-	require(!soft_label && use_softmax && label.dims().size() == logits.dims().size());
+	require(use_softmax && logits.numel() && label.dims().size() == logits.dims().size());
+	if (soft_label)
+		return call.build(vaccel_build_soft_cross_entropy,
+				  classes_second(call.output(loss), axis),
+				  classes_second(call.output(softmax), axis),
+				  classes_second(logits, axis), classes_second(label, axis));
 
 	vaccel_labels labels = labels_of(classes_second(label, axis), ignored);
 
@@ -39,12 +44,25 @@ void cross_entropy_grad(Call &call, const Tensor &label, const Tensor &softmax, 
 			bool soft_label, bool use_softmax, bool, int ignored, int axis,
 			Tensor *dlogits)
 {
-	require(!soft_label && use_softmax && label.dims().size() == softmax.dims().size());
+	require(use_softmax && softmax.numel() && label.dims().size() == softmax.dims().size());
+	if (soft_label)
+		return call.build(vaccel_build_soft_cross_entropy_backward,
+				  classes_second(call.output(dlogits), axis),
+				  classes_second(dloss, axis), classes_second(softmax, axis),
+				  classes_second(label, axis));
 
 	vaccel_labels labels = labels_of(classes_second(label, axis), ignored);
 
 	call.build(vaccel_build_cross_entropy_backward, classes_second(call.output(dlogits), axis),
 		   classes_second(dloss, axis), classes_second(softmax, axis), &labels);
+}
+
+void label_smooth(Call &call, const Tensor &label, const OptionalTensor &prior, float epsilon,
+		  Tensor *out)
+{
+	require(!prior && label.dims().size() && label.numel());
+	call.unary(call.output(out), VACCEL_UNARY_AFFINE, label, 1 - epsilon,
+		   epsilon / static_cast<float>(shape_of(label).back()));
 }
 
 vaccel_labels weighted_labels(const Tensor &label, const OptionalTensor &weight, int64_t ignored,
@@ -88,6 +106,7 @@ void nll_loss_grad(Call &call, const Tensor &, const Tensor &label, const Option
 
 void add_loss_kernels()
 {
+	KERNEL(label_smooth, floats, label_smooth);
 	KERNEL(nll_loss, floats, nll_loss);
 	KERNEL(nll_loss_grad, floats, nll_loss_grad);
 	KERNEL(cross_entropy_with_softmax, floats, cross_entropy);

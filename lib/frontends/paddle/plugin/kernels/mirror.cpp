@@ -30,11 +30,13 @@ bool is_on_device(const Memory &memory)
 void transfer(vaccel_stream_t stream, const Memory &to, const Memory &from, size_t offset,
 	      size_t size)
 {
-	Internal internal(true);
+	if (!size)
+		return;
 
-	if (size)
-		check(vaccel_copy_async(stream, address_in(to, offset), address_in(from, offset),
-					size));
+	Internal internal(true);
+	Timed timed(stream, Timed::Kind::copy, size);
+
+	check(vaccel_copy_async(stream, address_in(to, offset), address_in(from, offset), size));
 }
 
 } // namespace

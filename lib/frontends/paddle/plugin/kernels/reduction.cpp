@@ -61,10 +61,9 @@ void p_norm(Call &call, const Tensor &x, float order, int axis, float, bool, boo
 		   axes_of(as_vector ? Shape() : Shape{ axis }, x.dims().size()));
 }
 
-void embedding_grad(Call &call, const Tensor &ids, const Tensor &, const Tensor &dout,
-		    int64_t padding, Tensor *dweight)
+void squared_l2_norm(Call &call, const Tensor &x, Tensor *out)
 {
-	call.build(vaccel_build_embedding_backward, call.output(dweight), dout, ids, padding);
+	reduce(call, VACCEL_REDUCE_SUM_SQUARES, x, {}, out);
 }
 
 template <vaccel_reduce_fn fn>
@@ -74,6 +73,11 @@ void sum_grad(Call &call, const Tensor &x, const Tensor &dout, const IntArray &a
 	require(x.numel());
 	call.build(vaccel_build_reduce_backward, call.output(dx), dout, fn,
 		   axes_of(all ? Shape() : axes.GetData(), x.dims().size()));
+}
+
+void mean_all_grad(Call &call, const Tensor &x, const Tensor &dout, Tensor *dx)
+{
+	sum_grad<VACCEL_REDUCE_MEAN>(call, x, dout, {}, false, true, dx);
 }
 
 template <uint32_t flags> void softmax(Call &call, const Tensor &x, int axis, Tensor *out)
@@ -104,12 +108,13 @@ void add_reduction_kernels()
 	KERNEL(argmax, all, arg_extreme<VACCEL_REDUCE_ARGMAX>);
 	KERNEL(argmin, all, arg_extreme<VACCEL_REDUCE_ARGMIN>);
 	KERNEL(p_norm, floats, p_norm);
+	KERNEL(squared_l2_norm, floats, squared_l2_norm);
 	KERNEL(softmax, floats, softmax<0>);
 	KERNEL(log_softmax, floats, softmax<VACCEL_SOFTMAX_F_LOG>);
 
 	KERNEL(sum_grad, floats, sum_grad<VACCEL_REDUCE_SUM>);
 	KERNEL(mean_grad, floats, sum_grad<VACCEL_REDUCE_MEAN>);
-	KERNEL(embedding_grad, floats, embedding_grad);
+	KERNEL(mean_all_grad, floats, mean_all_grad);
 	KERNEL(softmax_grad, floats, softmax_grad<0>);
 	KERNEL(log_softmax_grad, floats, softmax_grad<VACCEL_SOFTMAX_F_LOG>);
 }

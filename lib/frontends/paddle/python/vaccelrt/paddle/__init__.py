@@ -3,7 +3,8 @@
 
 Paddle loads every library in site-packages/paddle_custom_device. Ours there is only a loader
 (lib/frontends/paddle/loader.c), which calls _plugin to compile the real plug-in against the
-installed Paddle and to load it. _defaults then keeps programs that never ask for vaccel on the CPU.
+installed Paddle and to load it. _defaults then keeps programs that never ask for vaccel on the CPU,
+unless VACCEL_PADDLE_DEFAULT=1.
 """
 
 import contextlib

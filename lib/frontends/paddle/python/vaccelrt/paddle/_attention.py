@@ -60,8 +60,8 @@ def _fused_where_possible(generic: Callable[..., Any]) -> Callable[..., Any]:
     return attend
 
 
-@functools.cache
-def _install() -> None:
+def install() -> None:
+    """For a program that has chosen vaccel: a CPU program's attention stays Paddle's own."""
     sdpa = sys.modules["paddle.nn.functional.sdpa"]
     flash = sys.modules["paddle.nn.functional.flash_attention"]
     has_hardware = sdpa.check_flash_attention_hardware_support
@@ -74,17 +74,3 @@ def _install() -> None:
     vars(sdpa)["check_flash_attention_hardware_support"] = is_insisted_on
     for module in sdpa, flash:
         vars(module)["_math_attention"] = _fused_where_possible(module._math_attention)
-
-
-def install_when_chosen() -> None:
-    """Wait for set_device("vaccel"), so that a CPU program's attention stays Paddle's own."""
-    framework = sys.modules["paddle.base.framework"]
-    set_place: Callable[[Any], None] = framework._set_expected_place
-    custom_place = sys.modules["paddle.base.core"].CustomPlace
-
-    def install_and_set(place: Any) -> None:
-        if isinstance(place, custom_place) and place.get_device_type() == "vaccel":
-            _install()
-        set_place(place)
-
-    vars(framework)["_set_expected_place"] = install_and_set

@@ -1,10 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Keeps programs that never ask for vaccel on the CPU: Paddle would use any installed plug-in."""
 
+import functools
+import importlib
 import os
 import sys
+import traceback
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 # Modules and functions that take any plug-in for a card with collectives, graphs or CUDA's names.
@@ -22,9 +25,64 @@ def _current_place() -> Any:
     return sys.modules["paddle.base.framework"]._current_expected_place_()
 
 
-def keep_default_device() -> None:
-    """Settle the default device now, or Paddle would choose the first plug-in."""
-    _current_place()
+def is_default_device() -> bool:
+    """Whether the user has asked for that, or Paddle's launcher has given this worker a device."""
+    asked = os.environ.get("VACCEL_PADDLE_DEFAULT", "") not in ("", "0")
+    return asked or os.environ.get("PADDLE_XCCL_BACKEND") == "vaccel"
+
+
+def settle_default_device() -> None:
+    """Paddle chooses the first plug-in, unless it has chosen before that is loaded."""
+    if not is_default_device():
+        _current_place()
+
+
+def _on_each_place(action: Callable[[Any], None]) -> None:
+    """Act when the current device is set, which the last lines of `import paddle` do too."""
+    framework = sys.modules["paddle.base.framework"]
+    set_place: Callable[[Any], None] = framework._set_dygraph_tracer_expected_place
+
+    def act_and_set(place: Any) -> None:
+        action(place)
+        set_place(place)
+
+    vars(framework)["_set_dygraph_tracer_expected_place"] = act_and_set
+
+
+def when_chosen(action: Callable[[], object]) -> None:
+    """Act once, when vaccel first becomes the current device."""
+    custom_place = sys.modules["paddle.base.core"].CustomPlace
+    once = functools.cache(action)
+
+    def act_on_vaccel(place: Any) -> None:
+        if isinstance(place, custom_place) and place.get_device_type() == "vaccel":
+            once()
+
+    _on_each_place(act_on_vaccel)
+
+
+def fail_import(reason: Exception) -> None:
+    """For a program that wants vaccel by default, and would otherwise run on the CPU unawares."""
+
+    def fail(_: object) -> None:
+        raise RuntimeError(str(reason))
+
+    _on_each_place(fail)
+
+
+def offer_properties() -> None:
+    """Let paddle.device.get_device_properties() ask us, as it asks two vendors that it names."""
+
+    def get_device_properties(device: Any = None) -> Any:
+        backend = importlib.import_module("paddle.device.gpgpu_backend")
+        place = _current_place()
+        if device is None and isinstance(place, sys.modules["paddle.base.core"].CustomPlace):
+            device = place
+        return backend.get_device_properties(device)
+
+    module = ModuleType("paddle.device.default_backend")
+    vars(module)["get_device_properties"] = get_device_properties
+    sys.modules[module.__name__] = module
 
 
 def seed_devices_with_the_cpu() -> None:
@@ -42,13 +100,23 @@ def seed_devices_with_the_cpu() -> None:
     core.Generator.manual_seed = seed_all
 
 
+def _launches_on_devices(innermost: FrameType) -> bool:
+    """Whether the caller is Paddle's launcher with --devices, which makes no sense on the CPU."""
+    callers = {frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(innermost)}
+    if "paddle.distributed.launch.main" not in callers:
+        return False
+    arguments = importlib.import_module("paddle.distributed.launch.context.args_envs")
+    return bool(arguments.parse_args()[0].devices)
+
+
 def _is_hidden_from(frame: FrameType | None) -> bool:
     """Whether a program that has not chosen vaccel is asking through one of _WANT_A_CARD."""
-    if "VACCEL_VISIBLE_DEVICES" in os.environ:
+    if "VACCEL_VISIBLE_DEVICES" in os.environ or is_default_device():
         return False
     while frame and (module := str(frame.f_globals.get("__name__"))).startswith("paddle."):
         if f"{module}.{frame.f_code.co_name}".startswith(_WANT_A_CARD):
-            return not isinstance(_current_place(), sys.modules["paddle.base.core"].CustomPlace)
+            chosen = isinstance(_current_place(), sys.modules["paddle.base.core"].CustomPlace)
+            return not chosen and not _launches_on_devices(frame)
         frame = frame.f_back
     return False
 

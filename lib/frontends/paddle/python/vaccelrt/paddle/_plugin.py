@@ -2,6 +2,7 @@
 """Compiles and loads the plug-in. Paddle is only half imported when it asks for that."""
 
 import ctypes
+import errno
 import importlib.util
 import os
 import runpy
@@ -34,9 +35,25 @@ def front_end() -> FrontEnd:
     )
 
 
+def _select_visible_devices(runtime: ctypes.CDLL) -> int:
+    """Paddle's launcher numbers its workers' devices by their places in this list."""
+    text = os.environ.get("VACCEL_VISIBLE_DEVICES", "all")
+    if text == "all":
+        return 0
+    try:
+        devices = [int(word) for word in text.split(",") if word.strip()]
+    except ValueError:
+        raise RuntimeError(f"VACCEL_VISIBLE_DEVICES={text} is not a list of numbers.") from None
+    array = (ctypes.c_int * len(devices))(*devices)
+    status: int = runtime.vaccel_select_devices(array, ctypes.c_size_t(len(devices)))
+    # A program that has already opened a device keeps the numbers that it has.
+    return 0 if status == -errno.EBUSY else status
+
+
 def _load() -> ctypes.CDLL:
     runtime = ctypes.CDLL(str(PREFIX / "lib/libvaccelrt.so.0"))
-    if runtime.vaccel_device_count(ctypes.byref(ctypes.c_int())):
+    count = ctypes.c_int()
+    if _select_visible_devices(runtime) or runtime.vaccel_device_count(ctypes.byref(count)):
         runtime.vaccel_last_error.restype = ctypes.c_char_p
         raise RuntimeError(f"vaccel error: {os.fsdecode(runtime.vaccel_last_error())}")
     return ctypes.CDLL(str(front_end().build()))
@@ -78,10 +95,13 @@ def initialize(parameters: int, interrupted: int) -> None:
         plugin = _load()
     except (OSError, RuntimeError) as error:
         _refuse_at_first_use(error)
+        if _defaults.is_default_device():
+            _defaults.fail_import(error)
     else:
-        _defaults.keep_default_device()
+        _defaults.settle_default_device()
         _defaults.seed_devices_with_the_cpu()
-        _attention.install_when_chosen()
+        _defaults.when_chosen(_attention.install)
+        _defaults.offer_properties()
         _defaults.hide_where_unsupported()
         ctypes.c_void_p.in_dll(plugin, "vaccel_paddle_interrupted").value = interrupted
         plugin.InitPlugin(ctypes.c_void_p(parameters))
