@@ -11,9 +11,9 @@
 
 #include "uring.h"
 
-/* From how many requests at once io_uring is the faster, by tools/bench/transport.c. */
+/* From how many requests at once io_uring is the faster, if ever: see tools/bench/transport.c. */
 static const size_t uring_from[] = {
-	[VRT_USE_DOORBELLS] = SIZE_MAX,
+	[VRT_USE_DOORBELLS] = 8,
 	[VRT_USE_WAIT] = SIZE_MAX,
 	[VRT_USE_ARMS] = SIZE_MAX,
 };

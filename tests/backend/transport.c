@@ -142,6 +142,8 @@ static void use_everything(FIXTURE_DATA(transport) * self)
 		OK(vaccel_context_create(0, &context));
 		apart[i] = stream_in(context);
 	}
+	/* For the engines to fall asleep. */
+	usleep(5 * GRACE / 1000);
 	OK(vaccel_batch_begin());
 	for (int i = 0; i < FEW; i++)
 		store(apart[i], &words[i], 1);
@@ -207,6 +209,15 @@ TEST_F(transport, ioctl_makes_no_ring)
 	OK(start_with("ioctl"));
 	use_everything(self);
 	EXPECT_EQ(0, count_rings());
+}
+
+TEST_F(transport, the_default_makes_a_ring_only_where_that_is_faster)
+{
+	hold_streams(self, 1);
+	sleep_until_released(self, 0);
+	EXPECT_EQ(0, count_rings());
+	use_everything(self);
+	EXPECT_EQ(1, count_rings());
 }
 
 TEST_F(transport, the_default_survives_a_filter_that_kills)

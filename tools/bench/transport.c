@@ -16,7 +16,7 @@
 #include "runtime/context.h"
 
 #define STREAMS 64
-#define SECONDS 3.0
+#define TIMED_ROUNDS 41
 #define COUNTED_ROUNDS 5
 /* A fill that outlasts a waiter's spinning, in the VM. */
 #define LONG_SIZE (256 << 10)
@@ -29,13 +29,18 @@ static vaccel_event_t events[STREAMS];
 static vaccel_runner_t runner;
 static void *large;
 static sem_t called;
+/* The timed part of the last round. */
+static double started, ended;
 
 static void long_fill(const struct lane *lane)
 {
 	check(vaccel_fill_async(lane->stream, large, 1, sizeof(uint32_t), LONG_SIZE));
 }
 
-/* Polling, so that the doorbells are the only system calls; and until the engines sleep again. */
+/*
+ * Only the ringing is timed. The round then polls, so that it makes no other system call, until the
+ * engines sleep again.
+ */
 static void ring_all(const struct lane *all)
 {
 	const struct vrt_context *context;
@@ -43,7 +48,9 @@ static void ring_all(const struct lane *all)
 	check(vaccel_batch_begin());
 	for (int i = 0; i < STREAMS; i++)
 		lane_fill(&all[i]);
+	started = bench_now();
 	check(vaccel_batch_end());
+	ended = bench_now();
 	for (int i = 0; i < STREAMS; i++)
 		while (vaccel_stream_query(all[i].stream) == -EAGAIN)
 			;
@@ -129,14 +136,28 @@ struct side {
 	enum vrt_transport transport;
 };
 
-static void run_side(void *argument)
+/* One round, and its time in milliseconds. */
+static double run_side(const struct side *side)
 {
-	const struct side *side = argument;
-
 	vrt_lock();
 	vrt_transport = side->transport;
 	vrt_unlock();
+	started = bench_now();
+	ended = 0;
 	side->round();
+	return ((ended > 0 ? ended : bench_now()) - started) * 1e3;
+}
+
+/* The sides take turns at each round, since an emulated machine's speed wanders. */
+static void time_sides(const struct side sides[2], double medians[2])
+{
+	double times[2][TIMED_ROUNDS];
+
+	for (int round = 0; round < TIMED_ROUNDS; round++)
+		for (int i = 0; i < 2; i++)
+			times[i][round] = run_side(&sides[i]);
+	for (int i = 0; i < 2; i++)
+		medians[i] = bench_quantile(times[i], TIMED_ROUNDS, 0.5);
 }
 
 /* Counts the system calls of this thread, and of those that it starts from now on. */
@@ -167,7 +188,7 @@ static uint64_t read_counter(int fd)
 	return count;
 }
 
-static double calls_per_round(int counter, struct side *side)
+static double calls_per_round(int counter, const struct side *side)
 {
 	uint64_t before;
 
@@ -227,14 +248,12 @@ int main(void)
 	setenv("VACCEL_BACKEND", "kernel", 1);
 	set_up();
 	for (size_t i = 0; i < ARRAY_SIZE(uses); i++) {
-		struct bench_time times[2];
+		double times[2];
 
 		sides[i][0] = (struct side){ uses[i].round, VRT_TRANSPORT_IO_URING };
 		sides[i][1] = (struct side){ uses[i].round, VRT_TRANSPORT_IOCTL };
-		bench_compare((struct bench_side[]){ { run_side, &sides[i][0] },
-						     { run_side, &sides[i][1] } },
-			      SECONDS, times);
-		report(uses[i].name, "time", "ms", times[0].wall * 1e3, times[1].wall * 1e3);
+		time_sides(sides[i], times);
+		report(uses[i].name, "time", "ms", times[0], times[1]);
 	}
 
 	/* Counting slows every system call, so it comes last. It needs new threads. */
