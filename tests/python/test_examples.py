@@ -13,6 +13,7 @@ SCRIPTS = [
     ("acl_model.py", "affine/affine.om", "1.0 3.0 5.0 7.0\n"),
     ("qaic_set.py", "affine", "1.0\n3.0\n5.0\n7.0\n"),
     ("python_model.py", "affine/affine.onnx", "3.0\n7.0\n"),
+    ("python_await.py", "affine/affine.onnx", "5.0\n9.0\n"),
     ("python_streams.py", "", "[[5.0, 4.0], [4.0, 5.0]]\n"),
 ]
 PROGRAMS = [
@@ -76,6 +77,7 @@ def test_the_scripts_in_the_vm(all_scripts):
 def test_the_front_ends_suites_in_the_vm(root):
     suites = "frontends/acl", "frontends/qaic", "python/test_tensors.py", "python/test_models.py"
     suites += ("python/test_streams.py::test_only_the_kernel_has_sync_files",)
+    suites += ("python/test_await.py",)
     command = sys.executable, "-m", "pytest", "-q", "-m", "not slow", "-p", "no:cacheprovider"
     # These would take minutes on an emulated CPU, or never use the module.
     left_out = "side_by_side", "in_flight", "listed_as_an_input", "what_c_sees"
