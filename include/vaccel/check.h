@@ -114,7 +114,7 @@ enum vaccel_check_property {
  * @value: is copied.
  *
  * Call it before the front end's first other call. It takes no lock and does not start the runtime,
- * so a constructor may call it. With the checker off, it only checks its arguments.
+ * so a constructor may call it. A refusal during a capture uses it too, to find the user's line.
  *
  * Return: 0, or -EINVAL for an unknown property or a package with no file.
  */

@@ -6,6 +6,7 @@
 #include <vaccel/base.h>
 #include <vaccel/device.h>
 #include <vaccel/event.h>
+#include <vaccel/graph.h>
 #include <vaccel/memory.h>
 #include <vaccel/operator.h>
 #include <vaccel/stream.h>

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "capture.h"
+#include "mempool.h"
 #include "observer.h"
 #include "segment.h"
 #include "sleep.h"
@@ -22,6 +24,9 @@ static const uint64_t idle_limit[VRT_MEMORY_KINDS][2] = {
 
 /* How long emptying the cache waits for the work that may still use it. */
 #define TRIM_WAIT_NS (10 * VRT_SEC)
+
+/* The point of a use by a capturing stream, until the capture ends. */
+#define END_OF_CAPTURE (UINT64_MAX - 1)
 
 bool vrt_spaced_allocations;
 
@@ -72,6 +77,8 @@ static void count_active(const struct vrt_block *block, int sign)
 
 static void release_idle(struct vrt_segment *segment)
 {
+	VRT_AUTO struct vrt_mempool *mempool = segment->pool ? segment->pool->mempool : NULL;
+
 	count_segment(segment, -1);
 	vrt_pool_move(segment, NULL);
 	free(TAILQ_FIRST(&segment->blocks));
@@ -108,6 +115,16 @@ static void recycle(struct vrt_block *block)
 	vrt_pool_return(block);
 }
 
+void vrt_allocator_settle(struct vrt_block *block)
+{
+	struct vrt_segment *segment = block->segment;
+
+	if (block->state != VRT_BLOCK_DEFERRED || !LIST_EMPTY(&block->uses) || block->in_graphs)
+		return;
+	recycle(block);
+	release_if_spare(segment);
+}
+
 /*
  * Drop the stream's recorded uses up to @reached, and recycle the blocks that have no more. The
  * stream still has its queue, so dropping these references cannot release it.
@@ -118,15 +135,19 @@ static void end_uses(struct vrt_stream *stream, uint64_t reached)
 
 	for (use = TAILQ_FIRST(&stream->uses); use && use->point <= reached; use = next) {
 		struct vrt_block *block = use->block;
-		struct vrt_segment *segment = block->segment;
 
 		next = TAILQ_NEXT(use, in_stream);
 		drop_use(use);
-		if (LIST_EMPTY(&block->uses)) {
-			recycle(block);
-			release_if_spare(segment);
-		}
+		vrt_allocator_settle(block);
 	}
+}
+
+void vrt_allocator_end_capture(struct vrt_stream *stream)
+{
+	struct vrt_use *use;
+
+	TAILQ_FOREACH(use, &stream->uses, in_stream)
+		use->point = min(use->point, stream->tail);
 }
 
 static void poll_uses(void)
@@ -172,7 +193,7 @@ void vrt_free(struct vrt_block *block)
 		struct vrt_stream *stream = use->stream;
 
 		next = LIST_NEXT(use, in_block);
-		use->point = stream->tail;
+		use->point = stream->captured ? END_OF_CAPTURE : stream->tail;
 		if (vrt_timeline_value(stream->timeline) >= use->point) {
 			drop_use(use);
 			continue;
@@ -181,12 +202,10 @@ void vrt_free(struct vrt_block *block)
 			LIST_INSERT_HEAD(&streams_with_uses, stream, with_uses);
 		TAILQ_INSERT_TAIL(&stream->uses, use, in_stream);
 	}
-	if (LIST_EMPTY(&block->uses)) {
-		recycle(block);
-		release_if_spare(segment);
-	} else {
-		block->state = VRT_BLOCK_DEFERRED;
-	}
+	if (block->in_graphs)
+		vrt_graph_memory_freed(block);
+	block->state = VRT_BLOCK_DEFERRED;
+	vrt_allocator_settle(block);
 }
 
 /* Whether an idle segment's own stream may still use it, and up to which point. */
@@ -216,7 +235,8 @@ static bool release_all_idle(int device, struct vrt_point *worth)
 			continue;
 		for (segment = LIST_FIRST(&context->segments); segment; segment = next) {
 			next = LIST_NEXT(segment, node);
-			if (!vrt_segment_is_idle(segment))
+			if (!vrt_segment_is_idle(segment) ||
+			    (segment->pool->mempool && segment->pool->mempool->users))
 				continue;
 			if (!is_busy(segment, &until))
 				release_idle(segment);
@@ -226,7 +246,8 @@ static bool release_all_idle(int device, struct vrt_point *worth)
 	}
 	LIST_FOREACH(stream, &streams_with_uses, with_uses) {
 		until = (struct vrt_point){ stream->timeline, TAILQ_FIRST(&stream->uses)->point };
-		if (!worth->timeline && !vrt_visit_holds(&until, NULL, NULL))
+		if (!worth->timeline && until.value != END_OF_CAPTURE &&
+		    !vrt_visit_holds(&until, NULL, NULL))
 			*worth = until;
 	}
 	vrt_space_trim();
@@ -250,11 +271,14 @@ static int add_segment(struct vrt_pool *pool, struct vrt_segment *segment)
 {
 	int err = vrt_pool_add(pool, segment);
 
-	if (err)
+	if (err) {
 		vrt_segment_release(segment);
-	else
-		count_segment(segment, 1);
-	return err;
+		return err;
+	}
+	if (pool && pool->mempool)
+		vrt_get(pool->mempool);
+	count_segment(segment, 1);
+	return 0;
 }
 
 static struct vrt_pool *pool_for(struct vrt_pools *pools, struct vrt_stream *stream,
@@ -316,8 +340,9 @@ static int out_of_memory(struct vrt_context *context, size_t size)
 			device, size, available, total);
 }
 
-static int try_allocate(struct vrt_context *context, struct vrt_stream *stream, size_t size,
-			unsigned int flags, struct vrt_block **block)
+static int try_allocate(struct vrt_context *context, struct vrt_stream *stream,
+			struct vrt_mempool *mempool, size_t size, unsigned int flags,
+			struct vrt_block **block)
 {
 	struct vrt_pool *pool = NULL;
 
@@ -331,7 +356,14 @@ static int try_allocate(struct vrt_context *context, struct vrt_stream *stream, 
 		stream->pools = calloc(1, sizeof(*stream->pools));
 	if (stream && !stream->pools)
 		return -ENOMEM;
-	if (!(flags & VACCEL_MEMORY_DEDICATED)) {
+	if (!mempool && stream && stream->captured && !(flags & VACCEL_MEMORY_HOST))
+		mempool = stream->captured->capture->pool;
+	if (mempool) {
+		size = block_size(size, flags);
+		pool = vrt_mempool_part(mempool, stream, size <= VRT_SMALL_BLOCK);
+		if (!pool)
+			return -ENOMEM;
+	} else if (!(flags & VACCEL_MEMORY_DEDICATED)) {
 		size = block_size(size, flags);
 		pool = pool_for(stream ? stream->pools : &context->pools, stream, kind_of(flags),
 				size <= VRT_SMALL_BLOCK);
@@ -340,8 +372,9 @@ static int try_allocate(struct vrt_context *context, struct vrt_stream *stream, 
 	return take(context, pool, size, flags, block);
 }
 
-int vrt_allocate(struct vrt_context *context, struct vrt_stream *stream, size_t size,
-		 unsigned int flags, struct vrt_block **block)
+int vrt_allocate(struct vrt_context *context, struct vrt_stream *stream,
+		 struct vrt_mempool *mempool, size_t size, unsigned int flags,
+		 struct vrt_block **block)
 {
 	struct vaccel_memory_stats *stats = &all_stats[context->device][kind_of(flags)];
 	int err;
@@ -352,11 +385,16 @@ int vrt_allocate(struct vrt_context *context, struct vrt_stream *stream, size_t 
 				"out of memory on %s: %zu bytes wanted (an injected fault)",
 				vrt_device_name(context->device), size);
 	}
-	err = try_allocate(context, stream, size, flags, block);
+	err = try_allocate(context, stream, mempool, size, flags, block);
+	if (err == -ENOMEM && size <= context->limits.memory && stream && !stream->captured &&
+	    !mempool && !flags) {
+		*block = vrt_mempool_take_spare(stream, block_size(size, flags));
+		err = *block ? 0 : err;
+	}
 	if (err == -ENOMEM && size <= context->limits.memory) {
 		stats->retries++;
 		vrt_allocator_trim(context->device);
-		err = try_allocate(context, stream, size, flags, block);
+		err = try_allocate(context, stream, mempool, size, flags, block);
 	}
 	if (err == -ENOMEM) {
 		stats->failures++;
@@ -365,6 +403,8 @@ int vrt_allocate(struct vrt_context *context, struct vrt_stream *stream, size_t 
 	if (err)
 		return err;
 	hand_out(*block, size);
+	(*block)->from_capture = flags & VACCEL_MEMORY_HOST ? !LIST_EMPTY(&vrt_captures) :
+							      stream && stream->captured;
 	VRT_NOTIFY(allocated, *block);
 	return 0;
 }
@@ -426,7 +466,7 @@ void vrt_allocator_drop_stream(struct vrt_stream *stream)
 		const struct vrt_pool *pool = segment->pool;
 
 		next = LIST_NEXT(segment, node);
-		if (pool && pool->stream == stream) {
+		if (pool && pool->stream == stream && !pool->mempool) {
 			vrt_pool_move(segment,
 				      pool_for(&context->pools, NULL, pool->kind, pool->small));
 			release_if_spare(segment);
@@ -452,6 +492,8 @@ static void clear_segment(struct vrt_segment *segment)
 			next = LIST_NEXT(use, in_block);
 			drop_use(use);
 		}
+		if (block->in_graphs)
+			vrt_graph_memory_lost(block);
 		recycle(block);
 	}
 }

@@ -39,9 +39,13 @@ struct vrt_pinned {
  */
 extern bool vrt_spaced_allocations;
 
-/* For the program; @stream may be NULL. These drop the lock if they must wait for memory. */
-int vrt_allocate(struct vrt_context *context, struct vrt_stream *stream, size_t size,
-		 unsigned int flags, struct vrt_block **block);
+/*
+ * For the program. @mempool may be NULL, and then so may @stream. These drop the lock if they must
+ * wait for memory.
+ */
+int vrt_allocate(struct vrt_context *context, struct vrt_stream *stream,
+		 struct vrt_mempool *mempool, size_t size, unsigned int flags,
+		 struct vrt_block **block);
 void vrt_allocator_trim(int device);
 
 /* Make a registered or imported segment a block of the program's; on failure, release it. */
@@ -49,6 +53,11 @@ int vrt_allocator_adopt(struct vrt_segment *segment);
 
 int vrt_record_use(struct vrt_block *block, struct vrt_stream *stream);
 void vrt_free(struct vrt_block *block);
+
+/* Make a block free for reuse, if it was freed and no stream or graph keeps it. */
+void vrt_allocator_settle(struct vrt_block *block);
+/* Blocks that were freed while the stream captured now wait only for its real work. */
+void vrt_allocator_end_capture(struct vrt_stream *stream);
 
 int vrt_pinned_create(struct vrt_context *context, size_t size, struct vrt_pinned **pinned);
 

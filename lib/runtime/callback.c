@@ -15,9 +15,9 @@
 #include "backend/transport.h"
 #include "backend/uring.h"
 #include "doorbell.h"
+#include "capture.h"
 #include "observer.h"
 #include "sleep.h"
-#include "stream.h"
 
 #define THREAD_LINGER_NS (200 * VRT_MSEC)
 
@@ -29,6 +29,7 @@
  * @due: the stream's point at which.
  * @release: what the callback timeline then rises to; 0 if it holds nothing back.
  * @armed: the runner's eventfd will be told when it is due.
+ * @has_failed: it has called vaccel_callback_fail().
  */
 struct vrt_callback {
 	STAILQ_ENTRY(vrt_callback) node;
@@ -37,6 +38,7 @@ struct vrt_callback {
 	uint64_t due;
 	uint64_t release;
 	bool armed;
+	bool has_failed;
 };
 
 /* A runner. Its streams hold references to it, until they or it are destroyed. */
@@ -68,6 +70,14 @@ static void kick(struct vrt_stream *stream)
 		sem_post(&stream->callbacks.wake);
 }
 
+/* The stream waits for its callbacks' timeline, and so fails with it. */
+static void fail_timeline(const struct vrt_timeline *timeline)
+{
+	struct vaccel_signal signal = { .timeline = timeline->handle, .error = -ERANGE };
+
+	vrt_backend->request(timeline->context->link, VACCEL_IOCTL_SIGNAL, &signal);
+}
+
 static void run_callback(struct vrt_stream *stream, const struct vrt_point *due)
 {
 	struct vrt_callbacks *callbacks = &stream->callbacks;
@@ -86,7 +96,10 @@ static void run_callback(struct vrt_stream *stream, const struct vrt_point *due)
 	if (callback->release) {
 		VRT_NOTIFY(callback_returned,
 			   &(struct vrt_point){ callbacks->timeline, callback->release });
-		vrt_timeline_signal(callbacks->timeline, callback->release);
+		if (callback->has_failed)
+			fail_timeline(callbacks->timeline);
+		else
+			vrt_timeline_signal(callbacks->timeline, callback->release);
 	}
 	STAILQ_REMOVE_HEAD(&callbacks->pending, node);
 	free(callback);
@@ -193,18 +206,13 @@ static int hold_stream(struct vrt_stream *stream, struct vrt_callback *callback)
 	return err;
 }
 
-int vaccel_stream_add_callback(vaccel_stream_t handle, vaccel_callback_fn fn, void *data,
-			       unsigned int flags)
+int vrt_stream_add_callback(struct vrt_stream *stream, vaccel_callback_fn fn, void *data,
+			    unsigned int flags)
 {
-	VRT_CALL();
-	VRT_AUTO struct vrt_stream *stream = NULL;
 	struct vrt_callback *callback;
 	struct vrt_point due;
 	int err;
 
-	VRT_NEED(fn);
-	VRT_TRY(vrt_check_flags(flags, VACCEL_CALLBACK_NONBLOCKING));
-	VRT_TRY(vrt_stream_get(handle, &stream));
 	VRT_TRY(vrt_stream_make_room(stream, false));
 	if (!stream->callbacks.runner)
 		VRT_TRY(start_thread(stream));
@@ -222,6 +230,35 @@ int vaccel_stream_add_callback(vaccel_stream_t handle, vaccel_callback_fn fn, vo
 	STAILQ_INSERT_TAIL(&stream->callbacks.pending, callback, node);
 	VRT_NOTIFY(need, &due, false);
 	kick(stream);
+	return 0;
+}
+
+int vaccel_stream_add_callback(vaccel_stream_t handle, vaccel_callback_fn fn, void *data,
+			       unsigned int flags)
+{
+	VRT_CALL();
+	VRT_AUTO struct vrt_stream *stream = NULL;
+
+	VRT_NEED(fn);
+	VRT_TRY(vrt_check_flags(flags, VACCEL_CALLBACK_NONBLOCKING));
+	VRT_TRY(vrt_stream_get(handle, &stream));
+	return (stream->captured ? vrt_capture_callback : vrt_stream_add_callback)(stream, fn, data,
+										   flags);
+}
+
+int vaccel_callback_fail(const char *text)
+{
+	VRT_CALL();
+	struct vrt_stream *stream = vrt_thread.callback_of;
+	struct vrt_callback *callback = stream ? STAILQ_FIRST(&stream->callbacks.pending) : NULL;
+
+	VRT_NEED(text);
+	if (!callback || !callback->release)
+		return vrt_fail(-EPERM, "this thread is in no callback that a stream waits for");
+	callback->has_failed = true;
+	/* An earlier failure of the stream stands. */
+	if (!stream->timeline->failure && vrt_timeline_value(stream->timeline) != UINT64_MAX)
+		stream->timeline->failure = strdup(text);
 	return 0;
 }
 

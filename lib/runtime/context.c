@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "capture.h"
 #include "observer.h"
 #include "segment.h"
 #include "sleep.h"
@@ -207,11 +208,13 @@ int vrt_context_wait_idle(const struct vrt_context *only, int device, int64_t ti
 {
 	int64_t deadline = vrt_deadline(timeout_ns);
 	size_t count = collect_tails(only, device, NULL);
-	struct vrt_point *tails = calloc(count + 1, sizeof(*tails));
+	struct vrt_point *tails;
 	const struct vrt_point *failed = NULL;
 	struct vrt_context *context;
 	int err = 0;
 
+	VRT_TRY(vrt_forbid_idle_wait(only, device));
+	tails = calloc(count + 1, sizeof(*tails));
 	if (!tails)
 		return vrt_no_memory();
 	collect_tails(only, device, tails);

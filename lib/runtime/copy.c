@@ -2,6 +2,7 @@
 /* Copies and fills. The device cannot reach ordinary host memory, so that is staged. */
 #include <string.h>
 
+#include "capture.h"
 #include "device/compute/compute.h"
 #include "segment.h"
 #include "sleep.h"
@@ -75,7 +76,7 @@ static int upload(struct vrt_stream *stream, void *dst, const void *src, size_t 
 {
 	struct vrt_point tail = vrt_stream_tail(stream);
 
-	if (size <= SMALL_UPLOAD) {
+	if (size <= SMALL_UPLOAD || stream->captured) {
 		struct vrt_command command = {
 			.payload = src,
 			.payload_size = size,
@@ -162,6 +163,7 @@ static int copy_on(struct vrt_stream *stream, void *dst, const void *src, size_t
 		VRT_TRY(check_whole(stream, dst, size, VDEV_WRITE));
 		return upload(stream, dst, src, size);
 	}
+	VRT_TRY(vrt_forbid_in_capture(stream, "a copy to pageable memory"));
 	if (!from_pageable) {
 		VRT_TRY(check_whole(stream, src, size, VDEV_READ));
 		return download(stream, dst, src, size);
@@ -215,6 +217,7 @@ int vaccel_copy(void *dst, const void *src, size_t size)
 		copy_unlocked(dst, src, size);
 		return 0;
 	}
+	VRT_TRY(vrt_forbid_unsafe("a blocking copy"));
 	VRT_TRY(get_internal_stream(dst, src, &stream));
 	VRT_TRY(copy_on(stream, dst, src, size));
 	return vrt_synchronize(vrt_stream_tail(stream), VACCEL_FOREVER);
@@ -242,7 +245,6 @@ static int fill_on(struct vrt_stream *stream, char *dst, uint64_t pattern, size_
 		.accesses = &access,
 		.access_count = 1,
 	};
-	int err;
 
 	VRT_NEED(dst);
 	command.cmd.fill.dst = access.addr;
@@ -250,9 +252,10 @@ static int fill_on(struct vrt_stream *stream, char *dst, uint64_t pattern, size_
 	command.cmd.fill.size = size;
 	if (stream && !vrt_is_pageable(dst, size))
 		return vrt_submit(stream, &command);
-	err = stream ? vrt_synchronize(vrt_stream_tail(stream), VACCEL_FOREVER) : 0;
-	if (err)
-		return err;
+	if (stream) {
+		VRT_TRY(vrt_forbid_in_capture(stream, "a fill of pageable memory"));
+		VRT_TRY(vrt_synchronize(vrt_stream_tail(stream), VACCEL_FOREVER));
+	}
 	vrt_unlock();
 	memcpy(dst, &pattern, min(size, sizeof(pattern)));
 	for (size_t done = sizeof(pattern); done < size; done *= 2)
@@ -284,6 +287,7 @@ int vaccel_fill(void *dst, uint64_t value, unsigned int width, size_t size)
 		return err;
 	if (vrt_is_pageable(dst, size))
 		return fill_on(NULL, dst, pattern, size);
+	VRT_TRY(vrt_forbid_unsafe("a blocking fill"));
 	VRT_TRY(get_internal_stream(dst, NULL, &stream));
 	VRT_TRY(fill_on(stream, dst, pattern, size));
 	return vrt_synchronize(vrt_stream_tail(stream), VACCEL_FOREVER);

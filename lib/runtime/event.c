@@ -18,6 +18,12 @@ static void set_record(struct vrt_event *event, struct vrt_point record, struct 
 	vrt_point_set(&event->record, record);
 	vrt_put(event->stamp);
 	event->stamp = stamp ? vrt_get(stamp) : NULL;
+	if (event->capture) {
+		vrt_put(event->capture);
+		free(event->position.last);
+		event->capture = NULL;
+		event->position = (struct vrt_position){ 0 };
+	}
 }
 
 static void release_event(struct vrt_object *object)
@@ -39,12 +45,23 @@ int vrt_event_create(unsigned int flags, struct vrt_point record, vaccel_event_t
 	return 0;
 }
 
+static int check_host_use(const struct vrt_event *event)
+{
+	if (event->capture)
+		return vrt_capture_refuse(event->capture, VACCEL_CAPTURE_ERROR_CAPTURED_EVENT,
+					  "a query or wait by the host");
+	return event->record.timeline ?
+		       vrt_forbid_unsafe("a query of an event, or a wait for one") :
+		       0;
+}
+
 int vrt_event_get_record(vaccel_event_t handle, struct vrt_point *record)
 {
 	const struct vrt_event *event = vrt_handle_find(handle, VRT_EVENT);
 
 	if (!event)
 		return -EBADF;
+	VRT_TRY(check_host_use(event));
 	*record = event->record;
 	return 0;
 }
@@ -53,7 +70,7 @@ int vaccel_event_create(unsigned int flags, vaccel_event_t *event)
 {
 	VRT_CALL();
 	VRT_NEED(event);
-	VRT_TRY(vrt_check_flags(flags, VACCEL_EVENT_TIMING));
+	VRT_TRY(vrt_check_flags(flags, VACCEL_EVENT_TIMING | VACCEL_EVENT_EXTERNAL));
 	return vrt_event_create(flags, (struct vrt_point){ 0 }, event);
 }
 
@@ -79,23 +96,44 @@ static int queue_stamp(struct vrt_stream *stream, struct vrt_pinned **stamp)
 	return vrt_submit(stream, &command);
 }
 
+static int queue_record(void *object, struct vrt_stream *stream)
+{
+	VRT_AUTO struct vrt_pinned *stamp = NULL;
+	struct vrt_event *event = object;
+
+	if (event->flags & VACCEL_EVENT_TIMING)
+		VRT_TRY(queue_stamp(stream, &stamp));
+	set_record(event, vrt_stream_tail(stream), stamp);
+	return 0;
+}
+
+static int capture_record(struct vrt_event *event, struct vrt_stream *stream)
+{
+	const struct vrt_branch *branch = stream->captured;
+	struct vrt_position position = { 0 };
+
+	if (event->flags & VACCEL_EVENT_EXTERNAL)
+		return vrt_capture_action(stream, &(struct vrt_command){ .name = "event record" },
+					  queue_record, event);
+	VRT_TRY(vrt_capture_check_valid(branch->capture));
+	VRT_TRY(vrt_position_join(&position, &branch->position));
+	set_record(event, (struct vrt_point){ 0 }, NULL);
+	event->capture = vrt_get(branch->capture);
+	event->position = position;
+	return 0;
+}
+
 int vaccel_event_record(vaccel_event_t handle, vaccel_stream_t stream_handle)
 {
 	VRT_CALL();
 	VRT_AUTO struct vrt_event *event = vrt_handle_find(handle, VRT_EVENT);
 	VRT_AUTO struct vrt_stream *stream = NULL;
-	VRT_AUTO struct vrt_pinned *stamp = NULL;
-	int err;
 
 	if (!event)
 		return -EBADF;
 	vrt_get(event);
-	err = vrt_stream_get(stream_handle, &stream);
-	if (!err && event->flags & VACCEL_EVENT_TIMING)
-		err = queue_stamp(stream, &stamp);
-	if (!err)
-		set_record(event, vrt_stream_tail(stream), stamp);
-	return err;
+	VRT_TRY(vrt_stream_get(stream_handle, &stream));
+	return stream->captured ? capture_record(event, stream) : queue_record(event, stream);
 }
 
 int vaccel_event_reset(vaccel_event_t handle)
@@ -109,14 +147,15 @@ int vaccel_event_reset(vaccel_event_t handle)
 	return 0;
 }
 
-int vaccel_event_is_recorded(vaccel_event_t event, bool *recorded)
+int vaccel_event_is_recorded(vaccel_event_t handle, bool *recorded)
 {
-	struct vrt_point record;
-
 	VRT_CALL();
+	const struct vrt_event *event = vrt_handle_find(handle, VRT_EVENT);
+
 	VRT_NEED(recorded);
-	VRT_TRY(vrt_event_get_record(event, &record));
-	*recorded = record.timeline;
+	if (!event)
+		return -EBADF;
+	*recorded = event->record.timeline || event->capture;
 	return 0;
 }
 
@@ -141,18 +180,32 @@ int vaccel_event_synchronize(vaccel_event_t event, int64_t timeout_ns)
 	return 0;
 }
 
-int vaccel_stream_wait_event(vaccel_stream_t handle, vaccel_event_t event)
+static int queue_wait(void *object, struct vrt_stream *stream)
+{
+	const struct vrt_event *event = object;
+
+	if (event->record.timeline)
+		return vrt_submit_wait(stream, event->record);
+	VRT_NOTIFY(unrecorded_wait, stream);
+	return 0;
+}
+
+int vaccel_stream_wait_event(vaccel_stream_t handle, vaccel_event_t event_handle)
 {
 	VRT_CALL();
 	VRT_AUTO struct vrt_stream *stream = NULL;
-	struct vrt_point record;
+	struct vrt_event *event;
 
 	VRT_TRY(vrt_stream_get(handle, &stream));
-	VRT_TRY(vrt_event_get_record(event, &record));
-	if (record.timeline)
-		return vrt_submit_wait(stream, record);
-	VRT_NOTIFY(unrecorded_wait, stream);
-	return 0;
+	event = vrt_handle_find(event_handle, VRT_EVENT);
+	if (!event)
+		return -EBADF;
+	if (event->capture)
+		return vrt_capture_wait(stream, event->capture, &event->position);
+	if (stream->captured && event->flags & VACCEL_EVENT_EXTERNAL)
+		return vrt_capture_action(stream, &(struct vrt_command){ .name = "event wait" },
+					  queue_wait, event);
+	return queue_wait(event, stream);
 }
 
 int vaccel_event_synchronize_any(const vaccel_event_t *events, size_t count, int64_t timeout_ns,
@@ -197,6 +250,7 @@ static int event_time(vaccel_event_t handle, int64_t *ns)
 		return -EBADF;
 	if (!(event->flags & VACCEL_EVENT_TIMING))
 		return vrt_fail(-EINVAL, "the event was not made for timing");
+	VRT_TRY(check_host_use(event));
 	if (!event->stamp)
 		return vrt_fail(-EINVAL, "the event has not been recorded");
 	VRT_TRY(vrt_query(event->record));

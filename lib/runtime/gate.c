@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A gate is a timeline of its own, which the stream waits for and the host raises to 1. */
-#include "stream.h"
+#include "capture.h"
 
 int vaccel_stream_hold(vaccel_stream_t handle, vaccel_gate_t *gate)
 {
@@ -11,6 +11,7 @@ int vaccel_stream_hold(vaccel_stream_t handle, vaccel_gate_t *gate)
 
 	VRT_NEED(gate);
 	VRT_TRY(vrt_stream_get(handle, &stream));
+	VRT_TRY(vrt_forbid_in_capture(stream, "a gate"));
 	VRT_TRY(vrt_stream_make_room(stream, false));
 	vrt_stream_retire(stream);
 	VRT_TRY(vrt_timeline_create(stream, VRT_TIMELINE_GATE, &timeline));

@@ -5,8 +5,9 @@
 #include <unistd.h>
 
 #include "implicit_sync.h"
+#include "capture.h"
+#include "mempool.h"
 #include "segment.h"
-#include "stream.h"
 
 /* The program's live allocation around an address, or NULL with the error set. */
 static struct vrt_block *find_allocation(const void *ptr)
@@ -20,14 +21,14 @@ static struct vrt_block *find_allocation(const void *ptr)
 	return NULL;
 }
 
-static int allocate(struct vrt_context *context, struct vrt_stream *stream, size_t size,
-		    unsigned int flags, void **ptr)
+static int allocate(struct vrt_context *context, struct vrt_stream *stream,
+		    struct vrt_mempool *mempool, size_t size, unsigned int flags, void **ptr)
 {
 	struct vrt_block *block = NULL;
 	int err;
 
 	VRT_NEED(ptr);
-	err = size ? vrt_allocate(context, stream, size, flags, &block) : 0;
+	err = size ? vrt_allocate(context, stream, mempool, size, flags, &block) : 0;
 	if (block && flags & VACCEL_MEMORY_IMPLICIT_SYNC) {
 		err = vrt_implicit_sync_enable(block->segment);
 		if (err)
@@ -47,7 +48,8 @@ int vaccel_malloc(vaccel_context_t handle, size_t size, unsigned int flags, void
 	if (flags & VACCEL_MEMORY_IMPLICIT_SYNC && !(flags & VACCEL_MEMORY_DEDICATED))
 		return vrt_fail(-EINVAL, "implicit synchronisation needs a dedicated allocation");
 	VRT_TRY(vrt_context_get(handle, &context));
-	return allocate(context, NULL, size, flags, ptr);
+	VRT_TRY(vrt_forbid_unsafe("vaccel_malloc()"));
+	return allocate(context, NULL, NULL, size, flags, ptr);
 }
 
 int vaccel_malloc_on(vaccel_stream_t handle, size_t size, unsigned int flags, void **ptr)
@@ -57,7 +59,19 @@ int vaccel_malloc_on(vaccel_stream_t handle, size_t size, unsigned int flags, vo
 
 	VRT_TRY(vrt_check_flags(flags, VACCEL_MEMORY_HOST));
 	VRT_TRY(vrt_stream_get(handle, &stream));
-	return allocate(stream->context, stream, size, flags, ptr);
+	return allocate(stream->context, stream, NULL, size, flags, ptr);
+}
+
+int vaccel_mempool_malloc(vaccel_mempool_t pool_handle, vaccel_stream_t handle, size_t size,
+			  void **ptr)
+{
+	VRT_CALL();
+	VRT_AUTO struct vrt_mempool *pool = NULL;
+	VRT_AUTO struct vrt_stream *stream = NULL;
+
+	VRT_TRY(vrt_mempool_get(pool_handle, &pool));
+	VRT_TRY(vrt_stream_get(handle, &stream));
+	return allocate(stream->context, stream, pool, size, 0, ptr);
 }
 
 int vaccel_free(void *ptr)
@@ -107,6 +121,7 @@ int vaccel_register(vaccel_context_t handle, void *ptr, size_t size, unsigned in
 	VRT_TRY(vrt_check_flags(flags, VACCEL_MEMORY_READ_ONLY));
 	VRT_TRY(check_size(size));
 	VRT_TRY(vrt_context_get(handle, &context));
+	VRT_TRY(vrt_forbid_unsafe("vaccel_register()"));
 	VRT_TRY(vrt_segment_register(context, ptr, size, flags, &segment));
 	return vrt_allocator_adopt(segment);
 }
@@ -230,6 +245,7 @@ static void walk_segment(const struct vrt_segment *segment, vaccel_block_fn visi
 		[VRT_BLOCK_DEFERRED] = VACCEL_BLOCK_AWAITING_FREE,
 	};
 	const struct vrt_stream *stream = segment->pool ? segment->pool->stream : NULL;
+	const struct vrt_mempool *mempool = segment->pool ? segment->pool->mempool : NULL;
 	const struct vrt_block *block;
 
 	TAILQ_FOREACH(block, &segment->blocks, in_segment) {
@@ -241,6 +257,7 @@ static void walk_segment(const struct vrt_segment *segment, vaccel_block_fn visi
 			.bytes = block->size,
 			.requested_bytes = block->state == VRT_BLOCK_FREE ? 0 : block->requested,
 			.stream = stream ? stream->object.handle : 0,
+			.pool = mempool ? mempool->object.handle : 0,
 		};
 
 		visit(&info, data);
@@ -307,6 +324,7 @@ int vaccel_memory_trim(int device)
 	VRT_CALL();
 
 	VRT_TRY(vrt_check_device(device));
+	VRT_TRY(vrt_forbid_unsafe("emptying the cache"));
 	vrt_allocator_trim(device);
 	return 0;
 }

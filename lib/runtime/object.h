@@ -23,6 +23,8 @@ enum vrt_type {
 	VRT_SET,
 	VRT_INFERENCE,
 	VRT_PLAN,
+	VRT_GRAPH,
+	VRT_MEMPOOL,
 };
 
 /**

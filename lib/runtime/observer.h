@@ -23,6 +23,8 @@
 struct vrt_block;
 struct vrt_command;
 struct vrt_context;
+struct vrt_graph;
+struct vrt_node;
 struct vrt_point;
 struct vrt_segment;
 struct vrt_stream;
@@ -92,6 +94,14 @@ struct vrt_observer {
 	void (*escape)(const struct vrt_point *point);
 	/* A blocking callback has returned, and the work behind it is about to be released. */
 	void (*callback_returned)(const struct vrt_point *released);
+
+	/* Work on a capturing stream has become a node. It is never submitted as it is. */
+	void (*node_captured)(struct vrt_graph *graph, struct vrt_node *node);
+	/* The capture has succeeded. The hook may change graph->order, within the edges. */
+	void (*graph_captured)(struct vrt_graph *graph);
+	/* Before a launch's commands, each of which names its stretch. It may still be refused. */
+	void (*graph_launching)(struct vrt_graph *graph, struct vrt_stream *stream);
+	void (*graph_released)(struct vrt_graph *graph);
 
 	/* The user's allocations, registrations and imports. */
 	void (*allocated)(struct vrt_block *block);

@@ -101,7 +101,7 @@ struct vrt_block *vrt_pool_take(struct vrt_pool *pool, uint64_t size)
 		return NULL;
 	bin_remove(pool, block);
 	block->state = VRT_BLOCK_LIVE;
-	if (block->size - size > (pool->small ? 0 : VRT_SMALL_BLOCK))
+	if (!pool->no_split && block->size - size > (pool->small ? 0 : VRT_SMALL_BLOCK))
 		rest = new_block(block->segment, block->addr + size, block->size - size);
 	if (rest) {
 		block->size = size;

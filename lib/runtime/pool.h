@@ -17,7 +17,7 @@
 enum vrt_block_state {
 	VRT_BLOCK_FREE,
 	VRT_BLOCK_LIVE,
-	/* Freed, but a recorded stream may still use it. */
+	/* Freed, but a recorded stream or a graph may still use it. */
 	VRT_BLOCK_DEFERRED,
 };
 
@@ -30,8 +30,10 @@ enum vrt_block_state {
  * @size: a multiple of VRT_GRANULE, in a pool.
  * @requested: the size that was asked for.
  * @uses: the streams that were recorded on it.
+ * @in_graphs: while graphs use it; see graph_memory.c.
  * @checked: the checker's.
  * @state: see there.
+ * @from_capture: it was allocated for a capture, so it may be freed while graphs use it.
  */
 struct vrt_block {
 	TAILQ_ENTRY(vrt_block) in_segment;
@@ -41,8 +43,10 @@ struct vrt_block {
 	uint64_t size;
 	uint64_t requested;
 	LIST_HEAD(, vrt_use) uses;
+	struct vrt_graph_memory *in_graphs;
 	void *checked;
 	enum vrt_block_state state;
+	bool from_capture;
 };
 
 enum vrt_memory_kind {
@@ -59,16 +63,20 @@ enum vrt_memory_kind {
  * @occupied: a bit for each bin that is not empty.
  * @idle_bytes: in segments that are wholly free.
  * @stream: the only one that may be given this memory, or NULL.
+ * @mempool: the private pool that this is part of, or NULL.
  * @kind: of the memory.
  * @small: whether its blocks are.
+ * @no_split: each of its segments stays one block.
  */
 struct vrt_pool {
 	LIST_HEAD(, vrt_block) bins[VRT_POOL_BINS];
 	uint64_t occupied[VRT_POOL_BINS / 64];
 	uint64_t idle_bytes;
 	struct vrt_stream *stream;
+	struct vrt_mempool *mempool;
 	enum vrt_memory_kind kind;
 	bool small;
+	bool no_split;
 };
 
 struct vrt_pools {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "capture.h"
 #include "observer.h"
 
 #define DEFAULT_DEPTH 1024
@@ -134,6 +135,8 @@ void vrt_stream_close(struct vrt_stream *stream)
 
 	if (*current == stream->object.handle)
 		*current = 0;
+	if (stream->captured)
+		vrt_capture_abandon(stream->captured->capture);
 	stream->closed = true;
 	TAILQ_REMOVE(&context->streams, stream, node);
 	TAILQ_INSERT_TAIL(&context->draining, stream, node);
@@ -226,6 +229,7 @@ int vaccel_stream_destroy(vaccel_stream_t handle)
 	VRT_TRY(vrt_stream_get(handle, &stream));
 	if (stream->role != VRT_STREAM_USER)
 		return vrt_fail(-EPERM, "%s belongs to its context", stream->timeline->name);
+	VRT_TRY(vrt_forbid_in_capture(stream, "vaccel_stream_destroy()"));
 	vrt_stream_close(stream);
 	vrt_stream_reap(stream->context);
 	return 0;
@@ -352,6 +356,8 @@ int vaccel_stream_query(vaccel_stream_t handle)
 	VRT_AUTO struct vrt_stream *stream = NULL;
 
 	VRT_TRY(vrt_stream_get(handle, &stream));
+	VRT_TRY(vrt_forbid_in_capture(stream, "a query") ?:
+							   vrt_forbid_unsafe("a query of a stream"));
 	return vrt_query(vrt_stream_tail(stream));
 }
 
@@ -361,6 +367,8 @@ int vaccel_stream_synchronize(vaccel_stream_t handle, int64_t timeout_ns)
 	VRT_AUTO struct vrt_stream *stream = NULL;
 
 	VRT_TRY(vrt_stream_get(handle, &stream));
+	VRT_TRY(vrt_forbid_in_capture(stream, "a synchronize") ?:
+			vrt_forbid_unsafe("a wait for a stream"));
 	return vrt_synchronize(vrt_stream_tail(stream), timeout_ns);
 }
 
@@ -372,5 +380,8 @@ int vaccel_stream_wait_stream(vaccel_stream_t handle, vaccel_stream_t other_hand
 
 	VRT_TRY(vrt_stream_get(handle, &stream));
 	VRT_TRY(vrt_stream_get(other_handle, &other));
+	if (other->captured)
+		return vrt_capture_wait(stream, other->captured->capture,
+					&other->captured->position);
 	return vrt_submit_wait(stream, vrt_stream_tail(other));
 }

@@ -60,6 +60,7 @@ struct vrt_callbacks {
  * @uses: freed memory that waits for this stream, in order.
  * @with_uses: among the streams whose @uses is not empty.
  * @callbacks: see there.
+ * @captured: its part in a capture, or NULL; see capture.h.
  * @search: the last vrt_visit_holds() that came here.
  * @searched: how far it has read.
  * @options: as made, with the defaults filled in.
@@ -83,6 +84,7 @@ struct vrt_stream {
 	TAILQ_HEAD(, vrt_use) uses;
 	LIST_ENTRY(vrt_stream) with_uses;
 	struct vrt_callbacks callbacks;
+	struct vrt_branch *captured;
 	uint64_t search;
 	uint64_t searched;
 	struct vaccel_stream_options options;
@@ -123,6 +125,8 @@ static inline struct vrt_access vrt_bytes(const void *ptr, size_t size, uint32_t
  * @sequence: for observers, if @accesses are only the bounds of a recorded operator: what its
  *	operations use within those, in program order.
  * @sequence_count: how many; 0 for any other command.
+ * @stretch: for observers, if it replays part of a graph: the nodes there, each with its own
+ *	accesses. The command then has none.
  * @payload: bytes that are copied to where the device can read them.
  * @payload_size: up to VRT_MAX_PAYLOAD.
  * @payload_addr: the field of @cmd that gets that address.
@@ -138,6 +142,7 @@ struct vrt_command {
 	size_t access_count;
 	const struct vrt_access *sequence;
 	size_t sequence_count;
+	const struct vrt_stretch *stretch;
 	const void *payload;
 	size_t payload_size;
 	__u64 *payload_addr;

@@ -4,6 +4,7 @@
 
 #include "doorbell.h"
 #include "implicit_sync.h"
+#include "capture.h"
 #include "observer.h"
 #include "segment.h"
 #include "sleep.h"
@@ -110,7 +111,7 @@ static bool is_full(const struct vrt_stream *stream)
  */
 int vrt_stream_make_room(struct vrt_stream *stream, bool continues)
 {
-	while (!stream->closed && !stream->failed && is_full(stream)) {
+	while (!stream->closed && !stream->failed && !stream->captured && is_full(stream)) {
 		struct vrt_point oldest = { stream->timeline, stream->retired + 1 };
 		bool refuse = stream->options.flags & VACCEL_STREAM_NONBLOCKING && !continues;
 		int err;
@@ -204,9 +205,11 @@ int vrt_submit(struct vrt_stream *stream, struct vrt_command *command)
 	struct vrt_slot *slot;
 
 	if (unlikely(vrt_implicit_sync_used) && !command->fenced && vrt_needs_fences(command))
-		return vrt_submit_fenced(stream, command);
+		return vrt_forbid_in_capture(stream, "work on memory with implicit fences") ?: vrt_submit_fenced(stream, command);
 	if (unlikely(stream->closed || stream->failed || is_full(stream)))
 		VRT_TRY(vrt_stream_make_room(stream, command->continues));
+	if (unlikely(stream->captured))
+		return vrt_capture_command(stream, command);
 	if (command->access_count)
 		VRT_TRY(vrt_admit(stream, command));
 	VRT_TRY(fill_in(stream, command));
@@ -233,7 +236,7 @@ int vrt_submit_wait(struct vrt_stream *stream, struct vrt_point point)
 	};
 	int err;
 
-	if (point.timeline == stream->timeline || !point.value)
+	if (!stream->captured && (point.timeline == stream->timeline || !point.value))
 		return 0;
 	vrt_get(point.timeline);
 	err = vrt_submit(stream, &command);

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: MIT
 # One source for both back ends: each program runs natively, and in the VM as an ordinary user.
 
-RUNTIME_TESTS := $(foreach name,callback context copy event fault lifetime memory operator \
-	random_programs share stream, \
+RUNTIME_TESTS := $(foreach name,callback capture context copy event fault graph lifetime memory \
+	mempool operator random_programs share stream, \
 	$(call program,tests/runtime/$(name),tests/runtime/$(name).c,-luring))
 
 NATIVE_TESTS += $(RUNTIME_TESTS)

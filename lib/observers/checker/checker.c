@@ -165,7 +165,7 @@ __attribute__((constructor)) static void start_checker(void)
 	if (!enabled)
 		return;
 	vck_report_start();
-	vck_python_start();
+	vck_prepare_sites();
 	vrt_spaced_allocations = true;
 	vrt_observer_add(&checker);
 }
@@ -240,5 +240,5 @@ int vaccel_check_register(const char *front_end, enum vaccel_check_property prop
 		return vrt_fail(-EINVAL, "unknown property %d", property);
 	if (property == VACCEL_CHECK_PYTHON_PACKAGE && !strchr(value, '/'))
 		return vrt_fail(-EINVAL, "\"%s\" is not PACKAGE/FILE", value);
-	return enabled ? vck_property_add(front_end, property, value) : 0;
+	return vck_property_add(front_end, property, value);
 }

@@ -62,8 +62,9 @@ struct vck_site;
 /* See vaccel_check_set_forward_site(). */
 extern __thread struct vck_site *vck_forward_site;
 
-/* Look for a Python interpreter, when the checker is turned on. */
+/* Look for a Python interpreter, before the first site is taken. The second does so only once. */
 void vck_python_start(void);
+void vck_prepare_sites(void);
 
 struct vck_site *vck_site_here(void);
 
