@@ -35,7 +35,8 @@ enum vrt_origin {
  * @blocks: in order of address.
  * @starts: for a segment of small blocks, the block that starts at each granule.
  * @busy_until: the pool's stream may use its free blocks up to this point.
- * @checked: the checker's.
+ * @checked: the checker's, like the next.
+ * @checked_for_graphs: see there.
  */
 struct vrt_segment {
 	LIST_ENTRY(vrt_segment) node;
@@ -53,6 +54,7 @@ struct vrt_segment {
 	struct vrt_block **starts;
 	uint64_t busy_until;
 	void *checked;
+	void *checked_for_graphs;
 };
 
 int vrt_segment_allocate(struct vrt_context *context, size_t size, unsigned int flags,

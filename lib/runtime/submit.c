@@ -205,7 +205,8 @@ int vrt_submit(struct vrt_stream *stream, struct vrt_command *command)
 	struct vrt_slot *slot;
 
 	if (unlikely(vrt_implicit_sync_used) && !command->fenced && vrt_needs_fences(command))
-		return vrt_forbid_in_capture(stream, "work on memory with implicit fences") ?: vrt_submit_fenced(stream, command);
+		return vrt_forbid_in_capture(stream, "work on memory with implicit fences") ?:
+			       vrt_submit_fenced(stream, command);
 	if (unlikely(stream->closed || stream->failed || is_full(stream)))
 		VRT_TRY(vrt_stream_make_room(stream, command->continues));
 	if (unlikely(stream->captured))

@@ -174,6 +174,7 @@ static void add_site(json_t *result, const json_t *site, const char *role)
 	if (!is_same_line(user, site))
 		add_related(related, user, role, ": called from here");
 	add_related(related, json_object_get(site, "forward"), role, ": its forward call");
+	add_related(related, json_object_get(site, "replay"), role, ": its replay");
 	json_array_foreach(json_object_get(site, "stack"), i, frame)
 		json_array_append_new(frames, json_pack("{so}", "location", location_of(frame)));
 	if (json_array_size(frames))

@@ -20,6 +20,14 @@ static const struct {
 	[VCK_OUT_OF_BOUNDS] = { "out-of-bounds", "an access runs past the end of its allocation" },
 	[VCK_UNINITIALIZED] = { "uninitialized", "memory is read that was never written" },
 	[VCK_DEADLOCK] = { "deadlock", "a cycle of waits can never end" },
+	[VCK_STALE_ADDRESS] = { "stale-address",
+				"a graph is replayed over memory that was freed after its capture" },
+	[VCK_CHANGED_SOURCE] = { "changed-source",
+				 "pinned memory changes during a capture, after work that reads it was captured" },
+	[VCK_REPLAY_ORDER] = { "replay-order",
+			       "memory is read that a graph has not written yet, or that another in its pool has overwritten" },
+	[VCK_OVERWRITTEN_OUTPUT] = { "overwritten-output",
+				     "a result is read after a later replay has overwritten it" },
 	[VCK_UNRECORDED_EVENT] = { "unrecorded-event",
 				   "a wait for an event that was never recorded orders nothing" },
 	[VCK_LEAK] = { "leak", "memory is never freed" },
@@ -100,6 +108,18 @@ char *vck_advice(const struct vck_finding *finding)
 		return vob_format("fill the memory, or copy to it, first");
 	case VCK_DEADLOCK:
 		return vob_format("release the gate, or let the callback run and return, first");
+	case VCK_STALE_ADDRESS:
+		return vob_format(
+			"keep the memory for as long as the graph, and copy new values into it");
+	case VCK_CHANGED_SOURCE:
+		return vob_format(
+			"give each captured copy pinned memory of its own, since a replay reads only the last contents");
+	case VCK_REPLAY_ORDER:
+		return vob_format(
+			"replay the graphs in the order of their capture, or give them separate pools");
+	case VCK_OVERWRITTEN_OUTPUT:
+		return vob_format(
+			"copy the result before the next replay of any graph in its pool");
 	case VCK_UNRECORDED_EVENT:
 		return vob_format("record the event before the wait is made");
 	case VCK_LEAK:

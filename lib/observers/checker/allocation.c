@@ -208,7 +208,8 @@ static void free_in_stream_order(struct vck_allocation *allocation, struct vck_s
 		vck_unwatch(access);
 		keep_freed_access(block, access, site);
 		kept = access;
-		if (is_last && access->lacks_record)
+		/* A private pool reuses its memory only in a capture, or when asked to. */
+		if (is_last && access->lacks_record && !block->segment->pool->mempool)
 			vck_note_unordered_free(vck_pool_stream_of(block), access,
 						&allocation->memory);
 	}
@@ -217,12 +218,14 @@ static void free_in_stream_order(struct vck_allocation *allocation, struct vck_s
 static void free_at_once(struct vck_allocation *allocation, struct vck_site *site)
 {
 	const struct vck_reported_access freeing = { .action = "free", .site = site };
-	bool reported = allocation->block->segment->context->dead;
+	const struct vrt_block *block = allocation->block;
+	/* Graphs keep the pinned memory of their captures. */
+	bool reported = block->segment->context->dead || (block->from_capture && block->in_graphs);
 	struct vck_access *access;
 
 	while ((access = TAILQ_LAST(&allocation->history.accesses, vck_accesses))) {
 		vck_unwatch(access);
-		if (!reported && outlives(access, allocation->block))
+		if (!reported && outlives(access, block))
 			reported = vck_report(&(struct vck_finding){
 				VCK_FREED_IN_USE, allocation->memory,
 				.accesses = { vck_describe_access(access), freeing } });
@@ -247,6 +250,7 @@ void vck_freed(struct vrt_block *block)
 
 	LIST_REMOVE(allocation, node);
 	vck_suballocations_drop(allocation);
+	vck_tenant_freed(allocation->tenant);
 	free(allocation->written.bits);
 	free(allocation->pages);
 	free(allocation);
@@ -260,6 +264,7 @@ void vck_segment_released(struct vrt_segment *segment)
 	while (freed_accesses && freed_accesses->count)
 		vck_access_drop(TAILQ_FIRST(&freed_accesses->accesses));
 	free(freed_accesses);
+	vck_graph_pool_released(segment);
 }
 
 static void report_not_allocated(const struct vck_access *access)

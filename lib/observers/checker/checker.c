@@ -7,7 +7,7 @@
 #include "front_end.h"
 #include "observers/common/support.h"
 #include "runtime/observer.h"
-#include "shadow.h"
+#include "replay.h"
 
 static bool enabled;
 
@@ -102,6 +102,8 @@ static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 		order_wait(timeline, stream->tail + 1, &command->awaited);
 	if (command->access_count)
 		vck_check_command(stream, command, true);
+	if (command->stretch)
+		vck_check_stretch(stream, command->stretch);
 }
 
 static void on_refused(struct vrt_stream *stream, const struct vrt_command *command)
@@ -152,6 +154,10 @@ __attribute__((constructor)) static void start_checker(void)
 		.observe = on_observe,
 		.escape = on_escape,
 		.callback_returned = on_callback_returned,
+		.node_captured = vck_node_captured,
+		.graph_captured = vck_graph_captured,
+		.graph_launching = vck_graph_launching,
+		.graph_released = vck_graph_released,
 		.allocated = vck_allocated,
 		.cached = vck_cached,
 		.freed = vck_freed,
@@ -167,6 +173,7 @@ __attribute__((constructor)) static void start_checker(void)
 	vck_report_start();
 	vck_prepare_sites();
 	vrt_spaced_allocations = true;
+	vrt_quiet_about_stale_addresses = true;
 	vrt_observer_add(&checker);
 }
 
@@ -210,6 +217,18 @@ int vaccel_check_pool_return(const void *ptr)
 	VRT_CALL();
 	VRT_TRY(need_checker());
 	return vck_suballocation_return((uintptr_t)ptr);
+}
+
+int vaccel_check_graph_output(vaccel_graph_t handle, uint64_t launch, const void *ptr)
+{
+	VRT_CALL();
+	const struct vrt_graph *graph = vrt_handle_find(handle, VRT_GRAPH);
+
+	VRT_TRY(need_checker());
+	if (!graph)
+		return -EBADF;
+	vck_check_graph_output(graph, launch, (uintptr_t)ptr);
+	return 0;
 }
 
 vaccel_site_t vaccel_check_site(void)

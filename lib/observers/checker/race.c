@@ -4,7 +4,7 @@
 
 #include "front_end.h"
 #include "observers/common/support.h"
-#include "shadow.h"
+#include "replay.h"
 #include "table.h"
 
 struct vck_reported_access vck_describe_access(const struct vck_access *access)
@@ -19,14 +19,21 @@ struct vck_reported_access vck_describe_access(const struct vck_access *access)
 	};
 }
 
-void vck_access_add(struct vck_allocation *allocation, const struct vck_access *model)
+static struct vck_access *copy_of(const struct vck_access *model)
 {
 	struct vck_access *access = vob_resize(NULL, 1, sizeof(*access));
 
 	*access = *model;
-	access->allocation = allocation;
 	access->unordered_free = NULL;
 	vrt_get(access->timeline);
+	return access;
+}
+
+void vck_access_add(struct vck_allocation *allocation, const struct vck_access *model)
+{
+	struct vck_access *access = copy_of(model);
+
+	access->allocation = allocation;
 	vck_history_add(&allocation->history, access);
 	vck_watch(access);
 }
@@ -80,40 +87,34 @@ static void check_order(struct vck_found *near, const struct vck_access *new,
 			report_race(near->accesses[i], new, memory);
 }
 
-/* How much of what an access reads must have been written. */
-enum use {
-	MAY_USE_NONE,
-	USES_SOME,
-	USES_ALL,
-};
-
 /* A front end's own copy may include bytes that nothing uses, unless it has said otherwise. */
-static enum use use_of_internal_read(const char *label)
+static enum vck_use use_of_internal_read(const char *label)
 {
 	if (!label || vck_property_matching(VACCEL_CHECK_READS_NONE, label))
-		return MAY_USE_NONE;
+		return VCK_MAY_USE_NONE;
 	if (vck_property_matching(VACCEL_CHECK_READS_SOME, label))
-		return USES_SOME;
-	return vck_property_matching(VACCEL_CHECK_READS_ALL, label) ? USES_ALL : MAY_USE_NONE;
+		return VCK_USES_SOME;
+	return vck_property_matching(VACCEL_CHECK_READS_ALL, label) ? VCK_USES_ALL :
+								      VCK_MAY_USE_NONE;
 }
 
-static enum use use_of(const struct vrt_access *access)
+static enum vck_use use_of(const struct vrt_access *access)
 {
 	if (vrt_thread.internal_waits)
 		return use_of_internal_read(vrt_thread.label);
 	if (!access->partial)
-		return USES_ALL;
-	return access->mode & VDEV_WRITE ? MAY_USE_NONE : USES_SOME;
+		return VCK_USES_ALL;
+	return access->mode & VDEV_WRITE ? VCK_MAY_USE_NONE : VCK_USES_SOME;
 }
 
 /* A read of only some bytes may skip what is unwritten, unless all of it is. */
 static void check_written(struct vck_written *written, const struct vck_memory *memory,
-			  const struct vck_access *new, enum use use)
+			  const struct vck_access *new, enum vck_use use)
 {
 	struct vck_finding finding = { VCK_UNINITIALIZED, *memory,
 				       .accesses = { vck_describe_access(new) } };
 
-	if (use == MAY_USE_NONE || (use == USES_SOME && written->bits))
+	if (use == VCK_MAY_USE_NONE || (use == VCK_USES_SOME && written->bits))
 		return;
 	finding.accesses[0].begin = vck_find_unwritten(written, memory, &new->shape);
 	finding.accesses[0].action = "read";
@@ -128,10 +129,16 @@ bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *ol
 	       vck_before(old->timeline, old->point, new->timeline);
 }
 
-static void remember(struct vck_allocation *allocation, const struct vck_access *new,
-		     const struct vck_found *near)
+static void find_races(struct vck_history *history, const struct vck_access *new,
+		       const struct vck_memory *memory, struct vck_found *near)
 {
-	vck_access_add(allocation, new);
+	vck_history_make_room(history);
+	vck_history_find(history, new->shape.begin, new->shape.end, near);
+	check_order(near, new, memory);
+}
+
+static void drop_needless(const struct vck_found *near, const struct vck_access *new)
+{
 	for (size_t i = 0; i < near->count; i++) {
 		struct vck_access *old = near->accesses[i];
 
@@ -140,7 +147,17 @@ static void remember(struct vck_allocation *allocation, const struct vck_access 
 	}
 }
 
-static void check_access(struct vck_access *new, const struct vrt_access *access, bool queued)
+void vck_check_in_history(struct vck_history *history, const struct vck_access *new,
+			  const struct vck_memory *memory)
+{
+	static struct vck_found near;
+
+	find_races(history, new, memory, &near);
+	vck_history_add(history, copy_of(new));
+	drop_needless(&near, new);
+}
+
+void vck_check_access(struct vck_access *new, enum vck_use use, uint64_t graph_id)
 {
 	static struct vck_found near;
 	struct vck_allocation *allocation;
@@ -148,25 +165,25 @@ static void check_access(struct vck_access *new, const struct vrt_access *access
 	struct vck_written *written;
 	struct vck_suballocation *sub;
 
-	new->mode = access->mode;
-	vck_shape_of(&new->shape, access);
 	allocation = vck_allocation_for(new, &sub);
-	if (!allocation || !queued)
+	if (!allocation)
 		return;
 	memory = sub ? &sub->memory : &allocation->memory;
 	written = sub ? &sub->written : &allocation->written;
 	if (allocation->may_inherit)
 		vck_inherit(allocation, new);
-	vck_history_make_room(&allocation->history);
-	vck_history_find(&allocation->history, new->shape.begin, new->shape.end, &near);
-	check_order(&near, new, memory);
+	find_races(&allocation->history, new, memory, &near);
+	if (vck_is_in_graph_pool(allocation, sub) &&
+	    vck_check_in_graph_pool(new, vck_tenant_of(allocation, sub), use, graph_id))
+		vck_mark_written(written, memory, &new->shape);
 	if (new->mode & VDEV_READ && written->left)
-		check_written(written, memory, new, use_of(access));
+		check_written(written, memory, new, use);
 	if (new->mode & VDEV_WRITE) {
 		vck_mark_written(written, memory, &new->shape);
 		vck_check_unordered_frees(allocation, new);
 	}
-	remember(allocation, new, &near);
+	vck_access_add(allocation, new);
+	drop_needless(&near, new);
 }
 
 /* A label's address nearly always holds the same text as the last time. */
@@ -199,6 +216,39 @@ static bool check_bounds(struct vck_access *new, const struct vrt_command *comma
 	return inside;
 }
 
+void vck_visit_accesses(struct vck_access *new, const struct vrt_command *command, bool queued,
+			void (*visit)(struct vck_access *new, enum vck_use use, void *data),
+			void *data)
+{
+	bool in_sequence = queued && command->sequence_count && check_bounds(new, command);
+	const struct vrt_access *accesses = in_sequence ? command->sequence : command->accesses;
+	size_t count = in_sequence ? command->sequence_count : command->access_count;
+
+	/* Writes come second: a command's own output does not count as written for its inputs. */
+	for (int pass = 0; pass < (in_sequence ? 1 : 2); pass++) {
+		for (size_t i = 0; i < count; i++) {
+			if (!in_sequence && !!(accesses[i].mode & VDEV_WRITE) != pass)
+				continue;
+			new->mode = accesses[i].mode;
+			vck_shape_of(&new->shape, &accesses[i]);
+			visit(new, use_of(&accesses[i]), data);
+		}
+	}
+}
+
+static void check_queued(struct vck_access *new, enum vck_use use, void *data __always_unused)
+{
+	vck_check_access(new, use, 0);
+}
+
+static void check_refused(struct vck_access *new, enum vck_use use __always_unused,
+			  void *data __always_unused)
+{
+	struct vck_suballocation *sub;
+
+	vck_allocation_for(new, &sub);
+}
+
 void vck_check_command(struct vrt_stream *stream, const struct vrt_command *command, bool queued)
 {
 	struct vck_access new = {
@@ -208,16 +258,5 @@ void vck_check_command(struct vrt_stream *stream, const struct vrt_command *comm
 		.site = vck_site_here(),
 	};
 
-	if (queued && command->sequence_count && check_bounds(&new, command)) {
-		for (size_t i = 0; i < command->sequence_count; i++)
-			check_access(&new, &command->sequence[i], true);
-		return;
-	}
-	/* A command's own output does not count as written for its inputs. */
-	for (size_t i = 0; i < command->access_count; i++)
-		if (!(command->accesses[i].mode & VDEV_WRITE))
-			check_access(&new, &command->accesses[i], queued);
-	for (size_t i = 0; i < command->access_count; i++)
-		if (command->accesses[i].mode & VDEV_WRITE)
-			check_access(&new, &command->accesses[i], queued);
+	vck_visit_accesses(&new, command, queued, queued ? check_queued : check_refused, NULL);
 }

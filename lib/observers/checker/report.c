@@ -53,10 +53,13 @@ static char *lines_of(const struct vck_location *location)
 {
 	const struct vck_place *caller = caller_of(location);
 	char *forward = location->forward ? lines_of(location->forward) : NULL;
-	char *lines = vob_format("%s%s%s%s%s", location->place->text, caller ? " from " : "",
-				 caller ? caller->text : "", forward ? " for " : "", forward ?: "");
+	char *replay = location->replay ? lines_of(location->replay) : NULL;
+	char *lines = vob_format("%s%s%s%s%s%s%s", location->place->text, caller ? " from " : "",
+				 caller ? caller->text : "", forward ? " for " : "", forward ?: "",
+				 replay ? " in " : "", replay ?: "");
 
 	free(forward);
+	free(replay);
 	return lines;
 }
 
@@ -134,7 +137,7 @@ static void print_place(FILE *out, const char *preposition, const struct vck_pla
 
 static void print_location(FILE *out, const char *preposition, const struct vck_location *location)
 {
-	print_place(out, preposition, location->place);
+	print_place(out, location->replay ? "captured at" : preposition, location->place);
 	if (caller_of(location))
 		print_place(out, "called from", caller_of(location));
 	for (size_t i = 0; prints_stacks && i < location->depth; i++) {
@@ -145,6 +148,8 @@ static void print_location(FILE *out, const char *preposition, const struct vck_
 	}
 	if (location->forward)
 		print_location(out, "for the gradient of", location->forward);
+	if (location->replay)
+		print_location(out, "replayed at", location->replay);
 }
 
 static char *as_text(const struct vck_finding *finding, const char *advice)
@@ -217,6 +222,9 @@ static json_t *with_site(json_t *object, struct vck_site *site)
 	json_object_set_new(object, "forward",
 			    location->forward ? with_location(json_object(), location->forward) :
 						json_null());
+	if (location->replay)
+		json_object_set_new(object, "replay",
+				    with_location(json_object(), location->replay));
 	return object;
 }
 

@@ -9,6 +9,7 @@
  *   race.c            compares each access with the allocation's history (history.c, shape.c)
  *   written.c         knows which bytes were ever written
  *   watch.c           catches the host's loads and stores, as user_buffer.c does for inferences
+ *   replay.h          checks graphs
  *   deadlock.c        finds cycles of waits
  *   report.c          prints findings, with the stacks of site.h and the advice of front_end.h
  *
@@ -106,10 +107,25 @@ struct vck_written {
 	uint64_t *bits;
 };
 
-/* What the program's own allocator has handed out of an allocation. */
+/* How much of what an access reads must have been written. */
+enum vck_use {
+	VCK_MAY_USE_NONE,
+	VCK_USES_SOME,
+	VCK_USES_ALL,
+};
+
+/**
+ * struct vck_suballocation - what the program's own allocator has handed out of an allocation
+ * @memory: what a report says of it.
+ * @written: for device memory.
+ * @tenant: for graphs, or NULL; see replay.h.
+ * @from_capture: it was handed out during a capture.
+ */
 struct vck_suballocation {
 	struct vck_memory memory;
 	struct vck_written written;
+	struct vck_tenant *tenant;
+	bool from_capture;
 };
 
 /**
@@ -122,6 +138,8 @@ struct vck_suballocation {
  * @written: for device memory.
  * @pages: for the host's memory, who guards each page; made at first use.
  * @suballocations: a search tree.
+ * @tenant: for graphs, or NULL; see replay.h.
+ * @serves_graphs: a suballocation was handed out of it during a capture.
  * @may_leak: the program, and no framework or stream, must free it.
  * @may_inherit: it has had no access, and has not taken over those of its bytes' last owners.
  * @is_cache: of a model, which frees it when it is closed unless the context has ended.
@@ -135,6 +153,8 @@ struct vck_allocation {
 	struct vck_written written;
 	struct vck_page *pages;
 	void *suballocations;
+	struct vck_tenant *tenant;
+	bool serves_graphs;
 	bool may_leak;
 	bool may_inherit;
 	bool is_cache;
@@ -163,6 +183,15 @@ struct vck_allocation *vck_allocation_for(const struct vck_access *access,
 
 /* race.c: check a command's accesses, and unless it was refused, remember them. */
 void vck_check_command(struct vrt_stream *stream, const struct vrt_command *command, bool queued);
+/* Set the shape and mode of @new to each of a command's accesses in turn, and call @visit. */
+void vck_visit_accesses(struct vck_access *new, const struct vrt_command *command, bool queued,
+			void (*visit)(struct vck_access *new, enum vck_use use, void *data),
+			void *data);
+/* Check and remember one access that is queued. @graph_id is 0 outside a replay. */
+void vck_check_access(struct vck_access *new, enum vck_use use, uint64_t graph_id);
+/* The same for races alone, in a history that is no allocation's. */
+void vck_check_in_history(struct vck_history *history, const struct vck_access *new,
+			  const struct vck_memory *memory);
 void vck_access_add(struct vck_allocation *allocation, const struct vck_access *model);
 /* Whatever would race with an access that @new stands in for races with @new too. */
 bool vck_stands_in_for(const struct vck_access *new, const struct vck_access *old);
@@ -205,6 +234,12 @@ struct vck_suballocation *vck_suballocation_at(const struct vck_allocation *allo
 int vck_suballocation_take(uint64_t addr, uint64_t size);
 int vck_suballocation_return(uint64_t addr);
 void vck_suballocations_drop(struct vck_allocation *allocation);
+
+/* capture.c and graph_pool.c: what the rest needs of replay.h. @tenant and @sub may be NULL. */
+void vck_tenant_freed(struct vck_tenant *tenant);
+bool vck_is_in_graph_pool(const struct vck_allocation *allocation,
+			  const struct vck_suballocation *sub);
+void vck_graph_pool_released(struct vrt_segment *segment);
 
 /* written.c */
 void vck_mark_written(struct vck_written *written, const struct vck_memory *memory,

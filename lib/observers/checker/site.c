@@ -18,6 +18,7 @@
  * @depth: how many.
  * @front_end: as far as the native frames show it.
  * @forward: the forward call that was being differentiated, or NULL.
+ * @replay: the launch that replayed the work, or NULL.
  * @location: made for the first report.
  */
 struct vck_site {
@@ -25,6 +26,7 @@ struct vck_site {
 	size_t depth;
 	const char *front_end;
 	struct vck_site *forward;
+	struct vck_site *replay;
 	struct vck_location *location;
 };
 
@@ -52,16 +54,25 @@ struct vck_site *vck_site_intern(struct vck_frame *const *frames, size_t depth,
 	return vck_table_set(&sites, key, site);
 }
 
-static struct vck_site *with_forward(struct vck_site *plain, struct vck_site *forward)
+/* The stack of @plain, with other related sites. */
+static struct vck_site *related(struct vck_site *plain, struct vck_site *forward,
+				struct vck_site *replay)
 {
-	uint64_t key = vck_mix(vck_mix(2, (uintptr_t)plain), (uintptr_t)forward);
+	uint64_t key = vck_mix(vck_mix(vck_mix(2, (uintptr_t)plain), (uintptr_t)forward),
+			       (uintptr_t)replay);
 	struct vck_site *site = vck_table_get(&sites, key);
 
 	if (site)
 		return site;
 	site = vob_zalloc(sizeof(*site));
-	*site = (struct vck_site){ plain->frames, plain->depth, plain->front_end, forward, NULL };
+	*site = (struct vck_site){ plain->frames, plain->depth, plain->front_end,
+				   forward,	  replay,	NULL };
 	return vck_table_set(&sites, key, site);
+}
+
+struct vck_site *vck_site_replayed(struct vck_site *captured, struct vck_site *launch)
+{
+	return launch ? related(captured, captured->forward, launch) : captured;
 }
 
 /*
@@ -91,7 +102,7 @@ struct vck_site *vck_site_here(void)
 {
 	struct vck_site *site = stack_here(vck_python_site());
 
-	return vck_forward_site ? with_forward(site, vck_forward_site) : site;
+	return vck_forward_site ? related(site, vck_forward_site, NULL) : site;
 }
 
 /* A gradient that is differentiated again has no line of its own, unless Python computes it. */
@@ -146,5 +157,7 @@ const struct vck_location *vck_locate(struct vck_site *site)
 		location->front_end = site->front_end;
 	if (site->forward)
 		location->forward = vck_locate(site->forward);
+	if (site->replay)
+		location->replay = vck_locate(site->replay);
 	return location;
 }

@@ -45,6 +45,7 @@ struct vck_place {
  * @user: the innermost line of the user's own, or NULL.
  * @front_end: the name of the front end that the call came through, or NULL.
  * @forward: for work of a backward pass, the forward call; else NULL.
+ * @replay: for work in a graph, the launch; the rest is then about its capture. Else NULL.
  * @depth: of the stack.
  * @stack: every line, innermost first.
  */
@@ -53,6 +54,7 @@ struct vck_location {
 	const struct vck_place *user;
 	const char *front_end;
 	const struct vck_location *forward;
+	const struct vck_location *replay;
 	size_t depth;
 	const struct vck_place **stack;
 };
@@ -67,6 +69,9 @@ void vck_python_start(void);
 void vck_prepare_sites(void);
 
 struct vck_site *vck_site_here(void);
+
+/* Work that was captured at @captured, in a launch at @launch. That may be NULL. */
+struct vck_site *vck_site_replayed(struct vck_site *captured, struct vck_site *launch);
 
 /* The site that the gradient of this thread's present work should name as its forward call. */
 struct vck_site *vck_site_for_gradient(void);

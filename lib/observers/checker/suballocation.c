@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "observers/common/support.h"
+#include "runtime/capture.h"
 #include "runtime/segment.h"
 #include "shadow.h"
 
@@ -37,6 +38,16 @@ struct vck_suballocation *vck_suballocation_at(const struct vck_allocation *allo
 	return allocation->suballocations ? find_suballocation(allocation, addr, 1) : NULL;
 }
 
+static bool is_capturing(int device)
+{
+	const struct vrt_capture *capture;
+
+	LIST_FOREACH(capture, &vrt_captures, node)
+		if (capture->graph->context->device == device)
+			return true;
+	return false;
+}
+
 int vck_suballocation_take(uint64_t addr, uint64_t size)
 {
 	const struct vrt_block *block = vrt_block_find(addr);
@@ -54,6 +65,8 @@ int vck_suballocation_take(uint64_t addr, uint64_t size)
 	sub->memory = (struct vck_memory){ addr, size, pool->memory.kind, vck_site_here() };
 	if (!(block->segment->flags & VACCEL_MEMORY_HOST))
 		sub->written.left = size;
+	sub->from_capture = is_capturing(block->segment->context->device);
+	pool->serves_graphs |= sub->from_capture;
 	if (!tsearch(sub, &pool->suballocations, compare_suballocations))
 		vob_fatal("out of host memory");
 	/* Bytes outside any suballocation count as written. */
@@ -63,6 +76,7 @@ int vck_suballocation_take(uint64_t addr, uint64_t size)
 
 static void free_suballocation(void *sub)
 {
+	vck_tenant_freed(((struct vck_suballocation *)sub)->tenant);
 	free(((struct vck_suballocation *)sub)->written.bits);
 	free(sub);
 }

@@ -155,7 +155,8 @@ static bool names_access(const char *pattern, const struct vck_reported_access *
 	const struct vck_location *location = vck_locate(reported->site);
 
 	return matches(pattern, reported->what) || names_location(pattern, location) ||
-	       (location->forward && names_location(pattern, location->forward));
+	       (location->forward && names_location(pattern, location->forward)) ||
+	       (location->replay && names_location(pattern, location->replay));
 }
 
 static bool names_finding(const struct suppression *suppression, const struct vck_finding *finding)
