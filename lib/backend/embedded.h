@@ -12,6 +12,8 @@
 /* embedded_settings.c: fill in a configuration for each device, from the environment. */
 int vrt_embedded_settings(struct vdev_config configs[VACCEL_MAX_DEVICES], unsigned int *count,
 			  char why[VRT_BACKEND_WHY_SIZE]);
+/* The best code path that this CPU has. */
+enum vaccel_isa vrt_best_isa(void);
 
 /* embedded_host.c: give the calling thread an engine's floating-point mode. */
 void vrt_embedded_set_float_mode(void);

@@ -60,7 +60,7 @@ static int read_numbers(const char *name, unsigned int count, u32 fallback, u32 
 	return 0;
 }
 
-static enum vaccel_isa best_isa(void)
+enum vaccel_isa vrt_best_isa(void)
 {
 #ifdef __x86_64__
 	unsigned int eax, ebx, ecx = 0, edx;
@@ -75,7 +75,7 @@ static enum vaccel_isa best_isa(void)
 static int read_isa(enum vaccel_isa *isa, char *why)
 {
 	const char *text = getenv("VACCEL_ISA");
-	enum vaccel_isa best = best_isa();
+	enum vaccel_isa best = vrt_best_isa();
 
 	*isa = best;
 	if (!text || !*text)
