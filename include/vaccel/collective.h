@@ -138,7 +138,7 @@ int vaccel_comm_abort(vaccel_comm_t comm);
 /* It does not wait. Return: 0, -EBADF, or the communicator's failure. */
 int vaccel_comm_status(vaccel_comm_t comm);
 
-/* Change the timeout of later collectives; 0 is the default. Return: 0 or -EBADF. */
+/* Change the timeout, also of what is queued; 0 is the default. Return: 0 or -EBADF. */
 int vaccel_comm_set_timeout(vaccel_comm_t comm, int64_t timeout_ns);
 
 /**
@@ -168,6 +168,7 @@ int vaccel_comm_get_info(vaccel_comm_t comm, struct vaccel_comm_info *info);
  *
  * A communicator runs its collectives, sends and receives in the order of the calls. One
  * that is queued on another stream than the last makes its stream wait for the last.
+ * In a graph, each replay counts as a call.
  *
  * Counts are in elements, and a pointer to no elements may be NULL. @type is an
  * &enum vaccel_type, or one of the two below. @dst and @src must be apart, or else lie
@@ -179,7 +180,7 @@ int vaccel_comm_get_info(vaccel_comm_t comm, struct vaccel_comm_info *info);
  * - ``EINVAL``: a bad type, reduction, factor or rank, a stream of another device, or
  *   memory that is misaligned or overlaps.
  * - ``EFAULT``: a range that leaves its memory, or ordinary host memory.
- * - ``EOPNOTSUPP``: the stream is being captured into a graph.
+ * - ``EOPNOTSUPP``: imported memory that has implicit fences.
  */
 
 /* 8-bit floats, which only collectives know. A result that is too large saturates. */

@@ -23,6 +23,7 @@ enum vrt_type {
 	VRT_SET,
 	VRT_INFERENCE,
 	VRT_PLAN,
+	VRT_COMM,
 	VRT_GRAPH,
 	VRT_MEMPOOL,
 };

@@ -28,6 +28,7 @@ struct vrt_node;
 struct vrt_point;
 struct vrt_segment;
 struct vrt_stream;
+struct vrt_thread;
 struct vrt_timeline;
 
 /**
@@ -44,6 +45,35 @@ struct vrt_user_buffer {
 	uint64_t addr;
 	uint64_t size;
 	bool is_output;
+};
+
+/* A line of source, in a form that can go to another process. With no file there is none. */
+struct vrt_source_line {
+	char file[256];
+	char function[60];
+	int32_t line;
+};
+
+/* Where a call was made, and the user's own line if that is another. */
+struct vrt_call_site {
+	struct vrt_source_line place;
+	struct vrt_source_line user;
+};
+
+#define VRT_MAX_RANK_CALLS 8
+
+/**
+ * struct vrt_rank_call - a collective call that some ranks made
+ * @call: such as "broadcast of 4 float32 from rank 0".
+ * @ranks: such as "ranks 0, 2-5".
+ * @comm: the name of the communicator.
+ * @site: NULL if the checker is off in those ranks.
+ */
+struct vrt_rank_call {
+	char call[96];
+	char ranks[64];
+	const char *comm;
+	const struct vrt_call_site *site;
 };
 
 struct vrt_observer {
@@ -116,6 +146,15 @@ struct vrt_observer {
 	 */
 	void (*user_buffer_submitted)(const struct vrt_user_buffer *buffer);
 	void (*user_buffers_released)(const void *inference, bool used);
+
+	/* The process has become a rank of a communicator. */
+	void (*joined)(int rank, int ranks);
+	/* Say where this thread is in the program, for another rank's report. */
+	void (*locate)(struct vrt_call_site *site);
+	/* Calls that should be the same differ, or each waits for the next in a cycle. */
+	void (*ranks_disagree)(const struct vrt_rank_call *calls, size_t count, bool is_cycle);
+	/* If a thread has long been waiting for one point, with no time limit, set *@point. */
+	void (*stuck_on)(const struct vrt_thread *thread, struct vrt_point *point);
 };
 
 /* Ends with NULL. */

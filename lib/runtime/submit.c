@@ -30,6 +30,9 @@ void vrt_stream_retire(struct vrt_stream *stream)
 	uint64_t value = vrt_timeline_value(stream->timeline);
 
 	stream->failed = value == UINT64_MAX;
+	/* The cause may lie in a slot that is about to be cleared. */
+	if (unlikely(stream->failed) && stream->ring)
+		vrt_timeline_ask_why(stream->timeline);
 	value = min(value, stream->tail);
 	while (stream->retired < value) {
 		struct vrt_slot *slot = vrt_stream_slot(stream, ++stream->retired);

@@ -69,6 +69,14 @@ void vrt_timeline_signal(struct vrt_timeline *timeline, uint64_t value)
 	vrt_backend->request(timeline->context->link, VACCEL_IOCTL_SIGNAL, &signal);
 }
 
+void vrt_timeline_fail(struct vrt_timeline *timeline, int err)
+{
+	struct vaccel_signal signal = { .timeline = timeline->handle, .error = err };
+
+	timeline->failure = strdup(vaccel_last_error());
+	vrt_backend->request(timeline->context->link, VACCEL_IOCTL_SIGNAL, &signal);
+}
+
 int vrt_timeline_handle_in(struct vrt_timeline *timeline, struct vrt_context *context,
 			   uint32_t *handle)
 {
@@ -105,6 +113,27 @@ static const char *plain_cause(int err)
 	}
 }
 
+/* If the stream failed because a point that it waited for did, take over the cause of that. */
+static bool inherit_failure(struct vrt_stream *stream, uint64_t point)
+{
+	const struct vrt_point *awaited = &vrt_stream_slot(stream, point)->awaited;
+
+	if (point <= stream->retired || !awaited->timeline ||
+	    vrt_timeline_value(awaited->timeline) != UINT64_MAX ||
+	    awaited->value < awaited->timeline->state->failed_point)
+		return false;
+	if (awaited->timeline->stream)
+		vrt_timeline_ask_why(awaited->timeline);
+	if (!awaited->timeline->failure)
+		return false;
+	if (awaited->timeline->kind != VRT_TIMELINE_STREAM)
+		stream->timeline->failure = strdup(awaited->timeline->failure);
+	else if (asprintf(&stream->timeline->failure, "it waited for %s, which failed: %s",
+			  awaited->timeline->name, awaited->timeline->failure) < 0)
+		stream->timeline->failure = NULL;
+	return true;
+}
+
 void vrt_timeline_ask_why(struct vrt_timeline *timeline)
 {
 	struct vaccel_queue_status status = { .queue = timeline->stream->queue };
@@ -112,7 +141,7 @@ void vrt_timeline_ask_why(struct vrt_timeline *timeline)
 
 	if (timeline->failure ||
 	    vrt_backend->request(timeline->context->link, VACCEL_IOCTL_QUEUE_STATUS, &status) ||
-	    !status.why[0])
+	    !status.why[0] || inherit_failure(timeline->stream, status.point))
 		return;
 	if (status.list_index)
 		snprintf(step, sizeof(step), ", step %u", status.list_index);

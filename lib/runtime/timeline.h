@@ -10,6 +10,7 @@ enum vrt_timeline_kind {
 	VRT_TIMELINE_GATE,
 	VRT_TIMELINE_CALLBACKS,
 	VRT_TIMELINE_IMPORTED,
+	VRT_TIMELINE_COLLECTIVES,
 };
 
 /**
@@ -57,6 +58,8 @@ int vrt_timeline_adopt(struct vrt_context *context, enum vrt_timeline_kind kind,
 int vrt_timeline_create(struct vrt_stream *stream, enum vrt_timeline_kind kind,
 			struct vrt_timeline **timeline);
 void vrt_timeline_signal(struct vrt_timeline *timeline, uint64_t value);
+/* Fail its points that are not over. Streams that wait for them give the last error as the cause. */
+void vrt_timeline_fail(struct vrt_timeline *timeline, int err);
 
 /* Fetch and keep the text of a stream's failure. Call it before the queue is destroyed. */
 void vrt_timeline_ask_why(struct vrt_timeline *timeline);

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+# As for the runtime, each program runs natively, and in the VM as an ordinary user.
+
+COLLECTIVE_TESTS := $(foreach name,results ordering failure, \
+	$(call program,tests/collective/$(name),tests/collective/$(name).c,-lm))
+
+NATIVE_TESTS += $(COLLECTIVE_TESTS)
+VM_USER_TESTS += $(COLLECTIVE_TESTS)
