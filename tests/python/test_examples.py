@@ -14,6 +14,7 @@ SCRIPTS = [
     ("qaic_set.py", "affine", "1.0\n3.0\n5.0\n7.0\n"),
     ("python_model.py", "affine/affine.onnx", "3.0\n7.0\n"),
     ("python_await.py", "affine/affine.onnx", "5.0\n9.0\n"),
+    ("python_graph.py", "", "[4.0, 4.0]\n[6.0, 6.0]\n"),
     ("python_streams.py", "", "[[5.0, 4.0], [4.0, 5.0]]\n"),
 ]
 PROGRAMS = [

@@ -5,13 +5,14 @@
  * It holds back the doorbell, so the device is told of no command until someone depends on it. Then
  * it publishes commands one at a time, and waits for each, until the needed point is reached. The
  * seed alone decides the order, which favours what was queued last: a consumer overtakes a producer
- * that it forgot to wait for.
+ * that it forgot to wait for. The branches of a graph get such an order too, once, when its capture
+ * ends.
  */
 #include <stdlib.h>
 
 #include "observers/common/support.h"
+#include "runtime/graph.h"
 #include "runtime/observer.h"
-#include "runtime/stream.h"
 
 /* Past these limits held work is run, so that freed memory and destroyed streams are reclaimed. */
 #define MAX_HELD_COMMANDS 512
@@ -147,12 +148,82 @@ static void on_queued(struct vrt_stream *stream)
 		;
 }
 
+/**
+ * struct sorting - a graph's nodes, on their way into a hostile order
+ * @graph: that graph.
+ * @next: for each branch, the number of its first node that has no place yet; past the last if none.
+ * @next_action: the same among the nodes with actions, which keep their order.
+ */
+struct sorting {
+	const struct vrt_graph *graph;
+	uint32_t *next;
+	uint32_t next_action;
+};
+
+static void advance_branch(struct sorting *sorting, uint32_t branch)
+{
+	uint32_t *next = &sorting->next[branch];
+
+	while (++*next <= sorting->graph->node_count &&
+	       sorting->graph->nodes[*next - 1]->branch != branch)
+		;
+}
+
+static void advance_action(struct sorting *sorting)
+{
+	while (++sorting->next_action <= sorting->graph->node_count &&
+	       !sorting->graph->nodes[sorting->next_action - 1]->action)
+		;
+}
+
+/* The branch's next node, if all that it depends on has a place. */
+static struct vrt_node *ready_node(const struct sorting *sorting, uint32_t branch)
+{
+	uint32_t number = sorting->next[branch];
+	struct vrt_node *node;
+
+	if (number > sorting->graph->node_count)
+		return NULL;
+	node = sorting->graph->nodes[number - 1];
+	for (uint32_t i = 0; i < node->after.count; i++)
+		if (node->after.last[i] >= sorting->next[i])
+			return NULL;
+	return !node->action || number == sorting->next_action ? node : NULL;
+}
+
+static void on_graph_captured(struct vrt_graph *graph)
+{
+	struct sorting sorting = { graph, vob_zalloc(graph->branch_count * sizeof(uint32_t)), 0 };
+	bool newest_first = choose(POLICIES) <= NEWEST_AGAIN;
+
+	for (uint32_t branch = 0; branch < graph->branch_count; branch++)
+		advance_branch(&sorting, branch);
+	advance_action(&sorting);
+	for (uint32_t place = 0; place < graph->node_count; place++) {
+		struct vrt_node *chosen = NULL;
+
+		for (uint32_t branch = 0, ready = 0; branch < graph->branch_count; branch++) {
+			struct vrt_node *node = ready_node(&sorting, branch);
+
+			if (node && (!ready++ || (newest_first ? node->number > chosen->number :
+								 !choose(ready))))
+				chosen = node;
+		}
+		graph->order[place] = chosen;
+		advance_branch(&sorting, chosen->branch);
+		if (chosen->action)
+			advance_action(&sorting);
+	}
+	free(sorting.next);
+}
+
 __attribute__((constructor)) static void start_shuffler(void)
 {
 	static const struct vrt_observer shuffler = {
 		.stream_killed = forget,
 		.queued = on_queued,
 		.need = on_need,
+		.graph_captured = on_graph_captured,
 	};
 	const char *seed = vob_setting("VACCEL_SHUFFLE");
 	char *end;

@@ -16,6 +16,7 @@
 
 #include "events.h"
 #include "observers/common/support.h"
+#include "replay.h"
 #include "runtime/observer.h"
 #include "runtime/sleep.h"
 #include "runtime/stream.h"
@@ -36,6 +37,7 @@ enum rank {
  * @head: the arrow that ends at it, or 0.
  * @tails: the arrows that leave it, until it is drawn.
  * @tail_count: how many.
+ * @replay: its nodes, if it replays a graph.
  */
 struct queued {
 	char *name;
@@ -44,6 +46,7 @@ struct queued {
 	uint64_t head;
 	uint64_t *tails;
 	size_t tail_count;
+	struct vtr_replay *replay;
 };
 
 /**
@@ -153,6 +156,25 @@ static void draw_on_engines(const struct track *track, const char *name,
 	}
 }
 
+/* A replay's nodes are drawn inside its slice, which begins at @start. */
+static void draw_nodes(struct track *track, const struct vtr_replay *replay, uint64_t start)
+{
+	char args[32];
+
+	for (uint32_t i = 0; i < replay->node_count; i++) {
+		struct vaccel_profile profile = vtr_replay_profile(replay, i);
+
+		start = max(start, (uint64_t)profile.start_ns);
+		if (start >= profile.end_ns)
+			continue;
+		snprintf(args, sizeof(args), "\"busy_ns\":%llu", profile.busy_ns);
+		vtr_emit_slice(track->id, "node", replay->nodes[i].name, start, profile.end_ns,
+			       args);
+		draw_on_engines(track, replay->nodes[i].name, &profile);
+		start = profile.end_ns;
+	}
+}
+
 /* A command that was cancelled, or is behind one that failed, has no stamps. */
 static void draw_next(struct track *track)
 {
@@ -172,9 +194,12 @@ static void draw_next(struct track *track)
 			vtr_emit_arrow_tail(track->id, entry->tails[i], middle);
 		if (entry->head)
 			vtr_emit_arrow_head(track->id, entry->head, track->drawn_until);
-		if (!entry->is_wait)
+		if (entry->replay)
+			draw_nodes(track, entry->replay, start);
+		else if (!entry->is_wait)
 			draw_on_engines(track, entry->name, profile);
 	}
+	vtr_replay_free(entry->replay);
 	free(entry->name);
 	free(entry->tails);
 	*entry = (struct queued){ .middle = middle };
@@ -241,6 +266,8 @@ static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 	} else {
 		*entry = (struct queued){ .name = vtr_quote(vrt_thread.label ?: command->name) };
 	}
+	if (command->stretch)
+		entry->replay = vtr_replay_create(stream, command);
 	profile = profile_at(track, track->queued);
 	*profile = (struct vaccel_profile){ 0 };
 	command->cmd.profile = (uintptr_t)profile;

@@ -89,8 +89,8 @@ static PyObject *call(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssi
 	return result;
 }
 
-/* @data is a reference to a callable, which this uses up. */
-static void status_callback(void *data, int status)
+/* @data is a reference to a callable. */
+static void repeated_callback(void *data, int status)
 {
 	PyGILState_STATE state;
 	PyObject *result;
@@ -104,8 +104,23 @@ static void status_callback(void *data, int status)
 	else if (!result)
 		PyErr_WriteUnraisable(data);
 	Py_XDECREF(result);
+	python_leave(state);
+}
+
+static void release_callback(void *data)
+{
+	PyGILState_STATE state;
+
+	if (!python_enter(&state))
+		return;
 	Py_DECREF((PyObject *)data);
 	python_leave(state);
+}
+
+static void status_callback(void *data, int status)
+{
+	repeated_callback(data, status);
+	release_callback(data);
 }
 
 static void plain_callback(void *data)
@@ -140,5 +155,7 @@ int add_calls(PyObject *module)
 {
 	return PyModule_AddFunctions(module, functions) ||
 	       PyModule_AddIntConstant(module, "STATUS_CALLBACK", (intptr_t)status_callback) ||
+	       PyModule_AddIntConstant(module, "REPEATED_CALLBACK", (intptr_t)repeated_callback) ||
+	       PyModule_AddIntConstant(module, "RELEASE_CALLBACK", (intptr_t)release_callback) ||
 	       PyModule_AddIntConstant(module, "PLAIN_CALLBACK", (intptr_t)plain_callback);
 }

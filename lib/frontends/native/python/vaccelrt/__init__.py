@@ -6,7 +6,7 @@ used. __init__.pyi lists the names.
 
 From the top down, each layer using only those below it:
 
-    _model, ops          ONNX models, inference sets and operators
+    _model, ops, _graph  ONNX models, inference sets, operators and graphs
     _tensor, _types      tensors, and their exchange with NumPy and DLPack
     _stream, _device     streams, events, devices and contexts
     _await               waiting on an asyncio event loop
@@ -21,11 +21,12 @@ qaicrt, and the PyTorch and Paddle front ends that _compile builds, all use the 
 import importlib
 
 _MODULES = {
-    "_ffi": "Error InvalidArgument NotFound OutOfMemory TimedOut Unsupported __version__",
+    "_ffi": "CaptureError Error InvalidArgument NotFound OutOfMemory TimedOut Unsupported __version__",
     "_device": "Context DeviceInfo Fault current_context current_device device device_count "
     "device_info inject memory_stats set_device synchronize trim_memory",
     "_stream": "Event Gate Stream batch current_stream default_stream streams",
     "_tensor": "Tensor empty from_dlpack full import_dmabuf tensor zeros",
+    "_graph": "Graph Pool",
     "_model": "DmaBuf Inference InferenceInfo InferenceSet Model Plan Port",
     "ops": "Operator",
 }

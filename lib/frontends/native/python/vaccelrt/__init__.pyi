@@ -13,6 +13,7 @@ from ._device import memory_stats as memory_stats
 from ._device import set_device as set_device
 from ._device import synchronize as synchronize
 from ._device import trim_memory as trim_memory
+from ._ffi import CaptureError as CaptureError
 from ._ffi import Error as Error
 from ._ffi import InvalidArgument as InvalidArgument
 from ._ffi import NotFound as NotFound
@@ -20,6 +21,8 @@ from ._ffi import OutOfMemory as OutOfMemory
 from ._ffi import TimedOut as TimedOut
 from ._ffi import Unsupported as Unsupported
 from ._ffi import __version__ as __version__
+from ._graph import Graph as Graph
+from ._graph import Pool as Pool
 from ._model import DmaBuf as DmaBuf
 from ._model import Inference as Inference
 from ._model import InferenceInfo as InferenceInfo

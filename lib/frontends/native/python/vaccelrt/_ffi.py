@@ -23,6 +23,14 @@ class Error(OSError):
         return str(self.strerror or super().__str__())
 
 
+class CaptureError(Error):
+    """A call that a capture does not allow. `reason` is CUDA's number for it, such as 900."""
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*arguments)
+        self.reason: int = _c.lib.vaccel_capture_last_error()
+
+
 class InvalidArgument(Error, ValueError):
     """A bad argument, or a damaged model."""
 
@@ -44,6 +52,7 @@ class Unsupported(Error, NotImplementedError):
 
 
 _ERRORS: dict[int, type[Error]] = {
+    errno.EILSEQ: CaptureError,
     errno.EINVAL: InvalidArgument,
     errno.ENOEXEC: InvalidArgument,
     errno.ENOENT: NotFound,

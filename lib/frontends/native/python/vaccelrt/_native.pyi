@@ -6,6 +6,9 @@ from typing import Any
 # retained object in `data` with the status, or with 0, and releases it.
 STATUS_CALLBACK: int
 PLAIN_CALLBACK: int
+# For a graph, the same in two halves: the first only calls the object, and the second releases it.
+REPEATED_CALLBACK: int
+RELEASE_CALLBACK: int
 
 def call(function: Callable[..., Any], arguments: tuple[Any, ...], /) -> Any:
     """Call what releases the GIL. While it blocks, signal handlers run and may raise."""

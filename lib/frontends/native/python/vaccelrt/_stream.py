@@ -73,6 +73,10 @@ class Stream(_ffi.Handle):
     def priority(self) -> int:
         return self._info().priority
 
+    @property
+    def is_capturing(self) -> bool:
+        return bool(_ffi.out(lib.vaccel_capture_get_info, self.handle).status)
+
     def query(self) -> bool:
         """Whether all queued work is done. Raises the stream's failure."""
         return _ffi.is_done(unchecked.vaccel_stream_query(self.handle))
@@ -103,6 +107,7 @@ class Stream(_ffi.Handle):
         """Call `function` on another thread after the work so far, with its failure or None.
 
         Later work waits for it if it is `blocking`. What it raises goes to sys.unraisablehook.
+        In a capture, it is called in each replay, and kept until the graph is closed.
         """
         if not callable(function):
             raise TypeError(f"{function!r} is not callable")
@@ -111,8 +116,14 @@ class Stream(_ffi.Handle):
             text = f"the work before a callback failed: {os.strerror(-status)}"
             function(_ffi.error(status, text) if status else None)
 
+        flags = 0 if blocking else constants["VACCEL_CALLBACK_NONBLOCKING"]
+        if lib.vaccel_capture_count() and self.is_capturing:
+            data = _native.retain(callback)
+            lib.vaccel_capture_retain(self.handle, _native.RELEASE_CALLBACK, data)
+            lib.vaccel_stream_add_callback(self.handle, _native.REPEATED_CALLBACK, data, flags)
+            return
+
         def queue(data: int) -> int:
-            flags = 0 if blocking else constants["VACCEL_CALLBACK_NONBLOCKING"]
             add = unchecked.vaccel_stream_add_callback
             return add(self.handle, _native.STATUS_CALLBACK, data, flags)
 
@@ -168,6 +179,7 @@ def batch() -> Iterator[None]:
 class Event(_ffi.Handle):
     """A place in a stream. `with event:` records it on the current stream at the block's end.
 
+    In a capture it only joins streams, unless it is `external`: that is used in each replay.
     `await event` is synchronize() for asyncio. Cancelling it leaves the work as it is.
     """
 
@@ -175,8 +187,9 @@ class Event(_ffi.Handle):
     # What cancelled waits for the present record have left: see _await.notified().
     _spares: list[Any] | None = None
 
-    def __init__(self, timing: bool = False) -> None:
+    def __init__(self, timing: bool = False, external: bool = False) -> None:
         flags = constants["VACCEL_EVENT_TIMING"] * timing
+        flags |= constants["VACCEL_EVENT_EXTERNAL"] * external
         self._own(_ffi.out(lib.vaccel_event_create, flags))
 
     def record(self, stream: Stream | None = None) -> Self:

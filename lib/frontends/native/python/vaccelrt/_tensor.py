@@ -3,6 +3,7 @@
 
 import math
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -24,6 +25,9 @@ _DLPACK_TYPES = {
     for name, size in _types.SIZES.items()
 }
 
+# For each capture under way, the memory that was used meanwhile. Its replays will use it too.
+captured: "list[weakref.WeakSet[Memory]]" = []
+
 
 class Memory:
     """What the views of one allocation share. It is freed with them if it has a `context`.
@@ -38,6 +42,8 @@ class Memory:
         self.context: _device.Context | None = None
 
     def use_on(self, stream: int) -> None:
+        for used in captured:
+            used.add(self)
         if self.address and stream not in self._streams:
             lib.vaccel_record_stream(self.address, stream)
             self._streams.add(stream)
@@ -252,6 +258,12 @@ def _size_of(view: Any) -> int:
     return math.prod(view.dims[0 : view.rank]) * _types.SIZES[_types.NAMES[view.type]]
 
 
+def _capturing_stream(device: int) -> int:
+    """The device's current stream if it is capturing, else 0."""
+    stream = current_stream(device) if lib.vaccel_capture_count() else None
+    return stream.handle if stream and stream.is_capturing else 0
+
+
 def empty(
     shape: Shape,
     dtype: npt.DTypeLike = "float32",
@@ -268,7 +280,10 @@ def empty(
     view, context = row_major(0, shape, dtype), _device.current_context(device)
     flags = _HOST * pinned | constants["VACCEL_MEMORY_DEDICATED"] * exportable
     flags |= constants["VACCEL_MEMORY_IMPLICIT_SYNC"] * implicit_sync
-    address = _ffi.out(lib.vaccel_malloc, context.handle, _size_of(view), flags)
+    if not exportable and (stream := _capturing_stream(context.device)):
+        address = _ffi.out(lib.vaccel_malloc_on, stream, _size_of(view), flags)
+    else:
+        address = _ffi.out(lib.vaccel_malloc, context.handle, _size_of(view), flags)
     return _adopt(view, address, context, pinned)
 
 
@@ -282,7 +297,10 @@ def tensor(
     """A new tensor that holds a copy of an array, and is ready for any stream on return."""
     array = _types.device_layout(data, dtype)
     result = empty(array.shape, array.dtype, device=device, pinned=pinned)
-    lib.vaccel_copy(result.address, array.ctypes.data, array.nbytes)
+    if stream := _capturing_stream(result.device):
+        lib.vaccel_copy_async(stream, result.address, array.ctypes.data, array.nbytes)
+    else:
+        lib.vaccel_copy(result.address, array.ctypes.data, array.nbytes)
     return result
 
 
@@ -304,7 +322,11 @@ def full(
     """A new tensor of one value, ready for any stream on return."""
     result = empty(shape, dtype, device=device, pinned=pinned)
     bits = scalar(value, result.dtype).addr
-    lib.vaccel_fill(result.address, bits, _types.SIZES[result.dtype], result.nbytes)
+    fill = result.address, bits, _types.SIZES[result.dtype], result.nbytes
+    if stream := _capturing_stream(result.device):
+        lib.vaccel_fill_async(stream, *fill)
+    else:
+        lib.vaccel_fill(*fill)
     return result
 
 
