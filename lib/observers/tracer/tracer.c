@@ -266,7 +266,7 @@ static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 	} else {
 		*entry = (struct queued){ .name = vtr_quote(vrt_thread.label ?: command->name) };
 	}
-	if (command->stretch)
+	if (command->stretch && command->cmd.code == VACCEL_CMD_CALL)
 		entry->replay = vtr_replay_create(stream, command);
 	profile = profile_at(track, track->queued);
 	*profile = (struct vaccel_profile){ 0 };
