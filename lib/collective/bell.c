@@ -21,13 +21,13 @@ void vcl_bell_ring(struct vcl_bell *bell)
 		syscall(SYS_futex, &bell->rings, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
 }
 
-/* Every look yields, since the rank that will ring may be waiting for this CPU. */
-static bool poll_bell(struct vcl_bell *bell, uint32_t seen)
+/* Every look yields, since the thread that is awaited may itself be waiting for this CPU. */
+bool vcl_poll(bool (*is_done)(const void *data), const void *data)
 {
 	static __thread int64_t contended_until;
 	int64_t start = vrt_now(), now = start;
 
-	while (VCL_LOAD(bell->rings) == seen) {
+	while (!is_done(data)) {
 		int64_t before = now;
 
 		if (now < contended_until || now - start > POLL_NS)
@@ -40,11 +40,23 @@ static bool poll_bell(struct vcl_bell *bell, uint32_t seen)
 	return true;
 }
 
+struct listener {
+	const struct vcl_bell *bell;
+	uint32_t seen;
+};
+
+static bool has_rung(const void *data)
+{
+	const struct listener *listener = data;
+
+	return VCL_LOAD(listener->bell->rings) != listener->seen;
+}
+
 void vcl_bell_wait(struct vcl_bell *bell, uint32_t seen, int64_t deadline, bool polls)
 {
 	const struct timespec until = vrt_timespec(deadline);
 
-	if (polls && poll_bell(bell, seen))
+	if (polls && vcl_poll(has_rung, &(struct listener){ bell, seen }))
 		return;
 	__atomic_add_fetch(&bell->sleepers, 1, __ATOMIC_SEQ_CST);
 	syscall(SYS_futex, &bell->rings, FUTEX_WAIT_BITSET, seen,

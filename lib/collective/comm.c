@@ -374,13 +374,12 @@ int vaccel_comm_destroy(vaccel_comm_t handle)
 {
 	VRT_CALL();
 	VRT_AUTO struct vcl_comm *comm = NULL;
-	int err = 0;
+	int err;
 
 	VRT_TRY(vcl_comm_get(handle, &comm));
 	VRT_NOTIFY(locate, &comm->last_words.site);
 	/* The handle stays open meanwhile, so that another thread can abort. */
-	while (!err && !comm->error && !STAILQ_EMPTY(&comm->jobs))
-		err = vrt_wait(&(struct vrt_point){ comm->timeline, comm->queued }, VRT_NEVER);
+	err = vrt_wait(&(struct vrt_point){ comm->timeline, comm->queued }, VRT_NEVER);
 	if (!err && !comm->error && comm->last.timeline)
 		vrt_synchronize(comm->last, VACCEL_FOREVER);
 	if (comm->stage == VCL_LEAVING)

@@ -123,7 +123,7 @@ struct vcl_link {
  * struct vcl_run - the state of the job that has started
  * @job: the first of the queue, or NULL if that has not started.
  * @lane: that it uses.
- * @phase: from 0; see phase.c.
+ * @is_last_phase: see phase.c.
  * @reduces: the phase combines what it receives.
  * @agreed: every rank's first message has come, and has the right signature.
  * @stalled_since: when it last found nothing to do, or 0 after progress.
@@ -133,7 +133,7 @@ struct vcl_link {
 struct vcl_run {
 	struct vcl_job *job;
 	enum vcl_lane lane;
-	unsigned int phase;
+	bool is_last_phase;
 	bool reduces;
 	bool agreed;
 	int64_t stalled_since;
@@ -289,8 +289,8 @@ int vcl_submit(struct vcl_call *call);
 bool vcl_in_group(void);
 void vcl_job_drop_first(struct vcl_comm *comm);
 
-/* phase.c: set the links' transfers for a phase of the running job; false if it has no more. */
-bool vcl_phase_start(struct vcl_comm *comm, unsigned int phase);
+/* phase.c: set the links' transfers for a phase of the running job. */
+void vcl_phase_start(struct vcl_comm *comm, unsigned int phase);
 /* Count @size more bytes of a transfer. At its end, take the next of a group's. */
 void vcl_transfer_advance(struct vcl_transfer *transfer, size_t size);
 /* The signature that @call sends to @peer, or expects from it. */
@@ -298,6 +298,8 @@ struct vcl_signature vcl_signature_for(const struct vcl_call *call, int peer, bo
 
 /* worker.c */
 int vcl_worker_start(struct vcl_comm *comm);
+/* A job was queued. Start it from this thread if it is due, which saves a change of threads. */
+void vcl_worker_kick(struct vcl_comm *comm);
 /* Whether the running job cannot end until @peer acts. */
 bool vcl_awaits(const struct vcl_comm *comm, int peer);
 
@@ -308,6 +310,9 @@ void vcl_device_close(struct vcl_comm *comm);
 bool vcl_device_has_room(const struct vcl_comm *comm);
 bool vcl_device_is_busy(const struct vcl_comm *comm);
 void vcl_device_flush(struct vcl_comm *comm);
+/* Wait for any stream's point, without the lock, for one tick at most. */
+void vcl_device_wait(struct vrt_point point);
+void vcl_device_signal(struct vcl_comm *comm, uint64_t job);
 void vcl_device_copy(struct vcl_comm *comm, void *dst, const void *src, size_t size);
 void vcl_device_op(struct vcl_comm *comm, enum vaccel_op_code code, unsigned int fn,
 		   const struct vaccel_tensor *y, const struct vaccel_tensor *a,

@@ -12,7 +12,7 @@
 
 #define OPERANDS 3
 #define DESCRIPTION_SIZE VDEV_OP_SIZE(OPERANDS)
-/* For each rank a send, a conversion and an operation; and the few that start and end a sum. */
+/* For each rank a send, a conversion and an operation; and the few that end a sum and a job. */
 #define COMMANDS_IN_ROUND(ranks) (3 * (unsigned int)(ranks) + 8)
 
 int vcl_device_open(struct vcl_comm *comm)
@@ -65,6 +65,30 @@ void vcl_device_flush(struct vcl_comm *comm)
 		vrt_stream_publish(comm->stream, comm->stream->tail);
 }
 
+static bool is_over(const void *point)
+{
+	return vrt_point_over(point);
+}
+
+/* Unlike vrt_wait(), this yields from its first look on, and is no wait of the program's. */
+void vcl_device_wait(struct vrt_point point)
+{
+	struct vaccel_point wanted = { .point = point.value, .timeline = point.timeline->handle };
+	struct vaccel_wait wait = {
+		.points = (uintptr_t)&wanted,
+		.deadline_ns = vrt_deadline(VCL_TICK_NS),
+		.count = 1,
+		.stride = sizeof(wanted),
+	};
+
+	vrt_get(point.timeline);
+	vrt_unlock();
+	if (!vcl_poll(is_over, &point))
+		vrt_backend->request(point.timeline->context->link, VACCEL_IOCTL_WAIT, &wait);
+	vrt_lock();
+	vrt_put(point.timeline);
+}
+
 static size_t next_index(const struct vrt_stream *stream)
 {
 	return stream->tail & (stream->options.depth - 1);
@@ -78,6 +102,14 @@ static struct vaccel_cmd *add_command(struct vrt_stream *stream, enum vaccel_cmd
 	memset(cmd, 0, sizeof(*cmd));
 	cmd->code = code;
 	return cmd;
+}
+
+void vcl_device_signal(struct vcl_comm *comm, uint64_t job)
+{
+	struct vaccel_cmd *cmd = add_command(comm->stream, VACCEL_CMD_SIGNAL);
+
+	cmd->sync.point = job;
+	cmd->sync.timeline = comm->timeline->handle;
 }
 
 void vcl_device_copy(struct vcl_comm *comm, void *dst, const void *src, size_t size)

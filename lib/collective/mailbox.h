@@ -170,6 +170,9 @@ struct vcl_hello {
 
 void vcl_bell_ring(struct vcl_bell *bell);
 
+/* Ask @is_done for about as long as a sleep would cost, and return its last answer. */
+bool vcl_poll(bool (*is_done)(const void *data), const void *data);
+
 /* Wait until @bell->rings is no longer @seen, or until @deadline. Polls first if @polls. */
 void vcl_bell_wait(struct vcl_bell *bell, uint32_t seen, int64_t deadline, bool polls);
 

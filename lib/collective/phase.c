@@ -88,13 +88,11 @@ static struct vcl_transfer find_transfer(const struct vcl_call *call, unsigned i
 				      .range = kind == VCL_SEND ? call->src : call->dst };
 }
 
-bool vcl_phase_start(struct vcl_comm *comm, unsigned int phase)
+void vcl_phase_start(struct vcl_comm *comm, unsigned int phase)
 {
 	const struct vcl_call *call = comm->run.job->call;
 
-	if (phase > (unsigned int)has_two_phases(call))
-		return false;
-	comm->run.phase = phase;
+	comm->run.is_last_phase = phase || !has_two_phases(call);
 	comm->run.lane = vcl_is_point_to_point(call) ? VCL_SENDS : VCL_COLLECTIVES;
 	comm->run.reduces = !phase && vcl_is_reduction(call->header.signature.kind);
 	for (int peer = 0; peer < comm->ranks; peer++) {
@@ -109,7 +107,6 @@ bool vcl_phase_start(struct vcl_comm *comm, unsigned int phase)
 				(struct vcl_transfer){ call, received_from(call, peer, phase), 0 };
 		}
 	}
-	return true;
 }
 
 void vcl_transfer_advance(struct vcl_transfer *transfer, size_t size)

@@ -104,6 +104,16 @@ static int admit(const struct vcl_call *call, struct vrt_stream *stream,
 	return 0;
 }
 
+/* The program did not ask for this wait, so it must get no advice about it. */
+static int follow_last_job(const struct vcl_comm *comm, struct vrt_stream *stream)
+{
+	const bool was_internal = vaccel_set_internal_waits(true);
+	const int err = comm->last.timeline ? vrt_submit_wait(stream, comm->last) : 0;
+
+	vaccel_set_internal_waits(was_internal);
+	return err;
+}
+
 /*
  * Make the stream follow the communicator's last job, and have room. Both may drop the lock, and
  * another thread may queue a job meanwhile.
@@ -115,8 +125,7 @@ static int take_turn(struct vcl_comm *comm, struct vrt_stream *stream)
 	do {
 		queued = comm->queued;
 		VRT_TRY(vcl_status(comm));
-		if (comm->last.timeline)
-			VRT_TRY(vrt_submit_wait(stream, comm->last));
+		VRT_TRY(follow_last_job(comm, stream));
 		VRT_TRY(vrt_stream_make_room(stream, false));
 	} while (queued != comm->queued);
 	if (comm->stage == VCL_LEAVING)
@@ -124,7 +133,7 @@ static int take_turn(struct vcl_comm *comm, struct vrt_stream *stream)
 	return vcl_status(comm);
 }
 
-static int queue_job(void *object, struct vrt_stream *stream)
+static int queue_job(void *object, struct vrt_stream *stream, const struct vrt_stretch *replayed)
 {
 	struct vcl_call *call = object;
 	struct vcl_comm *comm = call->comm;
@@ -135,8 +144,13 @@ static int queue_job(void *object, struct vrt_stream *stream)
 	VRT_TRY(take_turn(comm, stream));
 	VRT_TRY(vrt_forbid_in_capture(stream, "a collective that began before the capture"));
 	VRT_TRY(describe_job(call, &command));
-	if (stream->context != comm->context)
+	if (replayed || stream->context != comm->context)
 		VRT_TRY(admit(call, stream, &command));
+	if (replayed) {
+		command.access_count = 0;
+		command.stretch = replayed;
+		command.held = replayed->graph;
+	}
 	job = malloc(sizeof(*job));
 	if (!job)
 		return vrt_no_memory();
@@ -159,7 +173,7 @@ static int queue_job(void *object, struct vrt_stream *stream)
 	vrt_point_set(&comm->last, vrt_stream_tail(stream));
 	/* The other ranks depend on the job, even if this one never waits for it. */
 	VRT_NOTIFY(need, &job->due, false);
-	vcl_bell_ring(&comm->board->bell);
+	vcl_worker_kick(comm);
 	return 0;
 }
 
@@ -206,7 +220,7 @@ static int queue_or_capture(struct vcl_call *call, struct vrt_stream *stream)
 	struct vrt_command command;
 
 	if (!stream->captured)
-		return queue_job(call, stream);
+		return queue_job(call, stream, NULL);
 	VRT_TRY(describe_job(call, &command));
 	return vrt_capture_action(stream, &command, queue_job, call);
 }

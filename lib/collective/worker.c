@@ -159,13 +159,18 @@ static void publish(struct vcl_comm *comm)
 	}
 }
 
-/* A transport must have taken the messages too, since the program may exit once the job ends. */
+/*
+ * Whether the device has been given all the phase's work, and the peers all its messages. Those
+ * must have left, since the program may exit as soon as the job ends.
+ */
 static bool is_phase_over(const struct vcl_comm *comm)
 {
 	for (int peer = 0; peer < comm->ranks; peer++) {
 		const struct vcl_link *link = &comm->links[peer];
 
-		if (link->send.call || link->receive.call || !vcl_is_carried(link, comm->run.lane))
+		if (link->send.call || link->receive.call ||
+		    !vcl_is_carried(link, comm->run.lane) ||
+		    link->out->counters.written[comm->run.lane] != link->written[comm->run.lane])
 			return false;
 	}
 	return true;
@@ -199,6 +204,15 @@ static enum need start_job(struct vcl_comm *comm)
 	return NEEDS_NOTHING;
 }
 
+/* The device has raised the timeline itself, unless its last batch had messages to send. */
+static enum need end_job(struct vcl_comm *comm)
+{
+	if (vrt_timeline_value(comm->timeline) < comm->run.job->number)
+		vrt_timeline_signal(comm->timeline, comm->run.job->number);
+	vcl_job_drop_first(comm);
+	return NEEDS_NOTHING;
+}
+
 static enum need step(struct vcl_comm *comm)
 {
 	const struct vrt_point batch = vrt_stream_tail(comm->stream);
@@ -216,26 +230,27 @@ static enum need step(struct vcl_comm *comm)
 		return NEEDS_NOTHING;
 	}
 	publish(comm);
-	if (is_phase_over(comm) && !vcl_phase_start(comm, comm->run.phase + 1)) {
-		vrt_timeline_signal(comm->timeline, comm->run.job->number);
-		vcl_job_drop_first(comm);
-		return NEEDS_NOTHING;
+	if (is_phase_over(comm)) {
+		if (comm->run.is_last_phase)
+			return end_job(comm);
+		vcl_phase_start(comm, 1);
 	}
 	while (rounds < VCL_BATCH && vcl_device_has_room(comm) && run_round(comm))
 		rounds++;
 	if (!rounds)
 		return NEEDS_PEERS;
 	comm->run.stalled_since = 0;
+	if (comm->run.is_last_phase && is_phase_over(comm))
+		vcl_device_signal(comm, comm->run.job->number);
 	vcl_device_flush(comm);
 	return NEEDS_NOTHING;
 }
 
-/* Wait for a point of the device, for one tick at most. */
-static void wait_for_point(struct vrt_point point)
+void vcl_worker_kick(struct vcl_comm *comm)
 {
-	vrt_get(point.timeline);
-	vrt_wait(&point, vrt_deadline(VCL_TICK_NS));
-	vrt_put(point.timeline);
+	while (!comm->error && !comm->context->dead && step(comm) == NEEDS_NOTHING)
+		;
+	vcl_bell_ring(&comm->board->bell);
 }
 
 static void work(struct vcl_comm *comm)
@@ -255,9 +270,9 @@ static void work(struct vcl_comm *comm)
 			vcl_probes_receive(comm);
 	}
 	if (need == NEEDS_STREAM) {
-		wait_for_point(STAILQ_FIRST(&comm->jobs)->due);
+		vcl_device_wait(STAILQ_FIRST(&comm->jobs)->due);
 	} else if (need == NEEDS_DEVICE) {
-		wait_for_point(vrt_stream_tail(comm->stream));
+		vcl_device_wait(vrt_stream_tail(comm->stream));
 	} else if (need != NEEDS_NOTHING) {
 		vrt_unlock();
 		vcl_bell_wait(&comm->board->bell, seen,
@@ -273,7 +288,7 @@ static void finish(struct vcl_comm *comm)
 				   !(comm->flags & VACCEL_COMM_KEEP_STREAMS);
 
 	while (vcl_device_is_busy(comm))
-		wait_for_point(vrt_stream_tail(comm->stream));
+		vcl_device_wait(vrt_stream_tail(comm->stream));
 	VCL_FOR_EACH_PEER(peer, comm) {
 		struct vcl_link *link = &comm->links[peer];
 

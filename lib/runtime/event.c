@@ -96,7 +96,8 @@ static int queue_stamp(struct vrt_stream *stream, struct vrt_pinned **stamp)
 	return vrt_submit(stream, &command);
 }
 
-static int queue_record(void *object, struct vrt_stream *stream)
+static int queue_record(void *object, struct vrt_stream *stream,
+			const struct vrt_stretch *stretch __always_unused)
 {
 	VRT_AUTO struct vrt_pinned *stamp = NULL;
 	struct vrt_event *event = object;
@@ -133,7 +134,7 @@ int vaccel_event_record(vaccel_event_t handle, vaccel_stream_t stream_handle)
 		return -EBADF;
 	vrt_get(event);
 	VRT_TRY(vrt_stream_get(stream_handle, &stream));
-	return stream->captured ? capture_record(event, stream) : queue_record(event, stream);
+	return stream->captured ? capture_record(event, stream) : queue_record(event, stream, NULL);
 }
 
 int vaccel_event_reset(vaccel_event_t handle)
@@ -180,7 +181,8 @@ int vaccel_event_synchronize(vaccel_event_t event, int64_t timeout_ns)
 	return 0;
 }
 
-static int queue_wait(void *object, struct vrt_stream *stream)
+static int queue_wait(void *object, struct vrt_stream *stream,
+		      const struct vrt_stretch *stretch __always_unused)
 {
 	const struct vrt_event *event = object;
 
@@ -205,7 +207,7 @@ int vaccel_stream_wait_event(vaccel_stream_t handle, vaccel_event_t event_handle
 	if (stream->captured && event->flags & VACCEL_EVENT_EXTERNAL)
 		return vrt_capture_action(stream, &(struct vrt_command){ .name = "event wait" },
 					  queue_wait, event);
-	return queue_wait(event, stream);
+	return queue_wait(event, stream, NULL);
 }
 
 int vaccel_event_synchronize_any(const vaccel_event_t *events, size_t count, int64_t timeout_ns,

@@ -119,7 +119,8 @@ static void run_host_node(void *data, int status)
 	vrt_unlock();
 }
 
-static int queue_host_node(void *object, struct vrt_stream *stream)
+static int queue_host_node(void *object, struct vrt_stream *stream,
+			   const struct vrt_stretch *stretch __always_unused)
 {
 	struct host_node *node = object;
 
@@ -160,7 +161,7 @@ static int queue_stretch(const struct vrt_stretch *stretch, struct vrt_stream *s
 	/* Another thread may have begun a capture while this one waited for room. */
 	VRT_TRY(vrt_forbid_in_capture(stream, "a replay"));
 	if (first->action)
-		return first->action(first->object, stream);
+		return first->action(first->object, stream, stretch);
 	command.cmd.call.list = (uintptr_t)stretch->cmds;
 	command.cmd.call.count = stretch->cmd_count;
 	return vrt_submit(stream, &command);

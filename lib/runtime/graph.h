@@ -37,8 +37,14 @@ static inline uint32_t vrt_position_at(const struct vrt_position *position, uint
 /* Move @position on, to after @other too. Returns 0 or -ENOMEM. */
 int vrt_position_join(struct vrt_position *position, const struct vrt_position *other);
 
-/* Queue what a node stands for, in one launch. The stream has room for one command. */
-typedef int (*vrt_action_fn)(void *object, struct vrt_stream *stream);
+struct vrt_stretch;
+
+/*
+ * Queue what a node stands for, in one launch. The stream has room for one command. A command that
+ * makes the node's accesses gives @stretch to the observers in their place.
+ */
+typedef int (*vrt_action_fn)(void *object, struct vrt_stream *stream,
+			     const struct vrt_stretch *stretch);
 
 /**
  * struct vrt_node - one captured call

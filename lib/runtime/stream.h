@@ -152,6 +152,14 @@ struct vrt_command {
 	bool continues;
 };
 
+/* A collective is a wait for its communicator, but it stands for work on memory. */
+static inline bool vrt_is_only_wait(const struct vrt_command *command)
+{
+	const struct vrt_timeline *awaited = command->awaited.timeline;
+
+	return awaited && awaited->kind != VRT_TIMELINE_COLLECTIVES;
+}
+
 /* The result is borrowed from the context. */
 int vrt_stream_create(struct vrt_context *context, const struct vaccel_stream_options *options,
 		      enum vrt_stream_role role, struct vrt_stream **stream);

@@ -6,3 +6,7 @@ COLLECTIVE_TESTS := $(foreach name,results ordering failure, \
 
 NATIVE_TESTS += $(COLLECTIVE_TESTS)
 VM_USER_TESTS += $(COLLECTIVE_TESTS)
+
+# For test_check.py
+PYTEST_NEEDS += $(call program,tests/collective/mistakes,tests/collective/mistakes.c) \
+	$(call program,examples/all_reduce,Documentation/examples/all_reduce.c)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Collectives as work on streams, and the calls that are refused. */
 #include <dirent.h>
+#include <vaccel/graph.h>
 
 #include "ranks.h"
 
@@ -127,6 +128,26 @@ TEST_F(pair, a_group_joins_its_streams)
 	finish(self->streams[1]);
 	GIVES(2, load(self->words[0]));
 	GIVES(50, load(self->words[1]));
+}
+
+TEST_F(pair, each_replay_of_a_graph_is_a_call)
+{
+	vaccel_graph_t graph;
+
+	OK(vaccel_capture_begin(self->streams[0], NULL));
+	OK(SUM(0));
+	OK(vaccel_copy_async(self->streams[0], self->words[0] + 1, self->words[0], 4));
+	OK(vaccel_capture_end(self->streams[0], &graph));
+	for (uint32_t sum = 3; sum < 20; sum *= 2) {
+		OK(vaccel_graph_launch(graph, self->streams[0]));
+		OK(SUM(1));
+		finish(self->streams[0]);
+		GIVES(sum, load(self->words[0] + 1));
+	}
+	OK(vaccel_comm_destroy(self->comms[0]));
+	GIVES(-EBADF, vaccel_graph_launch(graph, self->streams[0]));
+	ERROR_SAYS("has been destroyed");
+	OK(vaccel_graph_destroy(graph));
 }
 
 TEST_F(pair, abort_frees_its_own_stream_and_fails_the_peer)

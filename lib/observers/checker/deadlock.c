@@ -28,6 +28,9 @@
  * @callbacks: the timeline of the callback that it is in, or NULL.
  * @site: where it waits, in a callback.
  * @id: its thread's.
+ * @thread: the same, as the runtime knows it.
+ * @quiet_since: when it began to sleep, or last found that the program had made calls.
+ * @quiet_activity: the count of calls then.
  * @visiting: a search for a cycle is passing through it.
  * @stalled_since: when it first found that nothing can move; 0 if something could.
  * @activity: the count of calls then.
@@ -39,6 +42,9 @@ struct sleeper {
 	const struct vrt_timeline *callbacks;
 	struct vck_site *site;
 	pid_t id;
+	const struct vrt_thread *thread;
+	int64_t quiet_since;
+	uint64_t quiet_activity;
 	bool visiting;
 	int64_t stalled_since;
 	uint64_t activity;
@@ -73,10 +79,16 @@ static struct sleeper *way_back(struct sleeper *sleeper)
 	return next;
 }
 
+/* Other ranks end a collective. The library itself finds cycles among those. */
+static bool needs_host(const struct vrt_point *hold, void *data __always_unused)
+{
+	return hold->timeline->kind != VRT_TIMELINE_COLLECTIVES;
+}
+
 static bool is_held(const struct sleeper *sleeper)
 {
 	for (size_t i = 0; i < sleeper->count; i++)
-		if (!vrt_visit_holds(&sleeper->points[i], NULL, NULL))
+		if (!vrt_visit_holds(&sleeper->points[i], needs_host, NULL))
 			return false;
 	return true;
 }
@@ -139,7 +151,7 @@ static bool has_stalled(void)
 static bool name_hold(const struct vrt_point *hold, void *name)
 {
 	*(const char **)name = hold->timeline->name;
-	return true;
+	return needs_host(hold, NULL);
 }
 
 /* The action reads "wait for STREAM, which HOLD holds back,". */
@@ -176,7 +188,12 @@ void vck_sleep(const struct vrt_point *points, size_t count, int *err)
 	const struct sleeper *other = NULL;
 
 	if (!self.points) {
-		self = (struct sleeper){ .points = points, .count = count, .id = gettid() };
+		self = (struct sleeper){ .points = points,
+					 .count = count,
+					 .id = gettid(),
+					 .thread = &vrt_thread,
+					 .quiet_since = vrt_now(),
+					 .quiet_activity = activity };
 		LIST_INSERT_HEAD(&sleepers, &self, node);
 		if (in_callback) {
 			self.callbacks = in_callback->callbacks.timeline;
@@ -191,6 +208,22 @@ void vck_sleep(const struct vrt_point *points, size_t count, int *err)
 	report_cycle(points, other);
 	vck_note_activity();
 	*err = vrt_fail(-EDEADLK, "the wait for %s can never end", points->timeline->name);
+}
+
+void vck_stuck_on(const struct vrt_thread *thread, struct vrt_point *point)
+{
+	struct sleeper *sleeper;
+
+	LIST_FOREACH(sleeper, &sleepers, node) {
+		if (sleeper->thread != thread || sleeper->count != 1)
+			continue;
+		if (sleeper->quiet_activity != activity) {
+			sleeper->quiet_activity = activity;
+			sleeper->quiet_since = vrt_now();
+		}
+		if (vrt_now() - sleeper->quiet_since >= STALL_NS)
+			*point = *sleeper->points;
+	}
 }
 
 void vck_wake(void)

@@ -11,6 +11,7 @@
  *   watch.c           catches the host's loads and stores, as user_buffer.c does for inferences
  *   replay.h          checks graphs
  *   deadlock.c        finds cycles of waits
+ *   collective.c      reports ranks that disagree
  *   report.c          prints findings, with the stacks of site.h and the advice of front_end.h
  *
  * This header has the shadow state: for each allocation, the accesses to it that the host has not
@@ -270,7 +271,14 @@ void vck_take_faults(void);
 bool vck_catch_touch(uint64_t addr, bool store);
 bool vck_catch_user_buffer_touch(uint64_t addr, bool store);
 
+/* collective.c */
+struct vrt_call_site;
+struct vrt_rank_call;
+void vck_locate_for_ranks(struct vrt_call_site *site);
+void vck_ranks_disagree(const struct vrt_rank_call *calls, size_t count, bool is_cycle);
+
 /* deadlock.c */
+void vck_stuck_on(const struct vrt_thread *thread, struct vrt_point *point);
 void vck_sleep(const struct vrt_point *points, size_t count, int *err);
 void vck_wake(void);
 void vck_refused_wait(const struct vrt_point *point);

@@ -81,4 +81,7 @@ const char *vck_site_front_end(const struct vck_site *site);
 
 const struct vck_location *vck_locate(struct vck_site *site);
 
+/* The site of a location in another process, which must last for ever. */
+struct vck_site *vck_site_at(struct vck_location *location);
+
 #endif

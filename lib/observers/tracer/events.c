@@ -98,6 +98,21 @@ static void name_track(int track, const char *name, int rank)
 	     process, track, rank);
 }
 
+void vtr_name_rank(int rank, int ranks)
+{
+	static int most;
+	char *name;
+
+	if (ranks <= most)
+		return;
+	most = ranks;
+	/* A process's first track names it, and this name must come after that. */
+	vtr_thread_track();
+	name = vob_format("%s, rank %d", program_invocation_short_name, rank);
+	emit_name("process_name", process, name);
+	free(name);
+}
+
 int vtr_new_track(const char *name, int rank)
 {
 	static int last = 1 << PID_BITS;

@@ -20,6 +20,9 @@ char *vtr_quote(const char *text);
 int vtr_new_track(const char *name, int rank);
 int vtr_thread_track(void);
 
+/* Name the process by its rank in the first of its largest communicators. */
+void vtr_name_rank(int rank, int ranks);
+
 /* Times are of CLOCK_MONOTONIC, in nanoseconds. @name is quoted, and @args is an object's inside. */
 void vtr_emit_slice(int track, const char *category, const char *name, uint64_t start, uint64_t end,
 		    const char *args);
