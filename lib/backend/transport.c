@@ -76,6 +76,8 @@ int vrt_transport_probe(const char *node, char why[VRT_BACKEND_WHY_SIZE])
 
 bool vrt_transport_is_uring(const struct vrt_link *link, enum vrt_transport_use use, size_t count)
 {
+	static bool asked;
+
 	if (link->fd < 0)
 		return false;
 	if (vrt_transport != VRT_TRANSPORT_FASTEST)
@@ -83,7 +85,8 @@ bool vrt_transport_is_uring(const struct vrt_link *link, enum vrt_transport_use 
 	if (forbidden || count < uring_from[use])
 		return false;
 	/* A filter may answer io_uring by killing the process, so under one it is not even tried. */
-	forbidden = prctl(PR_GET_SECCOMP);
+	forbidden = !asked && prctl(PR_GET_SECCOMP);
+	asked = true;
 	return !forbidden;
 }
 

@@ -89,7 +89,7 @@ static int fence_tail(struct vrt_stream *stream, int *fd)
 static int check_bounded(struct vrt_stream *stream)
 {
 	struct vrt_point tail = vrt_stream_tail(stream);
-	int fd;
+	int fd = -1;
 
 	if (tail.timeline->fenced == tail.value || vrt_point_over(&tail))
 		return 0;
@@ -136,7 +136,7 @@ static int wait_for_fences(struct vrt_stream *stream, struct vrt_command *comman
 static int publish_fence(struct vrt_stream *stream, const struct vrt_command *command)
 {
 	struct vrt_point tail = vrt_stream_tail(stream);
-	int fd, err = 0;
+	int fd = -1, err = 0;
 
 	VRT_TRY(fence_tail(stream, &fd));
 	VRT_NOTIFY(escape, &tail);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* VACCEL_MEMORY_IMPLICIT_SYNC, with vgem as the other driver. */
 #include <poll.h>
+#include <vaccel/check.h>
 
 #include "kselftest/exporters.h"
 #undef MIB
@@ -177,6 +178,44 @@ TEST_F(shared, a_read_only_import_waits_too)
 	vgem_fence_signal(writer);
 	finish(self->stream);
 	EXPECT_EQ(7, *copy);
+}
+
+/* What the checker finds when two streams write one buffer in turn, with no event between them. */
+static unsigned int races_with(unsigned int flags)
+{
+	vaccel_stream_t streams[] = { new_stream(), new_stream() };
+	unsigned int findings;
+	void *shared;
+
+	OK(vaccel_malloc(VACCEL_CURRENT, PAGE, VACCEL_MEMORY_DEDICATED | flags, &shared));
+	for (uint32_t i = 0; i < 4; i++)
+		store(streams[i % 2], shared, i);
+	OK(vaccel_device_synchronize(0, VACCEL_FOREVER));
+	CHECK(!flags || load(shared) == 3);
+	OK(vaccel_free(shared));
+	OK(vaccel_check_flush(&findings));
+	return findings;
+}
+
+TEST(the_checker_and_the_shuffler_follow_the_fences)
+{
+	pid_t child;
+
+	if (getenv("VACCEL_CHECK")) {
+		EXPECT_EQ(0, races_with(VACCEL_MEMORY_IMPLICIT_SYNC));
+		EXPECT_LT(0, races_with(0));
+		return;
+	}
+	/* Their settings are read when the library is loaded. */
+	ASSERT_EQ(0, load_module(""));
+	child = spawn();
+	if (!child) {
+		MUST(!setenv("VACCEL_CHECK", "1", 1) && !setenv("VACCEL_SHUFFLE", "1", 1));
+		MUST(freopen("/dev/null", "w", stdout));
+		execl("/proc/self/exe", "implicit_sync", "-t", _metadata->name, NULL);
+		_exit(EXIT_FAILURE);
+	}
+	EXPECT_EQ(0, reap(child));
 }
 
 TEST(the_flag_needs_a_dma_buf_and_the_module)
