@@ -109,7 +109,9 @@ static int notify(const struct vrt_point *record, int eventfd)
 	if (!record->timeline)
 		return eventfd_write(eventfd, 1) ? vrt_fail(-errno, "eventfd %d: %m", eventfd) : 0;
 	VRT_NOTIFY(need, record, false);
-	VRT_NOTIFY(escape, record);
+	/* A front end that waits for itself tells the program only after a query. */
+	if (!vrt_thread.internal_waits)
+		VRT_NOTIFY(escape, record);
 	vrt_doorbells_flush();
 	return vrt_arm(record, eventfd);
 }

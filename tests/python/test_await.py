@@ -3,6 +3,7 @@ import asyncio
 import errno
 import functools
 import os
+import sys
 
 import pytest
 
@@ -169,6 +170,31 @@ async def test_work_in_a_batch_can_be_awaited():
         rt.ops.add(x, 1, out=x)
         await rt.Event().record()
     assert x.numpy().tolist() == [3, 3]
+
+
+RACE = """
+import asyncio, vaccelrt as rt
+async def main():
+    for gives_up in False, True:
+        x = rt.full(2, 2.0, pinned=True)
+        with rt.current_stream().hold():
+            rt.ops.add(x, 1, out=x)
+            task = asyncio.ensure_future(rt.Event().record())
+            await asyncio.sleep(0)
+        if gives_up:
+            task.cancel()
+            await asyncio.sleep(0.05)
+        else:
+            await task
+        x.numpy().tolist()
+        print(rt._ffi.out(rt._ffi.lib.vaccel_check_flush))
+asyncio.run(main())
+"""
+
+
+def test_for_the_checker_only_a_finished_await_orders_the_host(vaccel):
+    done = vaccel("check", "--", sys.executable, "-c", RACE)
+    assert done.stdout.split() == ["0", "1"], done.stderr
 
 
 def test_implicit_synchronisation_takes_the_module(dmabuf):

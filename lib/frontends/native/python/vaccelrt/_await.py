@@ -20,7 +20,12 @@ class Notice:
 
     def __init__(self, arm: Callable[[int], object]) -> None:
         self.fd = os.eventfd(0, os.EFD_CLOEXEC)
-        arm(self.fd)
+        # The program learns nothing from this eventfd, so the checker should go on watching.
+        outer = _ffi.lib.vaccel_set_internal_waits(True)
+        try:
+            arm(self.fd)
+        finally:
+            _ffi.lib.vaccel_set_internal_waits(outer)
 
     def close(self) -> None:
         fd, self.fd = self.fd, -1
