@@ -15,6 +15,7 @@ VACCEL_BEGIN_DECLS
  * - VACCEL_CHECK_LOG names a file that gets each of them as a line of JSON.
  * - VACCEL_CHECK_RUN_LOG is the command's own log, which gets them even if a test runner
  *   changes VACCEL_CHECK_LOG.
+ * - VACCEL_CHECK_ADVISE=1 adds advice on needless waits to the command's own log.
  * - VACCEL_CHECK_SUPPRESS names a file of findings to leave out.
  * - VACCEL_SHUFFLE is the seed of a hostile schedule.
  * - VACCEL_INJECT plans faults, as in "fail-alloc=3,hang=10,context=2".
@@ -91,6 +92,15 @@ vaccel_site_t vaccel_check_set_forward_site(vaccel_site_t site);
  * @VACCEL_CHECK_READS_SOME: labels that are reported only if none of the memory was written.
  *	This overrides VACCEL_CHECK_READS_ALL.
  * @VACCEL_CHECK_READS_NONE: labels that are never reported. This overrides both.
+ * @VACCEL_CHECK_STREAM_WAIT_EVENT: for advice on needless waits, the calls that record an event
+ *	and make a stream wait for it.
+ * @VACCEL_CHECK_HOST_WAIT_EVENT: those that record one and make the host wait for it.
+ * @VACCEL_CHECK_AVOID_VALUE: how to do without a wait for VACCEL_WAIT_FOR_VALUE, as a command.
+ * @VACCEL_CHECK_AVOID_DOWNLOAD: the same for VACCEL_WAIT_FOR_DOWNLOAD.
+ * @VACCEL_CHECK_AVOID_UPLOAD: the same for VACCEL_WAIT_FOR_UPLOAD.
+ * @VACCEL_CHECK_AVOID_SHAPE: the same for VACCEL_WAIT_FOR_SHAPE.
+ * @VACCEL_CHECK_WRAPS_WAITS: each of its calls that only waits has a frame of its own, so a wait
+ *	that seems to come straight from the user's line gets no advice. The value is ignored.
  */
 enum vaccel_check_property {
 	VACCEL_CHECK_NATIVE_FILES = 1,
@@ -104,6 +114,13 @@ enum vaccel_check_property {
 	VACCEL_CHECK_READS_ALL = 9,
 	VACCEL_CHECK_READS_SOME = 10,
 	VACCEL_CHECK_READS_NONE = 11,
+	VACCEL_CHECK_STREAM_WAIT_EVENT = 12,
+	VACCEL_CHECK_HOST_WAIT_EVENT = 13,
+	VACCEL_CHECK_AVOID_VALUE = 14,
+	VACCEL_CHECK_AVOID_DOWNLOAD = 15,
+	VACCEL_CHECK_AVOID_UPLOAD = 16,
+	VACCEL_CHECK_AVOID_SHAPE = 17,
+	VACCEL_CHECK_WRAPS_WAITS = 18,
 };
 
 /**
@@ -120,6 +137,48 @@ enum vaccel_check_property {
  */
 int vaccel_check_register(const char *front_end, enum vaccel_check_property property,
 			  const char *value);
+
+/**
+ * enum vaccel_wait_reason - why a call that is not itself a wait makes the host wait
+ * @VACCEL_WAIT_UNSTATED: the default. A wait is judged by the call that makes it.
+ * @VACCEL_WAIT_FOR_LIBRARY: for the caller's own ends, so it gets no advice.
+ * @VACCEL_WAIT_FOR_VALUE: the host needs a number from the device.
+ * @VACCEL_WAIT_FOR_DOWNLOAD: a blocking copy from the device.
+ * @VACCEL_WAIT_FOR_UPLOAD: a blocking copy to it.
+ * @VACCEL_WAIT_FOR_SHAPE: the size of a result depends on data.
+ */
+enum vaccel_wait_reason {
+	VACCEL_WAIT_UNSTATED = 0,
+	VACCEL_WAIT_FOR_LIBRARY = 1,
+	VACCEL_WAIT_FOR_VALUE = 2,
+	VACCEL_WAIT_FOR_DOWNLOAD = 3,
+	VACCEL_WAIT_FOR_UPLOAD = 4,
+	VACCEL_WAIT_FOR_SHAPE = 5,
+};
+
+/**
+ * vaccel_check_set_wait_reason() - say why this thread is about to wait, for advice on waits
+ * @reason: holds until the next call. An unknown one changes nothing.
+ *
+ * All the host's waits in that time count as one of the program's. So does a time with none, or
+ * with only internal ones: a front end can state a wait that a card would have made.
+ *
+ * Return: the reason that it replaces. It cannot fail.
+ */
+enum vaccel_wait_reason vaccel_check_set_wait_reason(enum vaccel_wait_reason reason);
+
+typedef void (*vaccel_wait_hook_fn)(void);
+
+/**
+ * vaccel_check_set_wait_hook() - have a function called whenever the program makes the host wait
+ * @hook: or NULL. It runs first, on the thread that waits and with no lock held, once or more for
+ *	each synchronize, blocking copy and stated wait. Internal waits and queries do not count.
+ *
+ * It is for test runners, and works with the checker off.
+ *
+ * Return: the hook that it replaces. It cannot fail.
+ */
+vaccel_wait_hook_fn vaccel_check_set_wait_hook(vaccel_wait_hook_fn hook);
 
 VACCEL_END_DECLS
 

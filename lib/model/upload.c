@@ -5,6 +5,7 @@
  * second copy of them.
  */
 #include <stdlib.h>
+#include <vaccel/check.h>
 
 #include "weights.h"
 
@@ -220,10 +221,13 @@ static void run(struct ir *ir, void *data)
 int upload_all(struct ir *ir, const struct slab *slab, int device, struct upload *uploads)
 {
 	struct uploader uploader = { ir, slab, device, uploads };
+	enum vaccel_wait_reason outer;
 	int err;
 
 	qsort(uploads, slab->count, sizeof(*uploads), compare_uploads);
+	outer = vaccel_check_set_wait_reason(VACCEL_WAIT_FOR_LIBRARY);
 	err = ir_try(ir, run, &uploader);
+	vaccel_check_set_wait_reason(outer);
 	if (!uploader.stream)
 		return err;
 	/* After a failure, work may still be queued. */

@@ -8,6 +8,7 @@
 #include "segment.h"
 #include "sleep.h"
 #include "stream.h"
+#include "wait_hook.h"
 
 #define INTERNAL_STREAM_DEPTH 64
 /* Long enough to be seen as a stall, short enough for a test to sit through. */
@@ -305,6 +306,7 @@ int vaccel_context_synchronize(vaccel_context_t handle, int64_t timeout_ns)
 	VRT_AUTO struct vrt_context *context = NULL;
 
 	VRT_TRY(vrt_context_get(handle, &context));
+	vrt_announce_wait();
 	return vrt_context_wait_idle(context, context->device, timeout_ns);
 }
 

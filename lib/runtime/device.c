@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "context.h"
 #include "device/compute/compute.h"
+#include "wait_hook.h"
 
 int vaccel_device_count(int *count)
 {
@@ -38,6 +39,7 @@ int vaccel_device_synchronize(int device, int64_t timeout_ns)
 {
 	VRT_CALL();
 	VRT_TRY(vrt_check_device(device));
+	vrt_announce_wait();
 	return vrt_context_wait_idle(NULL, device, timeout_ns);
 }
 

@@ -5,6 +5,7 @@
  * environment. With none added, a hook costs one load and one branch.
  *
  *   checker    finds races and memory errors    VACCEL_CHECK
+ *   advisor    finds needless waits             VACCEL_CHECK_ADVISE
  *   shuffler   chooses hostile schedules        VACCEL_SHUFFLE
  *   tracer     records a timeline               VACCEL_TRACE
  *   injector   plans faults                     VACCEL_INJECT
@@ -18,7 +19,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define VRT_MAX_OBSERVERS 4
+#define VRT_MAX_OBSERVERS 5
 
 struct vrt_block;
 struct vrt_command;
@@ -103,6 +104,8 @@ struct vrt_observer {
 	void (*queued)(struct vrt_stream *stream);
 	/* A wait, by the host or @stream, for an event with no record. */
 	void (*unrecorded_wait)(struct vrt_stream *stream);
+	/* A stream's wait for itself, or for a stream that has had no work. Nothing is queued. */
+	void (*empty_wait)(struct vrt_stream *stream);
 
 	/* Someone depends on the point: the host is about to poll, wait or pass it on. */
 	void (*need)(const struct vrt_point *point, bool polling);

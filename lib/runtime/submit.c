@@ -240,8 +240,10 @@ int vrt_submit_wait(struct vrt_stream *stream, struct vrt_point point)
 	};
 	int err;
 
-	if (!stream->captured && (point.timeline == stream->timeline || !point.value))
+	if (!stream->captured && (point.timeline == stream->timeline || !point.value)) {
+		VRT_NOTIFY(empty_wait, stream);
 		return 0;
+	}
 	vrt_get(point.timeline);
 	err = vrt_submit(stream, &command);
 	vrt_put(point.timeline);

@@ -8,6 +8,7 @@
 #include "observer.h"
 #include "sleep.h"
 #include "stream.h"
+#include "wait_hook.h"
 
 /*
  * Sleeping and being woken cost some tens of microseconds, so a waiter looks for
@@ -282,6 +283,7 @@ int vrt_synchronize(struct vrt_point point, int64_t timeout_ns)
 	int err;
 
 	vrt_get(point.timeline);
+	vrt_announce_wait();
 	err = vrt_wait(&point, vrt_deadline(timeout_ns)) ?: vrt_observe(&point);
 	vrt_put(point.timeline);
 	return err;

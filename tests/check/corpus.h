@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <jansson.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <vaccel/check.h>
@@ -55,6 +56,13 @@ static inline json_t *take_findings(void)
 	CHECK(!ftruncate(fileno(findings_log), 0));
 	rewind(findings_log);
 	return findings;
+}
+
+static inline size_t heap_in_use(void)
+{
+	const struct mallinfo2 heap = mallinfo2();
+
+	return heap.uordblks + heap.hblkhd;
 }
 
 static inline const char *text_at(const json_t *object, const char *key)

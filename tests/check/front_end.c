@@ -82,7 +82,7 @@ RACE(a_label_may_read_none, "uninitialized", "fill")
 TEST(bad_registrations_are_refused)
 {
 	GIVES(-EINVAL, vaccel_check_register("toy", 0, ""));
-	GIVES(-EINVAL, vaccel_check_register("toy", VACCEL_CHECK_READS_NONE + 1, ""));
+	GIVES(-EINVAL, vaccel_check_register("toy", 1000, ""));
 	GIVES(-EINVAL, vaccel_check_register("toy", VACCEL_CHECK_HOST_WAIT, NULL));
 	GIVES(-EINVAL, vaccel_check_register("toy", VACCEL_CHECK_PYTHON_PACKAGE, "toy"));
 }

@@ -1,20 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* What the checker keeps for work that the host never waits for, and what it still finds then. */
-#include <malloc.h>
-
 #include "corpus.h"
 
 #define STREAMS 4000
 #define BYTES_PER_STREAM 2048
 #define COPIES 50000
 #define PAGE 4096
-
-static size_t heap_in_use(void)
-{
-	const struct mallinfo2 heap = mallinfo2();
-
-	return heap.uordblks + heap.hblkhd;
-}
 
 static void wait_unobserved(vaccel_stream_t stream)
 {

@@ -3,6 +3,7 @@
 #include <err.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <vaccel/check.h>
 
 #include "check_report.h"
@@ -13,7 +14,8 @@ enum key {
 	SARIF,
 	SUPPRESS,
 	SHUFFLE,
-	STACKS
+	STACKS,
+	ADVISE
 };
 
 /* Where each form of the report goes, or NULL. */
@@ -50,6 +52,9 @@ static error_t parse(int key, char *argument, struct argp_state *state)
 		return 0;
 	case STACKS:
 		launch_set("VACCEL_CHECK_STACKS", "1");
+		return 0;
+	case ADVISE:
+		launch_set("VACCEL_CHECK_ADVISE", "1");
 		return 0;
 	case SUPPRESS:
 		if (has_suppressions)
@@ -88,6 +93,17 @@ static size_t list_outputs(struct output *outputs, const struct report_paths *pa
 #define COUNTED(report, key, ending) \
 	number_at(report, key), number_at(report, key) == 1 ? "" : (ending)
 
+static void print_advice(const json_t *report)
+{
+	const json_t *list = json_object_get(report, "advice"), *advice;
+	size_t i;
+
+	json_array_foreach(list, i, advice)
+		fputs(text_at(advice, "text"), stderr);
+	if (json_is_array(list) && number_at(report, "commands"))
+		warnx("%zu piece%s of advice on waits", i, i == 1 ? "" : "s");
+}
+
 static void print_summary(const struct launch *launch, const json_t *report,
 			  const char *suppressions)
 {
@@ -118,6 +134,7 @@ static void print_summary(const struct launch *launch, const json_t *report,
 static int check_program(struct launch *launch, const struct report_paths *paths)
 {
 	const char *suppressions = getenv("VACCEL_CHECK_SUPPRESS");
+	const char *advise = getenv("VACCEL_CHECK_ADVISE") ?: "";
 	struct output outputs[2];
 	json_t *report, *sarif;
 	bool has_failed;
@@ -127,10 +144,11 @@ static int check_program(struct launch *launch, const struct report_paths *paths
 	launch_check_outputs(launch, outputs, list_outputs(outputs, paths, NULL, NULL));
 	launch_set("VACCEL_CHECK", "1");
 	launch_run(launch, (const char *[]){ "VACCEL_CHECK_RUN_LOG", "VACCEL_CHECK_LOG", NULL });
-	report = report_gather(launch, suppressions);
+	report = report_gather(launch, suppressions, *advise && strcmp(advise, "0") != 0);
 	sarif = paths->sarif ? report_as_sarif(report) : NULL;
 	has_failed = !launch_write_outputs(outputs, list_outputs(outputs, paths, report, sarif)) ||
 		     number_at(report, "errors") || *text_at(report, "incomplete");
+	print_advice(report);
 	print_summary(launch, report, suppressions);
 	json_decref(sarif);
 	json_decref(report);
@@ -141,6 +159,8 @@ static int check_program(struct launch *launch, const struct report_paths *paths
 static int check_main(int argc, char **argv)
 {
 	static const struct argp_option options[] = {
+		{ "advise", ADVISE, NULL, 0, "also list the waits that a weaker call could replace",
+		  0 },
 		{ "json", JSON, "FILE", 0, "write the findings to FILE", 0 },
 		{ "sarif", SARIF, "FILE", 0, "the same in SARIF, for GitHub code scanning", 0 },
 		{ "stacks", STACKS, NULL, 0, "print the whole stack of each access", 0 },

@@ -18,6 +18,7 @@
  * @commands: how many they queued.
  * @suppressions: the path of that file, as the log spells it.
  * @unused: its lines that have matched nothing, by their number.
+ * @waits: the lines that wait, for check_advice.c.
  * @is_damaged: a line was no JSON.
  */
 struct tally {
@@ -28,6 +29,7 @@ struct tally {
 	json_int_t commands;
 	json_t *suppressions;
 	json_t *unused;
+	json_t *waits;
 	bool is_damaged;
 };
 
@@ -66,6 +68,8 @@ static void add_entry(struct tally *tally, json_t *entry)
 	if (*cause && !json_object_get(tally->findings, cause)) {
 		json_object_set(tally->findings, cause, entry);
 		tally->errors += !strcmp(text_at(entry, "severity"), "error");
+	} else if (json_object_get(entry, "wait")) {
+		advice_add_entry(tally->waits, entry);
 	} else if (json_object_get(entry, "commands")) {
 		tally->processes++;
 		tally->streams += number_at(entry, "streams");
@@ -105,25 +109,32 @@ static json_t *values_of(json_t *object)
 	return values;
 }
 
-json_t *report_gather(const struct launch *launch, const char *suppressions)
+json_t *report_gather(const struct launch *launch, const char *suppressions, bool advises)
 {
 	struct tally tally = {
 		.findings = json_object(),
 		.suppressions = vob_json_text(suppressions),
 		.unused = list_suppressions(suppressions),
+		.waits = json_object(),
 	};
 	const char *failure = launch->log_failure;
 	json_int_t warnings;
+	json_t *advice;
 
 	read_log(&tally, launch->log);
 	json_decref(tally.suppressions);
 	if (!failure && tally.is_damaged)
 		failure = "a line of the log was cut short";
 	warnings = (json_int_t)json_object_size(tally.findings) - tally.errors;
-	return json_pack("{si si sI sI sI sI sI sO so so so}", "version", REPORT_VERSION,
+	/* What is missing may have shown that a wait is needed. */
+	if (failure)
+		json_object_clear(tally.waits);
+	advice = advises ? advice_list(tally.waits) : NULL;
+	json_decref(tally.waits);
+	return json_pack("{si si sI sI sI sI sI sO so so so so*}", "version", REPORT_VERSION,
 			 "program_status", launch->status, "processes", tally.processes, "streams",
 			 tally.streams, "commands", tally.commands, "errors", tally.errors,
 			 "warnings", warnings, "unchecked", launch->missed, "incomplete",
 			 vob_json_text(failure), "unused_suppressions", values_of(tally.unused),
-			 "findings", values_of(tally.findings));
+			 "findings", values_of(tally.findings), "advice", advice);
 }

@@ -6,7 +6,11 @@
 #include "launch.h"
 
 /* Gather a finished run's log. @suppressions is the path of that file, or NULL. */
-json_t *report_gather(const struct launch *launch, const char *suppressions);
+json_t *report_gather(const struct launch *launch, const char *suppressions, bool advises);
+
+/* check_advice.c: merge a log's entry about a wait into the object @lines; and list the advice. */
+void advice_add_entry(json_t *lines, json_t *entry);
+json_t *advice_list(json_t *lines);
 
 /* sarif.c: the same report in SARIF 2.1.0. */
 json_t *report_as_sarif(const json_t *report);

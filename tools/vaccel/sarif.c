@@ -222,6 +222,22 @@ static void add_rule(json_t *rules, const json_t *finding)
 				 "defaultConfiguration", "level", text_at(finding, "severity")));
 }
 
+/* Advice is a note, at its own line. */
+static void add_advice(json_t *rules, json_t *results, json_t *advice)
+{
+	json_t *finding = json_pack("{ss ss ss}", "kind", "needless-wait", "severity", "note",
+				    "summary", "a weaker call could replace a wait");
+	const char *text = text_at(advice, "text");
+
+	add_rule(rules, finding);
+	json_array_append_new(
+		results,
+		json_pack("{ss ss so s[o]}", "ruleId", text_at(finding, "kind"), "level", "note",
+			  "message", message(strstr(text, text_at(advice, "summary")) ?: text),
+			  "locations", location_of(line_of_access(advice) ?: advice)));
+	json_decref(finding);
+}
+
 static void notify(json_t *notifications, const char *level, const char *text)
 {
 	json_array_append_new(notifications,
@@ -260,6 +276,8 @@ json_t *report_as_sarif(const json_t *report)
 		add_rule(rules, finding);
 		json_array_append_new(results, result_of(finding));
 	}
+	json_array_foreach(json_object_get(report, "advice"), i, finding)
+		add_advice(rules, results, finding);
 	run = json_pack("{s{s{ss ss so}} s[o] s{s{so}} so s{sI sI sI}}", "tool", "driver", "name",
 			"vaccel", "semanticVersion", vaccel_version(), "rules", rules,
 			"invocations", invocation_of(report), "originalUriBaseIds", ROOT_ID, "uri",

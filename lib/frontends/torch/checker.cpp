@@ -2,6 +2,7 @@
 /* What the checker needs to know of PyTorch. */
 #include <initializer_list>
 #include <string>
+#include <utility>
 #include <vaccel/check.h>
 
 namespace c10::vaccel {
@@ -43,6 +44,25 @@ void registerFallbackReads()
 						      "lu_unpack*", "ormqr*", "trace*" });
 }
 
+void registerAdviceOnWaits()
+{
+	const std::pair<vaccel_check_property, const char *> advice[] = {
+		{ VACCEL_CHECK_STREAM_WAIT_EVENT, "Event.record() and Stream.wait_event()" },
+		{ VACCEL_CHECK_HOST_WAIT_EVENT, "Event.record() and Event.synchronize()" },
+		{ VACCEL_CHECK_AVOID_VALUE,
+		  "keep the value in a tensor, choose with torch.where(), and call .item() less often" },
+		{ VACCEL_CHECK_AVOID_DOWNLOAD,
+		  "copy to pinned memory with non_blocking=True, and call Event.synchronize() only before reading that" },
+		{ VACCEL_CHECK_AVOID_UPLOAD,
+		  "copy with .to(device, non_blocking=True), or make the tensor on the device" },
+		{ VACCEL_CHECK_AVOID_SHAPE,
+		  "keep the shape fixed, with torch.where(), masked_fill(), nonzero_static() or output_size=" },
+	};
+
+	for (const auto &[property, text] : advice)
+		vaccel_check_register("torch", property, text);
+}
+
 __attribute__((constructor)) void registerWithChecker()
 {
 	for (const char *files :
@@ -56,6 +76,7 @@ __attribute__((constructor)) void registerWithChecker()
 			      "Stream.synchronize() or Event.synchronize()");
 	vaccel_check_register("torch", VACCEL_CHECK_RECORD_STREAM, "Tensor.record_stream()");
 	registerFallbackReads();
+	registerAdviceOnWaits();
 }
 
 } // namespace

@@ -33,6 +33,7 @@ static const struct {
 	[VCK_LEAK] = { "leak", "memory is never freed" },
 	[VCK_SHARED_STREAM] = { "shared-stream",
 				"two threads use one stream, which a card does not allow" },
+	[VCK_NEEDLESS_WAIT] = { "needless-wait", "a weaker call could replace a wait" },
 };
 
 /* The calls that advice names. A front end may have no way to do the first or the last. */

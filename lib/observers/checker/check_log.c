@@ -97,6 +97,22 @@ void vck_log_run_entry(json_t *entry)
 	log_to_first(1, entry);
 }
 
+char *vck_log_counter(json_t *entry)
+{
+	char *fields = json_dumps(entry, JSON_COMPACT | JSON_EMBED), *end = NULL;
+	char *line = vob_format("{%s,\"count\":" ZERO AFTER_COMMANDS, fields);
+
+	vck_find_logs();
+	if (destinations->log.header)
+		end = vob_log_append_mapped(&destinations->log, line);
+	if (end)
+		end += strlen(line) - strlen(AFTER_COMMANDS);
+	free(line);
+	free(fields);
+	json_decref(entry);
+	return end;
+}
+
 void vck_count_process(struct vrt_context *context __always_unused)
 {
 	uses_device = true;
@@ -104,7 +120,7 @@ void vck_count_process(struct vrt_context *context __always_unused)
 }
 
 /* Add one to the decimal number that ends just before @end. */
-static void increment(char *end)
+void vck_log_increment(char *end)
 {
 	char *digit = end - 1;
 
@@ -122,8 +138,8 @@ void vck_count_command(const struct vrt_stream *stream, const struct vrt_command
 		struct destination *to = &destinations[i];
 
 		if (to->counts_end && !stream->tail)
-			increment(to->counts_end - strlen(AFTER_STREAMS));
+			vck_log_increment(to->counts_end - strlen(AFTER_STREAMS));
 		if (to->counts_end && !command->awaited.timeline)
-			increment(to->counts_end - strlen(AFTER_COMMANDS));
+			vck_log_increment(to->counts_end - strlen(AFTER_COMMANDS));
 	}
 }

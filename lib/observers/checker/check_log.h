@@ -16,6 +16,13 @@ void vck_find_logs(void);
 void vck_log_entry(json_t *entry);
 void vck_log_run_entry(json_t *entry);
 
+/*
+ * The same with a last field, "count", that starts at 0. Returns what vck_log_increment() takes to
+ * add one to it; or NULL if `vaccel check` has no log here.
+ */
+char *vck_log_counter(json_t *entry);
+void vck_log_increment(char *end);
+
 /* This process uses a device; it queues a command. */
 void vck_count_process(struct vrt_context *context);
 void vck_count_command(const struct vrt_stream *stream, const struct vrt_command *command);

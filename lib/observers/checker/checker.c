@@ -79,7 +79,7 @@ static void warn(enum vck_kind kind, const char *action, const struct vrt_stream
 }
 
 /* All front ends share a default stream, so the caller's front end decides for that one. */
-static bool allows_one_thread(const struct vrt_stream *stream)
+bool vck_allows_one_thread(const struct vrt_stream *stream)
 {
 	return stream->options.flags & VACCEL_STREAM_ONE_THREAD ||
 	       (stream->role == VRT_STREAM_DEFAULT &&
@@ -94,7 +94,7 @@ static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 	vck_count_command(stream, command);
 	/* A stream that was drained first has been handed over, not shared. */
 	if (timeline->thread != &vrt_thread && timeline->observed < stream->tail &&
-	    allows_one_thread(stream))
+	    vck_allows_one_thread(stream))
 		warn(VCK_SHARED_STREAM, "work from a second thread", stream);
 	timeline->thread = &vrt_thread;
 
@@ -255,7 +255,7 @@ int vaccel_check_register(const char *front_end, enum vaccel_check_property prop
 			  const char *value)
 {
 	VRT_NEED(value);
-	if (property < VACCEL_CHECK_NATIVE_FILES || property > VACCEL_CHECK_READS_NONE)
+	if (property < VACCEL_CHECK_NATIVE_FILES || property > VACCEL_CHECK_WRAPS_WAITS)
 		return vrt_fail(-EINVAL, "unknown property %d", property);
 	if (property == VACCEL_CHECK_PYTHON_PACKAGE && !strchr(value, '/'))
 		return vrt_fail(-EINVAL, "\"%s\" is not PACKAGE/FILE", value);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What front ends have said of themselves through vaccel_check_register(). A front end is known by
- * its name, and NULL stands for the C interface. None of these calls needs the runtime's lock.
+ * its name, and NULL stands for the C interface. The list needs no lock.
  */
 #ifndef VCK_FRONT_END_H
 #define VCK_FRONT_END_H
@@ -33,5 +33,10 @@ const char *vck_property_of(const char *front_end, enum vaccel_check_property ke
 
 /* The newest registration for @key whose value, as a shell wildcard, matches @text; or NULL. */
 const struct vck_property *vck_property_matching(enum vaccel_check_property key, const char *text);
+
+struct vrt_stream;
+
+/* checker.c, under the lock: whether only one thread at a time may have work on the stream. */
+bool vck_allows_one_thread(const struct vrt_stream *stream);
 
 #endif

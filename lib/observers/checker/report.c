@@ -152,15 +152,33 @@ static void print_location(FILE *out, const char *preposition, const struct vck_
 		print_location(out, "replayed at", location->replay);
 }
 
+static FILE *open_text(char **text, size_t *size)
+{
+	FILE *out = open_memstream(text, size);
+
+	if (!out)
+		vob_fatal("out of host memory");
+	return out;
+}
+
+char *vck_site_text(struct vck_site *site)
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_text(&text, &size);
+
+	print_location(out, "at", vck_locate(site));
+	fclose(out);
+	return text;
+}
+
 static char *as_text(const struct vck_finding *finding, const char *advice)
 {
 	const struct vck_memory *memory = &finding->memory;
 	char *text = NULL;
 	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	FILE *out = open_text(&text, &size);
 
-	if (!out)
-		vob_fatal("out of host memory");
 	fprintf(out, "vaccel check: %s%s: %s\n",
 		is_error(finding) ? "" : "warning: ", vck_kind_name(finding->kind),
 		vck_summary(finding));
@@ -190,7 +208,7 @@ static char *as_text(const struct vck_finding *finding, const char *advice)
 	return text;
 }
 
-static json_t *with_place(json_t *object, const struct vck_place *place)
+json_t *vck_with_place(json_t *object, const struct vck_place *place)
 {
 	json_object_set_new(object, "file", vob_json_text(place->file));
 	json_object_set_new(object, "line", json_integer(place->line));
@@ -202,17 +220,17 @@ static json_t *with_location(json_t *object, const struct vck_location *location
 {
 	json_t *stack = json_array();
 
-	with_place(object, location->place);
+	vck_with_place(object, location->place);
 	json_object_set_new(object, "user",
-			    location->user ? with_place(json_object(), location->user) :
+			    location->user ? vck_with_place(json_object(), location->user) :
 					     json_null());
 	for (size_t i = 0; i < location->depth; i++)
-		json_array_append_new(stack, with_place(json_object(), location->stack[i]));
+		json_array_append_new(stack, vck_with_place(json_object(), location->stack[i]));
 	json_object_set_new(object, "stack", stack);
 	return object;
 }
 
-static json_t *with_site(json_t *object, struct vck_site *site)
+json_t *vck_with_site(json_t *object, struct vck_site *site)
 {
 	static const struct vck_place no_place;
 	static const struct vck_location nowhere = { .place = &no_place };
@@ -242,12 +260,12 @@ static json_t *as_json(const struct vck_finding *finding, const char *cause, con
 					   reported->end ? offset_in(memory, reported->begin) : 0,
 					   "bytes", (json_int_t)(reported->end - reported->begin));
 
-		json_array_append_new(accesses, with_site(access, reported->site));
+		json_array_append_new(accesses, vck_with_site(access, reported->site));
 	}
 	if (memory->size)
-		allocation = with_site(json_pack("{ss sI}", "kind", memory->kind, "bytes",
-						 (json_int_t)memory->size),
-				       memory->site);
+		allocation = vck_with_site(json_pack("{ss sI}", "kind", memory->kind, "bytes",
+						     (json_int_t)memory->size),
+					   memory->site);
 	return json_pack("{ss ss ss so so ss so si so}", "kind", vck_kind_name(finding->kind),
 			 "severity", is_error(finding) ? "error" : "warning", "summary",
 			 vck_summary(finding), "accesses", accesses, "memory", allocation, "fix",

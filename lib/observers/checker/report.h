@@ -3,6 +3,7 @@
 #ifndef VCK_REPORT_H
 #define VCK_REPORT_H
 
+#include <jansson.h>
 #include <stdint.h>
 
 #include "site.h"
@@ -24,6 +25,8 @@ enum vck_kind {
 	VCK_UNRECORDED_EVENT,
 	VCK_LEAK,
 	VCK_SHARED_STREAM,
+	/* Advice, which is no finding; a suppression may name it. */
+	VCK_NEEDLESS_WAIT,
 	VCK_KINDS,
 };
 
@@ -92,6 +95,13 @@ unsigned int vck_report_reset(void);
 const char *vck_kind_name(enum vck_kind kind);
 const char *vck_summary(const struct vck_finding *finding);
 char *vck_advice(const struct vck_finding *finding);
+
+/* Add the fields of a place or a site to a JSON object, and return that. */
+json_t *vck_with_place(json_t *object, const struct vck_place *place);
+json_t *vck_with_site(json_t *object, struct vck_site *site);
+
+/* The lines that a report prints for a site, to be freed. */
+char *vck_site_text(struct vck_site *site);
 
 bool vck_is_suppressed(const struct vck_finding *finding);
 

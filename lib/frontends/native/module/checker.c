@@ -10,6 +10,10 @@ __attribute__((constructor)) static void register_with_checker(void)
 			      "Stream.wait_stream() or Stream.wait_event()");
 	vaccel_check_register("vaccelrt", VACCEL_CHECK_HOST_WAIT,
 			      "Stream.synchronize() or Event.synchronize()");
+	vaccel_check_register("vaccelrt", VACCEL_CHECK_STREAM_WAIT_EVENT,
+			      "Event.record() and Stream.wait_event()");
+	vaccel_check_register("vaccelrt", VACCEL_CHECK_HOST_WAIT_EVENT,
+			      "Event.record() and Event.synchronize()");
 	vaccel_check_register("vaccelrt", VACCEL_CHECK_RECORD_STREAM, "record_stream()");
 
 	/* Other front ends keep Python in this package too, so its frames choose no advice. */

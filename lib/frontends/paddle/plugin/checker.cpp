@@ -16,4 +16,13 @@ __attribute__((constructor)) static void register_with_checker()
 			      "Stream.wait_stream() or Stream.wait_event()");
 	vaccel_check_register("paddle", VACCEL_CHECK_HOST_WAIT,
 			      "Stream.synchronize() or Event.synchronize()");
+	vaccel_check_register("paddle", VACCEL_CHECK_STREAM_WAIT_EVENT,
+			      "Event.record() and Stream.wait_event()");
+	vaccel_check_register("paddle", VACCEL_CHECK_HOST_WAIT_EVENT,
+			      "Event.record() and Event.synchronize()");
+	vaccel_check_register("paddle", VACCEL_CHECK_AVOID_DOWNLOAD,
+			      "keep the values in a tensor, choose with paddle.where(), "
+			      "and call numpy() or item() less often");
+	/* Paddle's C++ waits through the same hooks as paddle.device does. */
+	vaccel_check_register("paddle", VACCEL_CHECK_WRAPS_WAITS, "");
 }

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cstring>
 #include <optional>
+#include <vaccel/check.h>
 
 #include "plugin.h"
 
@@ -59,6 +60,8 @@ C_Status min_chunk_size(C_Device, size_t *size)
 	return C_SUCCESS;
 }
 
+using Downloading = Setting<vaccel_wait_reason, vaccel_check_set_wait_reason>;
+
 C_Status finish(C_Stream stream)
 {
 	Interruptible interruptible;
@@ -86,13 +89,25 @@ C_Status copy(C_Device device, void *to, const void *from, size_t size)
 	return finish(stream);
 }
 
+C_Status download(C_Device device, void *to, const void *from, size_t size)
+{
+	Downloading downloading(VACCEL_WAIT_FOR_DOWNLOAD);
+
+	return copy(device, to, from, size);
+}
+
 /* A copy to pageable memory is over when it returns, so the program has waited for it. */
 C_Status download_async(C_Device device, C_Stream stream, void *to, const void *from, size_t size)
 {
 	vaccel_pointer_info info = { sizeof(info) };
 
 	copy_async(device, stream, to, from, size);
-	return size && vaccel_pointer_get_info(to, &info) ? finish(stream) : C_SUCCESS;
+	if (!size || !vaccel_pointer_get_info(to, &info))
+		return C_SUCCESS;
+
+	Downloading downloading(VACCEL_WAIT_FOR_DOWNLOAD);
+
+	return finish(stream);
 }
 
 /* Paddle orders nothing round a copy between devices, so it joins both current streams. */
@@ -147,7 +162,7 @@ void add_memory_hooks(C_DeviceInterface &hooks)
 	hooks.device_min_chunk_size = min_chunk_size;
 	hooks.device_memory_set = memory_set;
 	hooks.memory_copy_h2d = copy;
-	hooks.memory_copy_d2h = copy;
+	hooks.memory_copy_d2h = download;
 	hooks.memory_copy_d2d = copy;
 	hooks.memory_copy_p2p = copy_peer;
 	hooks.async_memory_copy_h2d = copy_async;
