@@ -168,3 +168,38 @@ def test_a_race_outside_any_test_fails_the_session(run_pytest):
     assert done.returncode == 1
     assert "outside any test" in done.stdout
     assert "1 passed" in done.stdout
+
+
+def test_the_marker_fails_a_test_that_waits(run_pytest):
+    done = run_pytest(
+        """\
+        import pytest
+
+        @pytest.fixture
+        def x():
+            made = rt.zeros(4)
+            rt.synchronize()
+            yield made
+            made.numpy()
+
+        @pytest.mark.vaccel_no_sync
+        def test_queues(x):
+            rt.ops.cast(1, out=x)
+            rt.Stream().wait_stream(rt.current_stream())
+            rt.current_stream().query()
+
+        @pytest.mark.vaccel_no_sync
+        def test_copies(x):
+            x.numpy()
+
+        @pytest.mark.vaccel_no_sync
+        def test_synchronizes():
+            rt.synchronize()
+
+        def test_unmarked():
+            rt.synchronize()
+        """,
+        options=["--strict-markers"],
+    )
+    assert "2 failed, 2 passed" in done.stdout
+    assert re.findall(r'waited for the device at\n.*", line (\d+)', done.stdout) == ["19", "23"]

@@ -253,7 +253,7 @@ void run_on_cpu(const OperatorHandle &op, Stack *stack)
 	const Stack arguments = torch::jit::pop(*stack, schema.arguments().size());
 	const VaccelGuard guard(common_device(schema, arguments));
 	Usage &usage = Usage::of(schema.operator_name());
-	const Running running(usage);
+	const Running running(usage, arguments);
 	const OperatorHandle target = cpu_operator(op);
 	std::optional<ScalarType> narrow;
 	Mirrors mirrors;

@@ -2,7 +2,7 @@
 /* The guard implementation and the hooks, which the "vaccel" device and CUDA mode both register. */
 #pragma once
 
-#include "backend.h"
+#include "card_waits.h"
 
 namespace c10::vaccel {
 
@@ -18,6 +18,13 @@ struct RegisteredGuardImpl : impl::VaccelGuardImpl {
 	{
 		watch_backward_pass();
 		return VaccelGuardImpl::exchangeStream(stream);
+	}
+
+	/* As on a card, the debug mode does not see a wait for an event or for a device. */
+	void synchronizeStream(const Stream &stream) const override
+	{
+		debug_synchronization();
+		VaccelGuardImpl::synchronizeStream(stream);
 	}
 };
 

@@ -97,7 +97,7 @@ public:
 
 	void operator()(const OperatorHandle &op, DispatchKeySet, Stack *stack)
 	{
-		const Running running(usage_);
+		const Running running(usage_, torch::jit::last(*stack, arguments_));
 		Call call;
 
 		try {

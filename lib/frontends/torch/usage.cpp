@@ -48,8 +48,10 @@ Usage &Usage::of(const OperatorName &name)
 	const std::lock_guard guard(usage_table().lock);
 	const auto [row, made] = usage_table().rows.try_emplace(toString(name));
 
-	if (made)
+	if (made) {
 		row->second.name = row->first;
+		row->second.wait_rule = wait_rule_of(name);
+	}
 	return row->second;
 }
 
@@ -62,16 +64,22 @@ void Usage::fall_back()
 	on_cpu.fetch_add(1, std::memory_order_relaxed);
 }
 
-Running::Running(const Usage &usage) : outermost_(!std::exchange(inside_operator, true))
+Running::Running(const Usage &usage, ArrayRef<IValue> arguments) : outermost_(!inside_operator)
 {
-	if (outermost_)
-		old_label_ = vaccel_set_label(usage.name.c_str());
+	if (!outermost_)
+		return;
+	/* This may throw, so it comes before anything that must be undone. */
+	if (usage.wait_rule)
+		wait_.begin(usage.wait_rule(arguments));
+	inside_operator = true;
+	old_label_ = vaccel_set_label(usage.name.c_str());
 }
 
 Running::~Running()
 {
 	if (!outermost_)
 		return;
+	wait_.end();
 	vaccel_set_label(old_label_);
 	inside_operator = false;
 }

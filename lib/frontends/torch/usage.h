@@ -5,7 +5,7 @@
 #include <atomic>
 #include <string>
 
-#include "backend.h"
+#include "card_waits.h"
 
 namespace c10::vaccel {
 
@@ -17,17 +17,19 @@ struct Usage {
 	void fall_back();
 
 	std::string name;
+	WaitRule wait_rule;
 	std::atomic<int64_t> on_device;
 	std::atomic<int64_t> on_cpu;
 };
 
 /*
  * An operator in progress on this thread. The operators that it calls in turn are
- * its own business: they keep its label, and autocast leaves them alone.
+ * its own business: they keep its label, their waits are its own, and autocast leaves them alone.
  */
 class Running {
 public:
-	explicit Running(const Usage &usage);
+	/* An operator that has a wait rule must be given its @arguments. */
+	explicit Running(const Usage &usage, ArrayRef<IValue> arguments = {});
 	Running(const Running &) = delete;
 	~Running();
 
@@ -40,6 +42,7 @@ private:
 	c10::impl::ExcludeDispatchKeyGuard no_autocast_{ autocast_dispatch_keyset };
 	bool outermost_;
 	const char *old_label_ = nullptr;
+	CardWait wait_;
 };
 
 } // namespace c10::vaccel

@@ -78,7 +78,6 @@ def test_the_modules_for_cuda_code_refuse():
         lambda: torch.cuda.jiterator._create_jit_fn("template <typename T> T f(T x) {return x;}")(
             x
         ),
-        lambda: torch.cuda.set_sync_debug_mode("error"),
         lambda: torch.cuda.Event(interprocess=True).ipc_handle(),
         lambda: torch.multiprocessing.reductions.reduce_tensor(x),
         lambda: x.to_sparse(),

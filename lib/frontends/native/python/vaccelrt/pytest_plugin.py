@@ -2,8 +2,8 @@
 """A pytest plug-in that fails the test that raced, and that can turn CUDA mode on.
 
 It checks with `pytest --vaccel-check`, and under `vaccel check -- pytest`. With neither that nor
-`--vaccel-cuda` it does nothing. It never loads the runtime or PyTorch itself, so tests may still
-set their variables and fork.
+`--vaccel-cuda` it only offers the marker `vaccel_no_sync`. It loads the runtime for a marked test
+alone, and PyTorch never, so tests may still set their variables and fork.
 """
 
 import os
@@ -18,6 +18,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("vaccel")
     group.addoption("--vaccel-check", action="store_true", help="fail each test that races")
     group.addoption("--vaccel-cuda", action="store_true", help="make vaccel PyTorch's CUDA device")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "vaccel_no_sync: fail if the host waits for a vaccel device")
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """The marker's hook needs pytest 8, so it is left out until a test has the marker."""
+    plugins = item.config.pluginmanager
+    if item.get_closest_marker("vaccel_no_sync") and not plugins.has_plugin("vaccel_no_sync"):
+        from . import _pytest_no_sync
+
+        plugins.register(_pytest_no_sync, "vaccel_no_sync")
 
 
 def _start_cuda_mode() -> None:

@@ -8,7 +8,7 @@ import uuid
 
 import torch
 
-from .. import _loader, devices, random
+from .. import _loader, devices, random, sync_debug
 from . import _patch
 
 # _sleep() counts cycles of this clock.
@@ -88,11 +88,6 @@ def _is_in_use(index: int) -> bool:
     return _loader.is_initialized() and torch.ops.vaccel.device_in_use(index)
 
 
-def _set_sync_debug_mode(mode: int) -> None:
-    if mode:
-        _patch.refusal("torch.cuda.set_sync_debug_mode")()
-
-
 def install() -> None:
     # Under torchrun, each rank of a machine expects a device of its own.
     if ranks := os.environ.get("LOCAL_WORLD_SIZE"):
@@ -112,8 +107,8 @@ def install() -> None:
         _cuda_canDeviceAccessPeer=lambda device, peer: device != peer,
         _cuda_synchronize=devices.synchronize,
         _cuda_getArchFlags=lambda: f"sm_{DeviceProperties.major}{DeviceProperties.minor}",
-        _cuda_get_sync_debug_mode=lambda: 0,
-        _cuda_set_sync_debug_mode=_set_sync_debug_mode,
+        _cuda_get_sync_debug_mode=sync_debug.get_sync_debug_mode,
+        _cuda_set_sync_debug_mode=sync_debug.set_sync_debug_mode,
     )
     # The calls that torch.cuda has queued would examine a GPU, and register Triton's kernels.
     torch.cuda._queued_calls.clear()
