@@ -263,9 +263,11 @@ int vcl_join_carried(struct vcl_comm *comm, int64_t deadline)
 	}
 }
 
+/* A peer may get a message, finish and leave, all before the sending thread notes that it went. */
 bool vcl_is_carried(const struct vcl_link *link, enum vcl_lane lane)
 {
-	return !link->carrier || VCL_LOAD(link->carrier->sent.written[lane]) == link->written[lane];
+	return !link->carrier || VCL_LOAD(link->in->counters.farewell) ||
+	       VCL_LOAD(link->carrier->sent.written[lane]) == link->written[lane];
 }
 
 /* A program may exit next, and take the transport apart under any thread that is still in it. */

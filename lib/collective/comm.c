@@ -377,7 +377,8 @@ int vaccel_comm_destroy(vaccel_comm_t handle)
 	int err;
 
 	VRT_TRY(vcl_comm_get(handle, &comm));
-	VRT_NOTIFY(locate, &comm->last_words.site);
+	if (!vcl_any_failed)
+		VRT_NOTIFY(locate, &comm->last_words.site);
 	/* The handle stays open meanwhile, so that another thread can abort. */
 	err = vrt_wait(&(struct vrt_point){ comm->timeline, comm->queued }, VRT_NEVER);
 	if (!err && !comm->error && comm->last.timeline)

@@ -17,7 +17,7 @@
  *   call.c       checks the calls; queue.c makes jobs and groups of them
  *   phase.c      says what a job sends and receives; worker.c does it
  *   device.c     writes the device's commands; reduce.c and float8.c, those of a reduction
- *   failure.c    finds and words failures; cycle.c, cycles of waits
+ *   failure.c    finds and words failures; cycle.c, cycles of waits; order.c, risks of them
  *
  * All of it is under the runtime's lock, except the mailboxes.
  */
@@ -71,12 +71,14 @@ struct vcl_call {
  * @call: the first, by a reference.
  * @due: where its stream must be before it starts, by a reference.
  * @number: what the communicator's timeline rises to when it ends.
+ * @precedents: for order.c, or NULL.
  */
 struct vcl_job {
 	STAILQ_ENTRY(vcl_job) node;
 	struct vcl_call *call;
 	struct vrt_point due;
 	uint64_t number;
+	struct vcl_precedent *precedents;
 };
 
 /**
@@ -162,6 +164,8 @@ struct vcl_run {
  * @queued: counts those that were queued.
  * @last: the command of the latest in its stream, by a reference.
  * @thread: the one that queued that.
+ * @collectives: how many of the jobs were collectives. This and the next are for order.c.
+ * @last_collective: the latest of those.
  * @jobs: those that have not ended.
  * @run: see there.
  * @stream: the worker's own, by a reference.
@@ -195,6 +199,8 @@ struct vcl_comm {
 	uint64_t queued;
 	struct vrt_point last;
 	const struct vrt_thread *thread;
+	uint64_t collectives;
+	struct vcl_header last_collective;
 	STAILQ_HEAD(, vcl_job) jobs;
 	struct vcl_run run;
 	struct vrt_stream *stream;
@@ -271,7 +277,7 @@ int vcl_check_hello(const struct vcl_comm *comm, const struct vcl_hello *hello);
 int vcl_join_shared(struct vcl_comm *comm, int board_fd, int64_t deadline);
 bool vcl_is_alive(struct vcl_board *board);
 int vcl_join_carried(struct vcl_comm *comm, int64_t deadline);
-/* Whether the transport has taken every message that was written. */
+/* Whether the transport has taken every message that was written, or never will. */
 bool vcl_is_carried(const struct vcl_link *link, enum vcl_lane lane);
 /* Give the transport a moment to carry the farewells. */
 void vcl_carriers_drain(struct vcl_comm *comm);
@@ -338,6 +344,8 @@ void vcl_float8_narrow(struct vcl_comm *comm, unsigned int type, void *dst,
 
 /* failure.c: make the thread's last error the communicator's failure, unless it has one. */
 void vcl_fail(struct vcl_comm *comm, int err);
+/* Some communicator of the process has failed. */
+extern bool vcl_any_failed;
 /* 0, or that failure with the last error set. */
 int vcl_status(const struct vcl_comm *comm);
 /* Whether the next message from @peer belongs to a call that differs from this rank's. */
@@ -351,6 +359,11 @@ void vcl_describe(char *text, size_t size, const struct vcl_signature *signature
 void vcl_report(struct vcl_comm *comm, int err, const struct vrt_rank_call *calls, size_t count);
 /* Set the last error for ranks that did not join in time. */
 int vcl_fail_to_join(const struct vcl_comm *comm, const bool *missing);
+
+/* order.c: as a job is queued, as it sends its first messages, and once it has all its peers'. */
+void vcl_order_note(struct vcl_comm *comm, struct vcl_job *job);
+void vcl_order_attach(const struct vcl_job *job, struct vcl_header *header);
+void vcl_order_compare(const struct vcl_comm *comm);
 
 /* cycle.c */
 void vcl_probe_start(struct vcl_comm *comm);

@@ -84,7 +84,7 @@ static void report_cycle(struct vcl_comm *comm, const struct vcl_probe *probe)
 	vcl_report(comm, -EDEADLK, calls, probe->count);
 }
 
-static void chase(struct vcl_comm *comm, const struct vcl_probe *probe);
+static bool chase(struct vcl_comm *comm, const struct vcl_probe *probe);
 
 static bool mark_holder(const struct vrt_point *hold, void *data __always_unused)
 {
@@ -97,43 +97,48 @@ static bool mark_holder(const struct vrt_point *hold, void *data __always_unused
 }
 
 /* vrt_visit_holds() cannot nest, so it only marks the communicators. */
-static void chase_point(const struct vrt_point *point, const struct vcl_probe *probe)
+static bool chase_point(const struct vrt_point *point, const struct vcl_probe *probe)
 {
 	struct vcl_comm *comm;
+	bool found = false;
 
 	vrt_visit_holds(point, mark_holder, NULL);
 	LIST_FOREACH(comm, &vcl_comms, node) {
 		if (comm->holds_probe) {
 			comm->holds_probe = false;
-			chase(comm, probe);
+			found = found || chase(comm, probe);
 		}
 	}
+	return found;
 }
 
-/* The probe's last job cannot end before this communicator's first job has. */
-static void chase(struct vcl_comm *comm, const struct vcl_probe *probe)
+/*
+ * The probe's last job cannot end before this communicator's first job has. Returns true, with the
+ * last error set, if that closes the cycle.
+ */
+static bool chase(struct vcl_comm *comm, const struct vcl_probe *probe)
 {
 	const struct vcl_job *job = STAILQ_FIRST(&comm->jobs);
 
 	if (!job || comm->error)
-		return;
-	if (!comm->run.job) {
-		chase_point(&job->due, probe);
-		return;
-	}
+		return false;
+	if (!comm->run.job)
+		return chase_point(&job->due, probe);
 	if (!comm->run.stalled_since)
-		return;
+		return false;
 	for (size_t i = 0; i < probe->count; i++) {
 		const struct vcl_hop *hop = &probe->hops[i];
 
 		if (hop->token != comm->token || hop->rank != comm->rank)
 			continue;
-		if (!i && hop->job == job->number)
-			report_cycle(comm, probe);
-		return;
+		if (i || hop->job != job->number)
+			return false;
+		report_cycle(comm, probe);
+		return true;
 	}
 	if (probe->count < VCL_MAX_HOPS)
 		send_to_awaited(comm, probe);
+	return false;
 }
 
 /* Whether the running job itself is the one that will give the prober what it wants. */
@@ -154,14 +159,12 @@ static void receive_probe(struct vcl_comm *comm, const struct vcl_link *link)
 	if (probe->seen != sum_of(&link->out->counters) || probe->count > VCL_MAX_HOPS ||
 	    will_answer(comm, link, probe))
 		return;
-	if (!STAILQ_EMPTY(&comm->jobs)) {
-		chase(comm, probe);
-		return;
-	}
-	/* The call has not been made. The checker knows if the thread that would make it is stuck. */
-	VRT_NOTIFY(stuck_on, comm->thread, &blocked);
-	if (blocked.timeline)
-		chase_point(&blocked, probe);
+	/* If the call has not been made, the checker knows whether its thread is stuck. */
+	if (STAILQ_EMPTY(&comm->jobs))
+		VRT_NOTIFY(stuck_on, comm->thread, &blocked);
+	/* Failing this communicator too tells the rank that sent the probe. */
+	if (blocked.timeline ? chase_point(&blocked, probe) : chase(comm, probe))
+		vcl_fail(comm, -EDEADLK);
 }
 
 void vcl_probes_receive(struct vcl_comm *comm)

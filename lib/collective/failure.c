@@ -12,11 +12,14 @@
 #define PROBE_NS (250 * VRT_MSEC)
 #define RANKS_TEXT_SIZE 64
 
+bool vcl_any_failed;
+
 void vcl_fail(struct vcl_comm *comm, int err)
 {
 	if (comm->error)
 		return;
 	comm->error = err;
+	vcl_any_failed = true;
 	snprintf(comm->last_words.why, sizeof(comm->last_words.why), "%s", vaccel_last_error());
 	vcl_bell_ring(&comm->board->bell);
 }
@@ -207,17 +210,20 @@ struct vcl_header vcl_header_awaiting(const struct vcl_comm *comm, int peer)
 	return header;
 }
 
-/* A rank that left in order, without this call, has made fewer calls than this one. */
+/*
+ * A rank that left in order, without this call, has made fewer calls than this one. It gives no site
+ * if it was only cleaning up after another failure.
+ */
 static void report_early_leaver(const struct vcl_comm *comm, int peer, const struct vcl_header *own)
 {
 	const struct vrt_call_site *site = &comm->links[peer].in->last_words.site;
 	struct vrt_rank_call calls[] = {
 		{ .comm = comm->name, .site = site_of(own) },
-		{ .call = "destroy",
-		  .comm = comm->name,
-		  .site = site->place.file[0] ? site : NULL },
+		{ .call = "destroy", .comm = comm->name, .site = site },
 	};
 
+	if (!site->place.file[0])
+		return;
 	vcl_describe(calls[0].call, sizeof(calls[0].call), &own->signature);
 	snprintf(calls[0].ranks, sizeof(calls[0].ranks), "rank %d", comm->rank);
 	snprintf(calls[1].ranks, sizeof(calls[1].ranks), "rank %d", peer);
@@ -291,7 +297,7 @@ static bool look_for_mismatch(struct vcl_comm *comm, bool is_late)
 	VCL_FOR_EACH_PEER(peer, comm) {
 		if (odd_peer < 0 && vcl_differs(comm, peer))
 			odd_peer = peer;
-		has_all &= !vcl_awaits(comm, peer);
+		has_all &= vcl_has_message(&comm->links[peer], comm->run.lane);
 	}
 	if (odd_peer >= 0 && (has_all || is_late || comm->run.lane == VCL_SENDS))
 		report_mismatch(comm, odd_peer);

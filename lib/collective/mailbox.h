@@ -21,6 +21,7 @@
 /* As in NCCL, this many small sends to a peer end before it receives the first. */
 #define VCL_SLOTS 8
 #define VCL_MAX_HOPS VRT_MAX_RANK_CALLS
+#define VCL_MAX_TALLIES 8
 #define VCL_NAME_SIZE 48
 #define VCL_WHY_SIZE 896
 
@@ -60,18 +61,26 @@ struct vcl_signature {
 	uint64_t count;
 };
 
+/* How many collectives a communicator has been given; see order.c. */
+struct vcl_tally {
+	uint64_t token;
+	uint64_t collectives;
+};
+
 /**
  * struct vcl_header - one message
  * @signature: of the call that sends it.
  * @size: of the payload, which may be 0.
- * @has_site: @site is set. Only a call's first message has one, and only under the checker.
+ * @has_site: the rest is set, as it is in a call's first message under the checker.
  * @site: where the call was made.
+ * @tallies: of the caller's other communicators.
  */
 struct vcl_header {
 	struct vcl_signature signature;
 	uint32_t size;
 	uint32_t has_site;
 	struct vrt_call_site site;
+	struct vcl_tally tallies[VCL_MAX_TALLIES];
 };
 
 /**

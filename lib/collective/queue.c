@@ -169,6 +169,7 @@ static int queue_job(void *object, struct vrt_stream *stream, const struct vrt_s
 	vrt_get(job->due.timeline);
 	STAILQ_INSERT_TAIL(&comm->jobs, job, node);
 	comm->queued++;
+	vcl_order_note(comm, job);
 	comm->thread = &vrt_thread;
 	vrt_point_set(&comm->last, vrt_stream_tail(stream));
 	/* The other ranks depend on the job, even if this one never waits for it. */
@@ -185,6 +186,7 @@ void vcl_job_drop_first(struct vcl_comm *comm)
 	comm->run.job = NULL;
 	vrt_put(job->due.timeline);
 	vrt_put(job->call);
+	free(job->precedents);
 	free(job);
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "comm.h"
+#include "runtime/doorbell.h"
 
 #define WORKER_STACK (1 << 20)
 /* An idle worker only has to notice that its context is gone. */
@@ -46,8 +47,10 @@ static bool try_send(struct vcl_comm *comm, int peer)
 	header->signature = vcl_signature_for(call, peer, true);
 	header->size = next_size(comm, &link->send);
 	header->has_site = call->header.has_site && !link->send.done;
-	if (header->has_site)
+	if (header->has_site) {
 		header->site = call->header.site;
+		vcl_order_attach(comm->run.job, header);
+	}
 	if (comm->run.reduces)
 		vcl_scale(comm, call, slot, next_byte(&link->send), header->size);
 	else
@@ -123,6 +126,7 @@ static bool all_agree(struct vcl_comm *comm)
 		    vcl_differs(comm, peer))
 			return false;
 	comm->run.agreed = true;
+	vcl_order_compare(comm);
 	return true;
 }
 
@@ -250,6 +254,8 @@ void vcl_worker_kick(struct vcl_comm *comm)
 {
 	while (!comm->error && !comm->context->dead && step(comm) == NEEDS_NOTHING)
 		;
+	/* The other ranks depend on the job, so it cannot wait for the end of a batch of doorbells. */
+	vrt_doorbells_flush();
 	vcl_bell_ring(&comm->board->bell);
 }
 

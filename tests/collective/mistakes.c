@@ -38,6 +38,7 @@ static void correct(struct rank *self)
 	vaccel_stream_t other = new_stream();
 
 	add_up_in_a_graph(self, words);
+	add_up(self, words);
 	/* The communicator's order is enough. */
 	OK(sum_in_place(self->comm, other, words, 4));
 	/* Padding may be gathered, and a root's own bytes are only read. */
@@ -47,9 +48,9 @@ static void correct(struct rank *self)
 	OK(vaccel_broadcast(copy, other, words, words, 4, WORD, 0));
 	finish(self->stream);
 	if (!self->rank)
-		GIVES(4, load(words));
+		GIVES(8, load(words));
 	finish(other);
-	GIVES(4, load(words));
+	GIVES(8, load(words));
 	GIVES(5, load(all + 2));
 	OK(vaccel_comm_destroy(copy));
 }
@@ -88,14 +89,12 @@ static void wait_for(struct rank *self, int err)
 
 static void mismatch(struct rank *self)
 {
-	uint32_t *words = filled(4, 1);
+	uint32_t *x = filled(4, 1);
 
 	if (self->rank != 1)
-		OK(vaccel_broadcast(self->comm, self->stream, words, words, 4, WORD,
-				    0)); /* mismatch */
+		OK(vaccel_broadcast(self->comm, self->stream, x, x, 4, WORD, 0)); /* mismatch */
 	else
-		OK(vaccel_broadcast(self->comm, self->stream, words, words, 3, WORD,
-				    0)); /* mismatch */
+		OK(vaccel_broadcast(self->comm, self->stream, x, x, 3, WORD, 0)); /* mismatch */
 	wait_for(self, -EPROTO);
 }
 
@@ -123,6 +122,19 @@ static void cycle(struct rank *self)
 	OK(vaccel_comm_destroy(copy));
 }
 
+static void order(struct rank *self)
+{
+	vaccel_comm_t world = self->comm, copy = duplicate(world, "copy");
+	vaccel_stream_t other = new_stream();
+
+	if (!self->rank)
+		OK(vaccel_all_gather(world, self->stream, NULL, NULL, 0, WORD)); /* order */
+	OK(vaccel_all_gather(copy, other, NULL, NULL, 0, WORD)); /* order */
+	if (self->rank)
+		OK(vaccel_all_gather(world, self->stream, NULL, NULL, 0, WORD)); /* order */
+	OK(vaccel_comm_destroy(copy));
+}
+
 /* Longer than the checker takes to call a wait on a gate a deadlock. */
 static void slow(struct rank *self)
 {
@@ -141,6 +153,7 @@ int main(int argc, char **argv)
 	} programs[] = {
 		{ "correct", correct, 2 }, { "races", races, 2 }, { "mismatch", mismatch, 3 },
 		{ "extra", extra, 2 },	   { "cycle", cycle, 2 }, { "slow", slow, 2 },
+		{ "order", order, 2 },
 	};
 
 	for (size_t i = 0; i < sizeof(programs) / sizeof(*programs); i++) {

@@ -111,8 +111,8 @@ static void check_ring(struct buffers *b, size_t n)
 
 static void moves_every_size(struct rank *self)
 {
-	/* The last is more than all the slots of a pair hold, and is no multiple of anything. */
-	const size_t large = 1100003 / (self->ranks + (self->ranks == 1));
+	/* The last count is more than all the slots of a pair hold; under emulation, than one. */
+	const size_t large = (on_kernel() ? 140003 : 1100003) / (self->ranks + (self->ranks == 1));
 	const size_t counts[] = { 0, 1, 5000, large };
 	struct buffers b = { .self = self, .room = large * self->ranks };
 

@@ -28,6 +28,10 @@ static const struct {
 			       "memory is read that a graph has not written yet, or that another in its pool has overwritten" },
 	[VCK_OVERWRITTEN_OUTPUT] = { "overwritten-output",
 				     "a result is read after a later replay has overwritten it" },
+	[VCK_COLLECTIVE_MISMATCH] = { "collective-mismatch",
+				      "ranks make different calls where they must make the same" },
+	[VCK_COLLECTIVE_CYCLE] = { "collective-cycle",
+				   "ranks make calls in orders that can leave each waiting for the next" },
 	[VCK_UNRECORDED_EVENT] = { "unrecorded-event",
 				   "a wait for an event that was never recorded orders nothing" },
 	[VCK_LEAK] = { "leak", "memory is never freed" },
@@ -121,6 +125,12 @@ char *vck_advice(const struct vck_finding *finding)
 	case VCK_OVERWRITTEN_OUTPUT:
 		return vob_format(
 			"copy the result before the next replay of any graph in its pool");
+	case VCK_COLLECTIVE_MISMATCH:
+		return vob_format(
+			"make the same calls on every rank, in the same order, with the same sizes, types, reductions and roots");
+	case VCK_COLLECTIVE_CYCLE:
+		return vob_format(
+			"use the communicators in the same order on every rank, and group the sends and receives that depend on each other");
 	case VCK_UNRECORDED_EVENT:
 		return vob_format("record the event before the wait is made");
 	case VCK_LEAK:

@@ -139,7 +139,7 @@ void vck_count_command(const struct vrt_stream *stream, const struct vrt_command
 
 		if (to->counts_end && !stream->tail)
 			vck_log_increment(to->counts_end - strlen(AFTER_STREAMS));
-		if (to->counts_end && !command->awaited.timeline)
+		if (to->counts_end && !vrt_is_only_wait(command))
 			vck_log_increment(to->counts_end - strlen(AFTER_COMMANDS));
 	}
 }

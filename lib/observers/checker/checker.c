@@ -58,12 +58,13 @@ static void on_escape(const struct vrt_point *point)
 	vck_clock_visit(vck_escaped, vck_unwatch_until);
 }
 
-/* A gate only decides the timing, so it orders nothing. */
+/* A gate only decides the timing, so it orders nothing. Nor does a wait for other ranks. */
 static void order_wait(struct vck_timeline *stream, uint64_t from, const struct vrt_point *awaited)
 {
 	if (awaited->timeline->kind == VRT_TIMELINE_IMPORTED)
 		vck_order_after_clock(stream, from, vck_escaped);
-	else if (awaited->timeline->kind != VRT_TIMELINE_GATE)
+	else if (awaited->timeline->kind != VRT_TIMELINE_GATE &&
+		 awaited->timeline->kind != VRT_TIMELINE_COLLECTIVES)
 		vck_order_after(stream, from, vck_timeline_of(awaited->timeline), awaited->value);
 }
 
@@ -158,6 +159,9 @@ __attribute__((constructor)) static void start_checker(void)
 		.graph_captured = vck_graph_captured,
 		.graph_launching = vck_graph_launching,
 		.graph_released = vck_graph_released,
+		.locate = vck_locate_for_ranks,
+		.ranks_disagree = vck_ranks_disagree,
+		.stuck_on = vck_stuck_on,
 		.allocated = vck_allocated,
 		.cached = vck_cached,
 		.freed = vck_freed,

@@ -21,6 +21,8 @@ enum vck_kind {
 	VCK_CHANGED_SOURCE,
 	VCK_REPLAY_ORDER,
 	VCK_OVERWRITTEN_OUTPUT,
+	VCK_COLLECTIVE_MISMATCH,
+	VCK_COLLECTIVE_CYCLE,
 	/* The rest are warnings. */
 	VCK_UNRECORDED_EVENT,
 	VCK_LEAK,
@@ -65,7 +67,7 @@ struct vck_memory {
 /* The action of a store that only a comparison has shown. */
 #define VCK_EARLIER_WRITE "earlier write"
 
-#define VCK_MAX_REPORTED 3
+#define VCK_MAX_REPORTED 8
 
 /**
  * struct vck_finding - what a report says

@@ -115,11 +115,10 @@ struct vck_site *vck_site_for_gradient(void)
 
 struct vck_site *vck_site_at(struct vck_location *location)
 {
-	static struct vck_table imported;
 	struct vck_site *site = vob_zalloc(sizeof(*site));
 
 	site->location = location;
-	return vck_table_set(&imported, vck_mix(0, (uintptr_t)location), site);
+	return site;
 }
 
 const char *vck_site_front_end(const struct vck_site *site)
