@@ -4,9 +4,26 @@
 
 #include <harness.h>
 
+/* An element of b, as the product counts it. */
+static double weight_at(const struct vaccel_op *op, unsigned int rank, const s64 *at)
+{
+	const struct vaccel_tensor *b = &op->operands[VDEV_RIGHT];
+	const struct vaccel_tensor *scales = &op->operands[VDEV_SCALES];
+	s64 k = at[rank - 2], column = at[rank - 1];
+	int per_byte = op->flags & VACCEL_MATMUL_F_INT4 ? 2 : 1, weight;
+
+	if (!vdev_has(op, VDEV_SCALES))
+		return value_at(b, rank, at);
+	weight = (int)value_at(b, 2, (s64[]){ k / per_byte, column });
+	if (per_byte == 2)
+		weight = ((weight >> k % 2 * 4 & 15) ^ 8) - 8;
+	return weight * value_at(scales, 2,
+				 (s64[]){ k / (b->dims[0] * per_byte / scales->dims[0]), column });
+}
+
 static struct sum product_at(const struct vaccel_op *op, const s64 *at)
 {
-	const struct vaccel_tensor *a = &op->operands[VDEV_LEFT], *b = &op->operands[VDEV_RIGHT];
+	const struct vaccel_tensor *a = &op->operands[VDEV_LEFT];
 	unsigned int rank = op->operands[VDEV_Y].rank;
 	s64 left[VACCEL_MAX_RANK], right[VACCEL_MAX_RANK];
 	struct sum sum = {};
@@ -18,7 +35,7 @@ static struct sum product_at(const struct vaccel_op *op, const s64 *at)
 	memcpy(right, at, sizeof(right));
 	for (s64 k = 0; k < a->dims[a->rank - 1]; k++) {
 		left[rank - 1] = right[rank - 2] = k;
-		add_term(&sum, alpha * value_at(a, rank, left) * value_at(b, rank, right));
+		add_term(&sum, alpha * value_at(a, rank, left) * weight_at(op, rank, right));
 	}
 	if (vdev_has(op, VDEV_BIAS) && beta)
 		add_term(&sum, beta * value_at(&op->operands[VDEV_BIAS], rank, at));
@@ -112,6 +129,85 @@ TEST(each_method_and_place_for_sums)
 		EXPECT_EQ(c.sums, plan_of(&op)->sums);
 		ASSERT_TRUE(computes(&op, false, product_at));
 	}
+}
+
+TEST(few_rows_read_narrow_weights_where_they_lie)
+{
+	for_each_round(12) {
+		u32 type = round % 2 ? T(F16) : T(BF16);
+		s64 n = between(1, 40), k = PICK(32, 77, 5003);
+		struct vaccel_op op = plain_product((struct types){ T(F32), T(F32), type },
+						    1 + round / 2, n, k);
+
+		op.operands[VDEV_RIGHT] = transposed(type, SHAPE(k, n));
+		EXPECT_EQ(VDEV_BY_DOTS, plan_of(&op)->method);
+		ASSERT_TRUE(computes(&op, false, product_at));
+	}
+}
+
+/* Weights of every value, which are contiguous in depth if @dense, as their scales then are. */
+static struct vaccel_op quantized_product(s64 m, s64 n, s64 groups, s64 group, bool int4,
+					  bool dense)
+{
+	u32 type = PICK(T(F16), T(F32)), scale = PICK(T(F16), T(BF16), T(F32));
+	struct vdev_shape bytes = SHAPE(groups * group >> int4, n);
+	struct vaccel_op op = plain_product((struct types){ type, type, T(I8) }, m, n,
+					    groups * group);
+	struct vaccel_tensor *weights = &op.operands[VDEV_RIGHT];
+
+	op.count = VDEV_SCALES + 1;
+	op.flags = int4 ? VACCEL_MATMUL_F_INT4 : 0;
+	op.matmul.alpha = vaccel_real(1.0 / 64);
+	*weights = dense ? transposed(T(I8), bytes) : any_matrix(T(I8), bytes);
+	for_each_place(at, bytes)
+		rig_set(weights, at, between(-128, 127));
+	op.operands[VDEV_SCALES] = (dense ? transposed : any_matrix)(scale, SHAPE(groups, n));
+	return op;
+}
+
+TEST(quantized_weights_of_any_group_and_layout)
+{
+	for_each_round(80) {
+		struct vaccel_op op = quantized_product(PICK(1, 2, 3, 7, 14), between(1, 40),
+							PICK(2, 4, 6), PICK(1, 5, 24, 32, 32, 96),
+							round % 2, round % 4 < 2);
+
+		ASSERT_TRUE(computes(&op, false, product_at));
+	}
+}
+
+TEST(quantized_weights_of_several_blocks)
+{
+	static const struct {
+		s64 m, n, groups, group;
+		enum vdev_method method;
+	} cases[] = {
+		{ 1, 300, 18, 32, VDEV_BY_DOTS },   { 2, 19, 170, 32, VDEV_BY_DOTS },
+		{ 1, 19, 1, 5120, VDEV_BY_DOTS },   { 13, 18, 30, 32, VDEV_BY_PANELS },
+		{ 2, 18, 50, 100, VDEV_BY_PANELS },
+	};
+
+	for_each_round(2 * ARRAY_SIZE(cases)) {
+		__auto_type c = cases[round / 2];
+		struct vaccel_op op = quantized_product(c.m, c.n, c.groups, c.group, round % 2,
+							true);
+
+		EXPECT_EQ(c.method, plan_of(&op)->method);
+		ASSERT_TRUE(computes(&op, false, product_at));
+	}
+}
+
+TEST(bad_scales_are_refused)
+{
+	struct vaccel_op sound = quantized_product(2, 5, 4, 6, true, true);
+
+	EXPECT_REFUSED(sound, op.count = VDEV_SCALES, "need scales");
+	EXPECT_REFUSED(sound, op.flags = 0, "columns of a");
+	EXPECT_REFUSED(sound, t[2].type = T(U8), "int8");
+	EXPECT_REFUSED(sound, t[5].type = T(I8), "floating-point");
+	EXPECT_REFUSED(sound, t[5].dims[0] = 5, "equal group");
+	EXPECT_REFUSED(sound, t[5].dims[0] = 0, "equal group");
+	EXPECT_REFUSED(sound, t[5].dims[1] = 4, "b's columns");
 }
 
 TEST(a_product_may_add_to_its_output)

@@ -91,9 +91,12 @@ struct vaccel_tensor {
  *	x has y's rank, and off the axis is at least as large, or 1.
  * @VACCEL_OP_SCATTER: y, x, index: the reverse, into what y already holds.
  *	x and index broadcast together.
- * @VACCEL_OP_MATMUL: y, a, b, [bias], [residual]. The last two axes multiply:
+ * @VACCEL_OP_MATMUL: y, a, b, [bias], [residual], [scales]. The last two axes multiply:
  *	y = activation(alpha * a b + beta * bias + residual).
  *	The residual may be the very same view as y, here and in a convolution.
+ *	With scales, b is one matrix of quantized weights, of int8. Its rows form as
+ *	many equal groups as scales has rows, and each element counts times the scale
+ *	of its group and column. The arithmetic must then be in float32.
  * @VACCEL_OP_CONV: y, x, weights, [bias], [residual]:
  *	y = activation(x * weights + bias + residual). Shapes are N, C, then 1 to 3
  *	spatial axes, and M, C / groups, spatial; strides decide the layout, and
@@ -256,6 +259,8 @@ struct vaccel_window {
 #define VACCEL_SCAN_F_EXCLUSIVE (1U << 0)
 #define VACCEL_INDEX_F_COMBINE (1U << 0) /* scatter combines by @fn; else the last wins */
 #define VACCEL_INDEX_F_NO_WRAP (1U << 1) /* a negative index is out of range */
+/* With scales: each byte of b holds two rows' signed 4-bit weights, the first in its low half. */
+#define VACCEL_MATMUL_F_INT4 (1U << 0)
 #define VACCEL_CONV_F_TRANSPOSED (1U << 0) /* weights are C, M / groups, spatial */
 #define VACCEL_POOL_F_CEIL (1U << 0) /* round the output's size up */
 #define VACCEL_POOL_F_COUNT_PAD (1U << 1) /* a mean counts padding */

@@ -34,6 +34,8 @@ typedef float vec_f32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef s32 vec_s32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef u32 vec_u32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef u16 vec_u16 __attribute__((vector_size(2 * VEC_LANES)));
+typedef s8 vec_s8 __attribute__((vector_size(VEC_LANES)));
+typedef vec_s8 vec_s8_unaligned __attribute__((__aligned__(1), __may_alias__));
 typedef vec_f32 vec_f32_unaligned __attribute__((__aligned__(4), __may_alias__));
 typedef vec_u16 vec_u16_unaligned __attribute__((__aligned__(2), __may_alias__));
 
@@ -219,6 +221,33 @@ static __always_inline void vec_store_bf16(u16 *to, vec_f32 value)
 
 	bits = (vec_u32)vec_select(vec_is_nan(value), (vec_f32)(bits | 0x400000), (vec_f32)rounded);
 	*(vec_u16_unaligned *)to = __builtin_convertvector(bits >> 16, vec_u16);
+}
+
+static __always_inline vec_f32 vec_load_i8(const s8 *from)
+{
+	vec_s32 whole;
+
+#ifdef VEC_AVX
+	asm("vpmovsxbd %1, %0" : "=v"(whole) : "m"(*(const vec_s8_unaligned *)from));
+#else
+	whole = __builtin_convertvector(*(const vec_s8_unaligned *)from, vec_s32);
+#endif
+	return __builtin_convertvector(whole, vec_f32);
+}
+
+/* Signed 4-bit numbers, two to a byte, with the first in its low half. */
+static __always_inline vec_f32 vec_load_i4(const s8 *from)
+{
+	static const s32 places[] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 };
+	const vec_u32 place = (vec_u32)vec_load((const float *)places), zero = {};
+	u32 words[2] = {};
+	vec_u32 bits;
+
+	__builtin_memcpy(words, from, VEC_LANES / 2);
+	bits = words[0] + zero;
+	if (VEC_LANES > 8)
+		bits = (vec_u32)vec_select(place < 8, (vec_f32)bits, (vec_f32)(words[1] + zero));
+	return __builtin_convertvector((vec_s32)(bits << (28 - place % 8 * 4)) >> 28, vec_f32);
 }
 
 #ifdef VEC_AVX

@@ -140,17 +140,34 @@ void vdev_share_product(struct vdev_work *work, s64 cost, unsigned int engines)
 	work->tiles = batches * rows->parts * columns->parts;
 }
 
+/* Whether the right factor is contiguous in depth, and can be widened a vector at a time. */
+static bool suits_dots(const struct vdev_product *product)
+{
+	const struct vdev_matrix *right = &product->matrices[VDEV_RIGHT];
+	s64 group = product->quantization.group;
+
+	return right->column == vdev_size_of(right->type) &&
+	       (group ? group % VDEV_QUANTUM == 0 : vdev_is_float(right->type));
+}
+
+/* What it costs to bring one element of the right factor into the domain. */
+static s64 right_cost(const struct vdev_product *product)
+{
+	if (!product->quantization.group)
+		return vdev_read_cost(&product->matrices[VDEV_RIGHT], product->domain);
+	return suits_dots(product) ? VDEV_STREAM_COST : 3 * VDEV_SCALAR_COST;
+}
+
 static enum vdev_method choose_method(const struct vdev_product *product)
 {
 	const struct vdev_matrix *right = &product->matrices[VDEV_RIGHT];
 	s64 rows = product->rows.total, depth = product->depth.total;
 
-	if (product->domain != VACCEL_TYPE_F32 || right->type != VACCEL_TYPE_F32 ||
-	    right->form != VDEV_STRIDED)
+	if (product->domain != VACCEL_TYPE_F32 || right->form != VDEV_STRIDED)
 		return VDEV_BY_PANELS;
-	if (right->column == sizeof(float) && rows <= FEW_ROWS && depth >= 2 * VDEV_PANEL)
+	if (suits_dots(product) && rows <= FEW_ROWS && depth >= 2 * VDEV_PANEL)
 		return VDEV_BY_DOTS;
-	if (right->row != sizeof(float))
+	if (right->type != VACCEL_TYPE_F32 || right->row != sizeof(float))
 		return VDEV_BY_PANELS;
 	if (times(depth, right->column < 0 ? -right->column : right->column) <= SMALL_BYTES)
 		return VDEV_BY_ROWS;
@@ -178,7 +195,10 @@ static void cut_depth(struct vdev_product *product, s64 block)
 	} else {
 		most = min_t(s64, deepest, right->form == VDEV_PACKED ? BLOCK_DEPTH : 384);
 	}
-	product->depth = vdev_split(depth, most < depth ? 4 : 1, most);
+	if (product->quantization.group)
+		product->depth = vdev_split(depth, VDEV_QUANTUM, most);
+	else
+		product->depth = vdev_split(depth, most < depth ? 4 : 1, most);
 }
 
 /* Finish a plan that has its matrices, its epilogue, and the totals of its splits. */
@@ -189,7 +209,7 @@ void vdev_plan_product(struct vdev_work *work, unsigned int engines)
 	s64 rows = product->rows.total, columns = product->columns.total;
 	s64 multiply = vdev_multiply_cost(product->domain, work->isa);
 	s64 left = vdev_read_cost(&matrices[VDEV_LEFT], product->domain);
-	s64 right = vdev_read_cost(&matrices[VDEV_RIGHT], product->domain);
+	s64 right = right_cost(product);
 	s64 output = vdev_output_cost(product);
 	s64 block, depth, widest, row_cost;
 
@@ -201,6 +221,10 @@ void vdev_plan_product(struct vdev_work *work, unsigned int engines)
 	product->method = choose_method(product);
 	cut_depth(product, block);
 	depth = max_t(s64, vdev_largest(&product->depth), 1);
+
+	/* Dot products read the block once, where it lies, so no cache need hold it. */
+	if (product->method == VDEV_BY_DOTS && rows <= VDEV_STRIP)
+		block = VDEV_BUDGET / (right + rows * multiply);
 
 	if (product->sums == VDEV_SUMS_IN_LANE) {
 		product->rows = vdev_split(rows, VDEV_STRIP, VDEV_STRIP);

@@ -3,6 +3,14 @@
 #include "../table.h"
 #include "product.h"
 
+/* The rows of b, which has at least two axes. */
+static s64 depth_of(const struct vaccel_op *op)
+{
+	const struct vaccel_tensor *b = &op->operands[VDEV_RIGHT];
+
+	return b->dims[b->rank - 2] * (op->flags & VACCEL_MATMUL_F_INT4 ? 2 : 1);
+}
+
 static const char *matmul_shape(const struct vaccel_op *op, struct vdev_shape *shape)
 {
 	const struct vaccel_tensor *a = &op->operands[VDEV_LEFT], *b = &op->operands[VDEV_RIGHT];
@@ -10,7 +18,7 @@ static const char *matmul_shape(const struct vaccel_op *op, struct vdev_shape *s
 
 	if (fault)
 		return fault;
-	if (a->dims[a->rank - 1] != b->dims[b->rank - 2])
+	if (a->dims[a->rank - 1] != depth_of(op))
 		return "the columns of a and the rows of b differ in number";
 	shape->dims[shape->rank++] = a->dims[a->rank - 2];
 	shape->dims[shape->rank++] = b->dims[b->rank - 1];
@@ -31,6 +39,23 @@ static bool is_whole(u64 real)
 	return exponent >= 52 || !(real << (12 + exponent));
 }
 
+static const char *check_scales(const struct vaccel_op *op)
+{
+	const struct vaccel_tensor *b = &op->operands[VDEV_RIGHT];
+	const struct vaccel_tensor *scales = &op->operands[VDEV_SCALES];
+
+	if (!vdev_has(op, VDEV_SCALES))
+		return op->flags & VACCEL_MATMUL_F_INT4 ? "4-bit weights need scales" : NULL;
+	if (b->type != VACCEL_TYPE_I8 || b->rank != 2 || b->flags)
+		return "with scales, b must be one plain matrix of int8";
+	if (!vdev_is_float(scales->type) || vdev_domain(op) != VACCEL_TYPE_F32)
+		return "scales must be floating-point, and no operand beside them float64";
+	if (scales->rank != 2 || scales->dims[1] != b->dims[1] || !scales->dims[0] ||
+	    depth_of(op) % scales->dims[0])
+		return "the scales need b's columns, and a row for each equal group of its rows";
+	return NULL;
+}
+
 static const char *matmul_check(const struct vaccel_op *op)
 {
 	const struct vaccel_tensor *y = &op->operands[VDEV_Y];
@@ -40,7 +65,7 @@ static const char *matmul_check(const struct vaccel_op *op)
 	if (!vdev_is_float(vdev_domain(op)) &&
 	    !(is_whole(op->matmul.alpha) && is_whole(op->matmul.beta)))
 		return "a product of integers needs a whole alpha and beta";
-	return vdev_check_product(op, &op->matmul.activation);
+	return vdev_check_product(op, &op->matmul.activation) ?: check_scales(op);
 }
 
 /* Vectors run along the output's rows, so those should be contiguous, and long. */
@@ -50,7 +75,21 @@ static bool is_better_transposed(const struct vdev_product *product)
 	s64 size = vdev_size_of(y->type);
 
 	return product->matrices[VDEV_RIGHT].form == VDEV_STRIDED && y->row == size &&
-	       y->column != size;
+	       y->column != size && !product->quantization.group;
+}
+
+static struct vdev_quantization quantization_of(const struct vaccel_op *op)
+{
+	const struct vaccel_tensor *scales = &op->operands[VDEV_SCALES];
+
+	return (struct vdev_quantization){
+		.scales = { .operand = VDEV_SCALES,
+			    .type = scales->type,
+			    .row = vdev_step(scales, 1),
+			    .column = vdev_step(scales, 0) },
+		.group = depth_of(op) / scales->dims[0],
+		.int4 = op->flags & VACCEL_MATMUL_F_INT4,
+	};
 }
 
 static void matmul_plan(struct vdev_work *work, unsigned int engines)
@@ -68,12 +107,14 @@ static void matmul_plan(struct vdev_work *work, unsigned int engines)
 		.beta = op->matmul.beta,
 		.domain = vdev_domain(op),
 		.columns.total = y->dims[y->rank - 1],
-		.depth.total = b->dims[b->rank - 2],
+		.depth.total = depth_of(op),
 	};
 	vdev_view_matrices(op, matrices, &product->batch);
 	swap(matrices[VDEV_RIGHT].row, matrices[VDEV_RIGHT].column);
 	if (b->flags & VACCEL_TENSOR_PACKED)
 		matrices[VDEV_RIGHT].form = VDEV_PACKED;
+	if (vdev_has(op, VDEV_SCALES))
+		product->quantization = quantization_of(op);
 	/* As in BLAS, not even its NaNs count then. */
 	if (is_zero(product->beta))
 		matrices[VDEV_BIAS] = (struct vdev_matrix){};
@@ -86,7 +127,8 @@ static void matmul_plan(struct vdev_work *work, unsigned int engines)
 const struct vdev_operation vdev_matmul = {
 	.name = "matmul",
 	.roles = { VDEV_WRITE, VDEV_READ, VDEV_READ | VDEV_PACKABLE, VDEV_READ | VDEV_OPTIONAL,
-		   VDEV_READ | VDEV_OPTIONAL },
+		   VDEV_READ | VDEV_OPTIONAL, VDEV_READ | VDEV_OPTIONAL },
+	.flags = VACCEL_MATMUL_F_INT4,
 	.parameters = VDEV_PARAMETERS(matmul),
 	.shape = matmul_shape,
 	.check = matmul_check,

@@ -47,6 +47,12 @@ enum {
 	VDEV_MATRICES
 };
 
+/* One more operand of MATMUL. */
+#define VDEV_SCALES VDEV_MATRICES
+
+/* Dot products take quantized weights this many at a time, all with one scale. */
+#define VDEV_QUANTUM 32
+
 /**
  * enum vdev_form - how the elements of a matrix are found
  * @VDEV_STRIDED: by strides in bytes.
@@ -77,6 +83,18 @@ struct vdev_matrix {
 	s64 batch[VDEV_BATCH_RANK];
 	s64 row;
 	s64 column;
+};
+
+/**
+ * struct vdev_quantization - how the weights of a matrix product become floats
+ * @scales: with a row for each column of the output, and a column for each group.
+ * @group: how many weights along the depth share a scale; 0 if they are not quantized.
+ * @int4: a byte holds two of them, and the weights' column stride counts bytes.
+ */
+struct vdev_quantization {
+	struct vdev_matrix scales;
+	s64 group;
+	bool int4;
 };
 
 /* The leading axes that a set of matrices share, innermost first. */
@@ -158,6 +176,7 @@ enum vdev_sums {
  * @matrices: by role. A transposed product has exchanged its factors.
  * @batch: their leading axes.
  * @geometry: of a convolution.
+ * @quantization: of a matrix product's right factor.
  * @activation: applied last.
  * @alpha: real; scales the product.
  * @beta: real; scales the bias.
@@ -175,6 +194,7 @@ struct vdev_product {
 	struct vdev_matrix matrices[VDEV_MATRICES];
 	struct vdev_batch batch;
 	struct vdev_geometry geometry;
+	struct vdev_quantization quantization;
 	struct vaccel_function activation;
 	u64 alpha, beta;
 	u8 domain;

@@ -162,7 +162,8 @@ static void score_strip(struct attention_slice *slice, s64 query, s64 rows)
 	strip->rows = rows;
 	strip->columns = keys_seen(slice, query + rows - 1);
 	if (slice->plan->in_place) {
-		multiply_by_dots(strip, (void *)slice->room->keys);
+		multiply_by_dots(strip, &(struct dot_weights){ .type = VACCEL_TYPE_F32 },
+				 (void *)slice->room->keys);
 		return;
 	}
 	strip->columns = round_up(strip->columns, VEC_LANES);

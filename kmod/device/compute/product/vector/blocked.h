@@ -21,6 +21,7 @@ struct product_scratch {
 	u8 bias[VDEV_MAX_COLUMNS * sizeof(u64)];
 	struct run runs[2 * VDEV_MAX_DEPTH];
 	float line[VDEV_MAX_COLUMNS];
+	float quantized[VDEV_MAX_BLOCK]; /* a block's scales, or one panel's weights */
 };
 
 static_assert(sizeof(struct product_scratch) <= VDEV_SCRATCH_SIZE, "too little scratch");
@@ -34,6 +35,8 @@ struct product_slice {
 	bool first, last; /* of the blocks of depth */
 	bool activates; /* by more than the epilogue's clip */
 	s64 prefetching_strips;
+	struct quantized quantized;
+	struct dot_weights dot_weights;
 	struct strip strip;
 };
 
@@ -53,6 +56,11 @@ static void start_tile(struct product_slice *slice, const struct vdev_work *work
 		slice->sources[i] = source_of(work, &plan->matrices[i], &plan->batch, batch);
 		slice->sources[i].geometry = &plan->geometry;
 	}
+	if (plan->quantization.group)
+		slice->quantized = (struct quantized){
+			&plan->quantization, &slice->sources[VDEV_RIGHT],
+			source_of(work, &plan->quantization.scales, &plan->batch, 0)
+		};
 }
 
 /* Enter a block of depth, out of @blocks. After the last, the epilogue clips if it can. */
@@ -165,7 +173,7 @@ static void compute_strip(struct product_slice *slice, struct product_scratch *r
 		strip->epilogue.addend_step = strip->out_step;
 	}
 	if (plan->method == VDEV_BY_DOTS)
-		multiply_by_dots(strip, (void *)room->right);
+		multiply_by_dots(strip, &slice->dot_weights, (void *)room->right);
 	else
 		multiply_strip(strip, plan->domain);
 	if (slice->prefetching_strips-- > 1)
@@ -180,6 +188,20 @@ static void compute_strip(struct product_slice *slice, struct product_scratch *r
 		if (plan->sums != VDEV_SUMS_IN_Y)
 			vec_store_row(sums, plan->domain, element(y, row + r, slice->columns.first),
 				      y->matrix->type, y->matrix->column, strip->columns);
+	}
+}
+
+static void find_dots(struct product_slice *slice, struct product_scratch *room)
+{
+	const struct vdev_quantization *quantization = &slice->plan->quantization;
+	const struct source *right = &slice->sources[VDEV_RIGHT];
+
+	slice->strip.right = rows_in_place(right, slice->columns.first,
+					   slice->depth.first >> quantization->int4);
+	slice->dot_weights = (struct dot_weights){ right->matrix->type, quantization->int4, NULL };
+	if (quantization->group) {
+		stage_scales(room->quantized, &slice->quantized, slice->columns, slice->depth);
+		slice->dot_weights.scales = room->quantized;
 	}
 }
 
@@ -198,12 +220,14 @@ static void find_right(struct product_slice *slice, struct vdev_scratch *scratch
 	    find_packed(panels, right, plan->domain, plan->depth.total, columns.first, depth.first))
 		return;
 	if (plan->method == VDEV_BY_DOTS) {
-		*panels = rows_in_place(right, columns.first, depth.first);
+		find_dots(slice, memory);
 	} else if (plan->method == VDEV_BY_ROWS && columns.count % VEC_LANES == 0) {
 		*panels = panels_in_place(right, columns.first, depth.first);
 	} else if (!holds(scratch, right->origin, columns, depth.first)) {
 		if (right->matrix->form == VDEV_PLANES)
 			stage_planes(room, right, columns, depth, memory->line);
+		else if (plan->quantization.group)
+			stage_quantized(room, &slice->quantized, columns, depth, memory->quantized);
 		else
 			stage_weights(room, right, plan->depth.total, columns, depth);
 	}
@@ -229,7 +253,8 @@ static void aim_prefetch(struct product_slice *slice, s64 tile_rows, s64 done)
 		ahead->start = (unsigned long)packed_element(right, total, column, k);
 		ahead->step = min(DIV_ROUND_UP(2 * line, strips), line);
 		ahead->panel_step = total * line;
-	} else if (exists && matrix->form == VDEV_STRIDED && matrix->row * VDEV_PANEL == line) {
+	} else if (exists && matrix->form == VDEV_STRIDED && matrix->row * VDEV_PANEL == line &&
+		   !slice->plan->quantization.group) {
 		strips = 2;
 		ahead->start = (unsigned long)element(right, column, k);
 		ahead->step = matrix->column;

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Reading the quantized weights of a matrix product, and their scales, a block at a time. */
+#ifndef VDEV_PRODUCT_QUANTIZED_H
+#define VDEV_PRODUCT_QUANTIZED_H
+
+#include "stage.h"
+
+/* A right factor that is quantized. The rows of both sources are the output's columns. */
+struct quantized {
+	const struct vdev_quantization *plan;
+	const struct source *weights;
+	struct source scales;
+};
+
+/* The weights of a contiguous column from @k on, which is a multiple of a vector's lanes. */
+static __always_inline vec_f32 load_quantized(const s8 *column, size_t k, const bool int4)
+{
+	return int4 ? vec_load_i4(column + k / 2) : vec_load_i8(column + k);
+}
+
+/*
+ * Give each of @columns in turn one float for each VDEV_QUANTUM weights of @depth. The groups must
+ * be multiples of that.
+ */
+static void stage_scales(float *to, const struct quantized *from, struct vdev_span columns,
+			 struct vdev_span depth)
+{
+	const struct vdev_matrix *scales = from->scales.matrix;
+	s64 count = depth.count / VDEV_QUANTUM, group = from->plan->group;
+	struct block block = block_at(&from->scales, columns.first, depth.first / group);
+
+	if (group == VDEV_QUANTUM && scales->row == count * scales->column) {
+		vec_load_row(to, VACCEL_TYPE_F32, block.start, block.type, block.column,
+			     columns.count * count);
+	} else if (group == VDEV_QUANTUM) {
+		load_block(to, count * sizeof(float), VACCEL_TYPE_F32, &block, columns.count,
+			   count);
+	} else {
+		for (s64 c = 0; c < columns.count; c++) {
+			for (s64 i = 0, run; i < count; i += run) {
+				s64 k = depth.first + i * VDEV_QUANTUM;
+
+				run = min(count - i, (group - k % group) / VDEV_QUANTUM);
+				vec_load_row(to + c * count + i, VACCEL_TYPE_F32,
+					     element(&from->scales, columns.first + c, k / group),
+					     scales->type, 0, run);
+			}
+		}
+	}
+}
+
+/* Make floats of @count weights of one column, from a multiple of VDEV_QUANTUM on. */
+static void dequantize(float *to, const struct quantized *from, s64 column, s64 first, s64 count)
+{
+	s64 group = from->plan->group, step = from->weights->matrix->column;
+	const s8 *weights = element(from->weights, column, 0);
+	bool int4 = from->plan->int4;
+
+	for (s64 k = first, end; k < first + count;) {
+		float scale;
+
+		end = min(first + count, k - k % group + group);
+		vec_load_row(&scale, VACCEL_TYPE_F32, element(&from->scales, column, k / group),
+			     from->scales.matrix->type, 0, 1);
+		for (; step == 1 && k % VEC_LANES == 0 && k + VEC_LANES <= end; k += VEC_LANES)
+			vec_store(to + k - first, load_quantized(weights, k, int4) * scale);
+		for (; k < end; k++) {
+			s8 byte = weights[(int4 ? k / 2 : k) * step];
+			s8 weight = int4 ? (s8)((u8)byte << (k % 2 ? 0 : 4)) >> 4 : byte;
+
+			to[k - first] = weight * scale;
+		}
+	}
+}
+
+/* Make panels of floats. @lines has room for VDEV_PANEL columns of @depth. */
+static void stage_quantized(struct destination to, const struct quantized *from,
+			    struct vdev_span columns, struct vdev_span depth, float *lines)
+{
+	pad_panels(to, columns.count, depth.count);
+	for (s64 column = 0; column < columns.count; column += VDEV_PANEL) {
+		s64 width = min_t(s64, columns.count - column, VDEV_PANEL);
+
+		for (s64 c = 0; c < width; c++)
+			dequantize(lines + c * depth.count, from, columns.first + column + c,
+				   depth.first, depth.count);
+		transpose_floats(to.start + column / VDEV_PANEL * to.panel_step,
+				 VDEV_PANEL * sizeof(float), lines, depth.count * sizeof(float),
+				 depth.count, width);
+	}
+}
+
+#endif
