@@ -62,6 +62,30 @@ int vaccel_builder_create(vaccel_stream_t stream, unsigned int workspace_arg,
 int vaccel_builder_record(struct vaccel_builder *builder, vaccel_context_t context,
 			  vaccel_operator_t *handle);
 
+/**
+ * vaccel_builder_get_ops() - look at what a builder has recorded
+ * @builder: from vaccel_builder_create() with no stream.
+ * @ops: out. They last until the builder is next used.
+ * @count: out: of @ops.
+ * @workspace_size: out: the bytes that its temporaries and results take.
+ *
+ * Return: a builder's errors, or -EINVAL if it does not record or a pointer is NULL.
+ */
+int vaccel_builder_get_ops(struct vaccel_builder *builder, const struct vaccel_op **ops,
+			   size_t *count, size_t *workspace_size);
+
+/**
+ * vaccel_builder_launch() - queue what a builder has recorded, without making an operator
+ * @builder: from vaccel_builder_create() with no stream. It keeps the operations.
+ * @stream: gets them one by one, up to the first that is refused.
+ * @args: what the addresses from VACCEL_ARG() are offsets into. Other addresses are absolute.
+ * @count: of @args.
+ *
+ * Return: a builder's errors, -EINVAL if it does not record, or as vaccel_operator_execute().
+ */
+int vaccel_builder_launch(struct vaccel_builder *builder, vaccel_stream_t stream, void *const *args,
+			  size_t count);
+
 /* Free one from vaccel_builder_create(), and its temporaries. Queued work runs. It cannot fail. */
 void vaccel_builder_destroy(struct vaccel_builder *builder);
 
@@ -76,6 +100,12 @@ void vaccel_builder_destroy(struct vaccel_builder *builder);
  */
 struct vaccel_tensor vaccel_result(enum vaccel_type type, uint64_t addr, unsigned int count,
 				   const unsigned int *order);
+
+/*
+ * An output for intermediate values of @type, which gets its shape and memory when it is first
+ * written. Return: as vaccel_result(). It cannot fail.
+ */
+struct vaccel_tensor vaccel_temporary(enum vaccel_type type);
 
 /**
  * vaccel_build_op() - one of the device's own operations
@@ -125,6 +155,38 @@ int vaccel_build_embedding(struct vaccel_builder *builder, struct vaccel_tensor 
 int vaccel_build_embedding_backward(struct vaccel_builder *builder, struct vaccel_tensor *table,
 				    const struct vaccel_tensor *dy,
 				    const struct vaccel_tensor *index, int64_t padding);
+
+/* Rearranging */
+
+/*
+ * The slices of @x along @axis that @index names. In @y, the axes of @index take the place of
+ * that axis. A negative index counts from the end. Return: a builder's errors.
+ */
+int vaccel_build_take(struct vaccel_builder *builder, struct vaccel_tensor *y,
+		      const struct vaccel_tensor *x, const struct vaccel_tensor *index,
+		      unsigned int axis);
+
+/*
+ * @x with elements added @before and @after each axis; a negative count removes some. They hold
+ * the scalar @value, or with none mirror @x about its edge. Return: a builder's errors.
+ */
+int vaccel_build_pad(struct vaccel_builder *builder, struct vaccel_tensor *y,
+		     const struct vaccel_tensor *x, const int64_t *before, const int64_t *after,
+		     const struct vaccel_tensor *value);
+
+/*
+ * @y must have its shape. Along each axis, its element i is element i * (size in @x) / (size in
+ * @y) of @x, rounded down. Return: a builder's errors.
+ */
+int vaccel_build_resize_nearest(struct vaccel_builder *builder, struct vaccel_tensor *y,
+				const struct vaccel_tensor *x);
+
+/*
+ * The matrices of @x, zeroed below @diagonal if @upper and else above it. Diagonal 0 is the main
+ * one, and 1 the next above. Return: a builder's errors.
+ */
+int vaccel_build_triangle(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			  const struct vaccel_tensor *x, int64_t diagonal, bool upper);
 
 /* Activations and element-wise gradients */
 
@@ -180,6 +242,23 @@ int vaccel_build_matmul(struct vaccel_builder *builder, struct vaccel_tensor *y,
 int vaccel_build_matmul_backward(struct vaccel_builder *builder, struct vaccel_tensor *da,
 				 struct vaccel_tensor *db, const struct vaccel_tensor *dy,
 				 const struct vaccel_tensor *a, const struct vaccel_tensor *b);
+
+/*
+ * Solve @a @x = @b, reading only the @upper or lower triangle of @a, and with @unit taking its
+ * diagonal as ones. Each row of @a costs two operations. Return: a builder's errors.
+ */
+int vaccel_build_triangular_solve(struct vaccel_builder *builder, struct vaccel_tensor *x,
+				  const struct vaccel_tensor *a, const struct vaccel_tensor *b,
+				  bool upper, bool unit);
+
+/*
+ * Rotary position embedding: @y = @x @cos + r @sin, where r has (-q, p) for each pair (p, q) along
+ * the last axis of @x. Pairs are neighbours if @interleaved, and else half that axis apart.
+ * @y may be @x. Return: a builder's errors.
+ */
+int vaccel_build_rotary(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			const struct vaccel_tensor *x, const struct vaccel_tensor *cos,
+			const struct vaccel_tensor *sin, bool interleaved);
 
 /**
  * struct vaccel_attention - how queries attend to keys
@@ -282,6 +361,13 @@ int vaccel_build_pool_backward(struct vaccel_builder *builder, struct vaccel_ten
 			       const struct vaccel_tensor *dy, const struct vaccel_tensor *x,
 			       const struct vaccel_tensor *indices, enum vaccel_reduce_fn fn,
 			       const struct vaccel_sliding *sliding);
+
+/*
+ * The windows over @x, also called im2col. @y has the axes N, then C by the kernel's elements, and
+ * then the windows. Padding is zero. Return: a builder's errors.
+ */
+int vaccel_build_unfold(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			const struct vaccel_tensor *x, const struct vaccel_sliding *sliding);
 
 /* The @p-norm of each window. Return: a builder's errors. */
 int vaccel_build_lp_pool(struct vaccel_builder *builder, struct vaccel_tensor *y,

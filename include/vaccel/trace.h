@@ -10,7 +10,7 @@ VACCEL_BEGIN_DECLS
  * DOC: Annotations
  *
  * A program may name its own phases in the timeline of `vaccel trace`, as NVTX lets it
- * on a card. Names are copied. These calls open no device, and cannot fail.
+ * on a card. Names are copied. These calls open no device.
  */
 
 /* Open a range inside this thread's open ones. Return: its depth, from 0. It cannot fail. */
@@ -28,6 +28,16 @@ void vaccel_trace_range_end(uint64_t range);
 
 /* Name this instant. */
 void vaccel_trace_mark(const char *name);
+
+/*
+ * Have this process write its own timeline to a file, as `vaccel trace` would, until it stops or
+ * exits. Work that has not finished by then is left out.
+ * Return: 0, -EBUSY if that has been started already, or the errno of a file that cannot be written.
+ */
+int vaccel_trace_start(const char *path);
+
+/* Return: 0, -EINVAL if nothing was started, or the errno of a write that failed. */
+int vaccel_trace_stop(void);
 
 VACCEL_END_DECLS
 

@@ -125,6 +125,22 @@ static void fuse(struct vaccel_builder *b, struct vaccel_op *op, const struct ca
 	op->operands[4] = mask;
 }
 
+/*
+ * With one query for each head, as when a model generates a token, the heads of a group become the
+ * queries of one head. The device then reads the group's keys and values once.
+ */
+static void merge_group(struct vaccel_builder *b, struct vaccel_op *op, struct vaccel_tensor *y)
+{
+	struct vaccel_tensor *all[] = { y, &op->operands[1], &op->operands[4] };
+
+	if (b->error || op->flags & VACCEL_ATTENTION_F_CAUSAL || y->dims[y->rank - 2] != 1 ||
+	    heads_of(op->operands[3]) != 1)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		if (all[i]->rank >= 3)
+			*all[i] = vop_transpose(b, *all[i], all[i]->rank - 3, all[i]->rank - 2);
+}
+
 int vaccel_build_attention(struct vaccel_builder *b, struct vaccel_tensor *y,
 			   const struct vaccel_tensor *q, const struct vaccel_tensor *k,
 			   const struct vaccel_tensor *v, const struct vaccel_attention *options)
@@ -148,6 +164,8 @@ int vaccel_build_attention(struct vaccel_builder *b, struct vaccel_tensor *y,
 					   VACCEL_UNARY_IDENTITY);
 	}
 	fuse(b, &op, &call, options);
+	if (call.groups)
+		merge_group(b, &op, output);
 	vop_emit(b, &op, output);
 	return b->error;
 }

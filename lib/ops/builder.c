@@ -24,6 +24,11 @@ struct vaccel_tensor vop_temporary(enum vaccel_type type)
 	return (struct vaccel_tensor){ .type = type, .flags = PENDING | TEMPORARY };
 }
 
+struct vaccel_tensor vaccel_temporary(enum vaccel_type type)
+{
+	return vop_temporary(vop_wide(type));
+}
+
 bool vop_is_pending(const struct vaccel_tensor *y)
 {
 	return y && y->flags & PENDING;

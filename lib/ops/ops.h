@@ -94,6 +94,8 @@ struct vaccel_tensor vop_broadcast(struct vaccel_builder *b, struct vaccel_tenso
 				   struct vaccel_tensor shape);
 struct vaccel_tensor vop_transpose(struct vaccel_builder *b, struct vaccel_tensor x,
 				   unsigned int first, unsigned int second);
+struct vaccel_tensor vop_slice(struct vaccel_builder *b, struct vaccel_tensor x, unsigned int axis,
+			       int64_t start, int64_t count, int64_t step);
 /* Transpose the matrices in the last two axes. */
 struct vaccel_tensor vop_swap_last(struct vaccel_builder *b, struct vaccel_tensor x);
 /* Make two axes of one, the first of them with @parts elements. */

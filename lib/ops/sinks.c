@@ -112,14 +112,62 @@ int vaccel_builder_create(vaccel_stream_t stream, unsigned int workspace_arg,
 	return 0;
 }
 
-int vaccel_builder_record(struct vaccel_builder *builder, vaccel_context_t context,
-			  vaccel_operator_t *handle)
+static int check_recording(const struct vaccel_builder *builder)
 {
 	if (!builder || builder->emit != append)
 		return vrt_fail(-EINVAL, "this builder does not record");
-	return builder->error ?:
-				vaccel_operator_create(context, sink_of(builder)->items,
-						       sink_of(builder)->count, handle);
+	return builder->error;
+}
+
+int vaccel_builder_record(struct vaccel_builder *builder, vaccel_context_t context,
+			  vaccel_operator_t *handle)
+{
+	return check_recording(builder) ?:
+					  vaccel_operator_create(context, sink_of(builder)->items,
+								 sink_of(builder)->count, handle);
+}
+
+int vaccel_builder_get_ops(struct vaccel_builder *builder, const struct vaccel_op **ops,
+			   size_t *count, size_t *workspace_size)
+{
+	int err = check_recording(builder);
+
+	if (err)
+		return err;
+	if (!ops || !count || !workspace_size)
+		return vrt_fail(-EINVAL, "ops, count or workspace_size is NULL");
+	*ops = sink_of(builder)->items;
+	*count = sink_of(builder)->count;
+	*workspace_size = sink_of(builder)->workspace_size;
+	return 0;
+}
+
+/* Make an address from VACCEL_ARG() absolute. */
+static int relocate(struct vaccel_tensor *operand, void *const *args, size_t count)
+{
+	uint64_t base = operand->addr >> VACCEL_ADDR_BITS;
+
+	if (!base || operand->flags & VACCEL_TENSOR_IMMEDIATE || !vaccel_tensor_elements(operand))
+		return 0;
+	if (base > count || !args || !args[base - 1])
+		return vrt_fail(-EINVAL, "argument %llu is missing or NULL", (u64)base - 1);
+	operand->addr = (uintptr_t)args[base - 1] + (operand->addr & VACCEL_ADDR_MASK);
+	return 0;
+}
+
+int vaccel_builder_launch(struct vaccel_builder *builder, vaccel_stream_t stream, void *const *args,
+			  size_t count)
+{
+	int err = check_recording(builder);
+
+	for (size_t i = 0; !err && i < sink_of(builder)->count; i++) {
+		struct vaccel_op op = ((const struct vaccel_op *)sink_of(builder)->items)[i];
+
+		for (unsigned int j = 0; !err && j < op.count; j++)
+			err = relocate(&op.operands[j], args, count);
+		err = err ?: vaccel_launch(stream, &op);
+	}
+	return err;
 }
 
 void vaccel_builder_destroy(struct vaccel_builder *builder)

@@ -84,6 +84,13 @@ struct vaccel_tensor vop_transpose(struct vaccel_builder *b, struct vaccel_tenso
 	return x;
 }
 
+struct vaccel_tensor vop_slice(struct vaccel_builder *b, struct vaccel_tensor x, unsigned int axis,
+			       int64_t start, int64_t count, int64_t step)
+{
+	vop_try(b, vaccel_tensor_slice(&x, axis, start, count, step));
+	return x;
+}
+
 struct vaccel_tensor vop_swap_last(struct vaccel_builder *b, struct vaccel_tensor x)
 {
 	if (x.rank < 2)

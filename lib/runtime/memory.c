@@ -87,6 +87,9 @@ int vaccel_free(void *ptr)
 	if (block->addr != (uintptr_t)ptr)
 		return vrt_fail(-EINVAL, "%p is inside the allocation at %p", ptr,
 				(void *)block->addr);
+	if (block->segment->units)
+		return vrt_fail(-EINVAL, "%p is a reserved address, which must be released instead",
+				ptr);
 	vrt_free(block);
 	return 0;
 }

@@ -21,11 +21,13 @@ struct slot {
 };
 
 static const char *const type_names[] = {
-	[VRT_CONTEXT] = "context", [VRT_STREAM] = "stream",	[VRT_EVENT] = "event",
-	[VRT_GATE] = "gate",	   [VRT_RUNNER] = "runner",	[VRT_OPERATOR] = "operator",
-	[VRT_MODEL] = "model",	   [VRT_SET] = "inference set", [VRT_INFERENCE] = "inference",
-	[VRT_PLAN] = "plan",	   [VRT_COMM] = "communicator", [VRT_GRAPH] = "graph",
-	[VRT_MEMPOOL] = "pool",
+	[VRT_CONTEXT] = "context",     [VRT_STREAM] = "stream",
+	[VRT_EVENT] = "event",	       [VRT_GATE] = "gate",
+	[VRT_RUNNER] = "runner",       [VRT_OPERATOR] = "operator",
+	[VRT_MODEL] = "model",	       [VRT_SET] = "inference set",
+	[VRT_INFERENCE] = "inference", [VRT_PLAN] = "plan",
+	[VRT_COMM] = "communicator",   [VRT_GRAPH] = "graph",
+	[VRT_MEMPOOL] = "pool",	       [VRT_PHYSICAL] = "physical memory",
 };
 
 static struct slot *slots;

@@ -26,6 +26,7 @@ enum vrt_type {
 	VRT_COMM,
 	VRT_GRAPH,
 	VRT_MEMPOOL,
+	VRT_PHYSICAL,
 };
 
 /**

@@ -10,6 +10,7 @@
 #include "device/compute/compute.h"
 #include "observer.h"
 #include "stream.h"
+#include "virtual.h"
 
 static int bind_in(struct vrt_context *context, const struct vrt_segment *segment, uint32_t buffer)
 {
@@ -24,6 +25,11 @@ static int bind_in(struct vrt_context *context, const struct vrt_segment *segmen
 	if (!(segment->flags & VACCEL_MEMORY_READ_ONLY))
 		bind.flags |= VACCEL_BIND_WRITE;
 	return vrt_request(context, VACCEL_IOCTL_BIND, &bind, "bind memory");
+}
+
+int vrt_segment_bind(const struct vrt_segment *segment)
+{
+	return bind_in(segment->context, segment, segment->buffer);
 }
 
 static struct vrt_segment *new_segment(struct vrt_context *context, enum vrt_origin origin,
@@ -52,6 +58,8 @@ void vrt_segment_release(struct vrt_segment *segment)
 	struct vrt_context *context = segment->context;
 
 	VRT_NOTIFY(segment_released, segment);
+	if (segment->units)
+		vrt_reservation_clear(segment);
 	vrt_attachments_drop(&segment->attachments);
 	if (segment->addr) {
 		vrt_backend->request(context->link, VACCEL_IOCTL_UNBIND, &unbind);
@@ -69,8 +77,8 @@ void vrt_segment_release(struct vrt_segment *segment)
 
 static int finish(struct vrt_segment *segment, int err, struct vrt_segment **made)
 {
-	if (!err)
-		err = bind_in(segment->context, segment, segment->buffer);
+	if (!err && segment->buffer)
+		err = vrt_segment_bind(segment);
 	if (err)
 		vrt_segment_release(segment);
 	else
@@ -104,6 +112,13 @@ int vrt_segment_allocate(struct vrt_context *context, size_t size, unsigned int 
 	struct vrt_segment *segment = new_segment(context, VRT_ALLOCATED, size, flags);
 
 	return segment ? finish(segment, create_buffer(segment), made) : vrt_no_memory();
+}
+
+int vrt_segment_reserve(struct vrt_context *context, size_t size, struct vrt_segment **made)
+{
+	struct vrt_segment *segment = new_segment(context, VRT_RESERVED, size, 0);
+
+	return segment ? finish(segment, vrt_space_place(segment, 0), made) : vrt_no_memory();
 }
 
 static int register_buffer(struct vrt_segment *segment, void *ptr)
@@ -218,6 +233,11 @@ int vrt_segment_admit(struct vrt_context *context, const struct vrt_access *acce
 				access->size, ptr);
 	if (access->mode & VDEV_WRITE && segment->flags & VACCEL_MEMORY_READ_ONLY)
 		return vrt_fail(-EFAULT, "%p is read-only", ptr);
+	if (unlikely(segment->units)) {
+		segment = vrt_reservation_resolve(segment, access);
+		if (!segment)
+			return -EFAULT;
+	}
 	if (segment->context == context)
 		return 0;
 	if (segment->context->device != context->device && !any_device &&

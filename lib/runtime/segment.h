@@ -16,6 +16,7 @@ enum vrt_origin {
 	VRT_ALLOCATED,
 	VRT_REGISTERED,
 	VRT_IMPORTED,
+	VRT_RESERVED,
 };
 
 /**
@@ -29,6 +30,7 @@ enum vrt_origin {
  * @flags: VACCEL_MEMORY_* bits.
  * @origin: where the memory came from.
  * @fd: of an import that the host has mapped, else -1.
+ * @units: of a reservation, which has no buffer of its own: see virtual.h.
  * @attachments: its bindings in other contexts.
  * @pool: where its free blocks are, or NULL if it is one block. This and the next
  *	three are the allocator's.
@@ -48,6 +50,7 @@ struct vrt_segment {
 	unsigned int flags;
 	enum vrt_origin origin;
 	int fd;
+	struct vrt_unit *units;
 	struct vrt_attachments attachments;
 	struct vrt_pool *pool;
 	TAILQ_HEAD(vrt_blocks, vrt_block) blocks;
@@ -63,7 +66,11 @@ int vrt_segment_register(struct vrt_context *context, void *ptr, size_t size, un
 			 struct vrt_segment **segment);
 int vrt_segment_import(struct vrt_context *context, int fd, uint64_t offset, size_t size,
 		       unsigned int flags, struct vrt_segment **segment);
+int vrt_segment_reserve(struct vrt_context *context, size_t size, struct vrt_segment **segment);
 void vrt_segment_release(struct vrt_segment *segment);
+
+/* Bind its buffer at its address, in its own context. */
+int vrt_segment_bind(const struct vrt_segment *segment);
 
 /* The PROT_* bits of the host's mapping. */
 int vrt_segment_rights(const struct vrt_segment *segment);

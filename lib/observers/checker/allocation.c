@@ -112,6 +112,8 @@ void vck_inherit(struct vck_allocation *allocation, const struct vck_access *fir
 
 static const char *kind_of(const struct vrt_segment *segment)
 {
+	if (segment->origin == VRT_RESERVED)
+		return "mapped";
 	if (segment->origin != VRT_ALLOCATED)
 		return segment->origin == VRT_IMPORTED ? "imported" : "registered";
 	return segment->flags & VACCEL_MEMORY_HOST ? "pinned" : "device";

@@ -19,6 +19,8 @@
 /* With a process id above them, an arrow's number is still exact as a double. */
 #define ARROW_BITS (53 - PID_BITS)
 
+#define NAMING "{\"ph\":\"M\""
+
 /* The format counts in microseconds. */
 #define TIME "%" PRIu64 ".%03" PRIu64
 #define TIME_OF(ns) (ns) / 1000, (ns) % 1000
@@ -29,13 +31,34 @@ static struct vob_log event_log;
 static char *buffer;
 static size_t used, room;
 static pid_t process;
+/* The process's own timeline, or NULL. It is flushed with the buffer, so a child inherits no text. */
+static FILE *_Atomic timeline;
+static bool timeline_has_events;
+static int timeline_error;
+/* The events so far that name a track, with which each such timeline begins. */
+static char *names;
+static size_t names_size;
 
 static __thread pid_t thread;
 
+static void add_to_timeline(const char *lines, size_t size)
+{
+	for (const char *line = lines, *end; line < lines + size; line = end + 1) {
+		end = rawmemchr(line, '\n');
+		fprintf(timeline, "%s\n%.*s", timeline_has_events ? "," : "", (int)(end - line),
+			line);
+		timeline_has_events = true;
+	}
+	if (fflush(timeline) || ferror(timeline))
+		timeline_error = timeline_error ?: -errno;
+}
+
 static void flush_locked(void)
 {
-	if (used)
+	if (used && event_log.path)
 		vob_log_append(&event_log, buffer, used);
+	if (used && timeline)
+		add_to_timeline(buffer, used);
 	used = 0;
 }
 
@@ -63,6 +86,11 @@ __attribute__((format(printf, 1, 2))) static void emit(const char *format, ...)
 			room = length + 1;
 			buffer = vob_resize(buffer, room, 1);
 		}
+	}
+	if (!strncmp(buffer + used, NAMING, strlen(NAMING))) {
+		names = vob_resize(names, names_size + length, 1);
+		memcpy(names + names_size, buffer + used, length);
+		names_size += length;
 	}
 	used += length;
 	pthread_mutex_unlock(&lock);
@@ -184,19 +212,63 @@ void vtr_emit_annotation(enum vtr_annotation phase, const char *name, uint64_t t
 static void start_child(void)
 {
 	lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	used = 0;
+	used = names_size = 0;
+	timeline = NULL;
 	process = thread = 0;
 }
 
 bool vtr_events_on(void)
 {
-	return event_log.path;
+	return event_log.path || timeline;
+}
+
+static void make_buffer(void)
+{
+	if (buffer)
+		return;
+	room = FLUSH_BYTES;
+	buffer = vob_zalloc(room);
+	pthread_atfork(NULL, NULL, start_child);
 }
 
 void vtr_events_start(const char *path)
 {
 	event_log = vob_log_open(vob_intern(path));
-	room = FLUSH_BYTES;
-	buffer = vob_zalloc(room);
-	pthread_atfork(NULL, NULL, start_child);
+	make_buffer();
+}
+
+int vtr_timeline_open(const char *path)
+{
+	int err = -EBUSY;
+
+	pthread_mutex_lock(&lock);
+	if (!timeline) {
+		make_buffer();
+		flush_locked();
+		timeline = fopen(path, "we");
+		err = timeline ? 0 : -errno;
+	}
+	if (!err) {
+		timeline_has_events = false;
+		timeline_error = 0;
+		fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", timeline);
+		add_to_timeline(names ?: "", names_size);
+	}
+	pthread_mutex_unlock(&lock);
+	return err;
+}
+
+int vtr_timeline_close(void)
+{
+	int err = -EINVAL;
+
+	pthread_mutex_lock(&lock);
+	if (timeline) {
+		flush_locked();
+		fputs("\n]}\n", timeline);
+		err = fclose(timeline) ? -errno : timeline_error;
+		timeline = NULL;
+	}
+	pthread_mutex_unlock(&lock);
+	return err;
 }

@@ -10,6 +10,10 @@
 #include <stdint.h>
 
 void vtr_events_start(const char *path);
+/* Also write the events to a timeline of this process's own. Both return an errno, as is. */
+int vtr_timeline_open(const char *path);
+int vtr_timeline_close(void);
+/* Whether events go anywhere. */
 bool vtr_events_on(void);
 void vtr_events_flush(void);
 

@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <vaccel/trace.h>
 
 #include "events.h"
 #include "observers/common/support.h"
@@ -231,7 +232,8 @@ static uint64_t arrow_from(const struct vrt_point *awaited)
 	struct queued *entry;
 	uint64_t arrow;
 
-	if (!track || awaited->value + track->depth <= track->queued)
+	if (!track || awaited->value > track->queued ||
+	    awaited->value + track->depth <= track->queued)
 		return 0;
 	entry = entry_at(track, awaited->value);
 	arrow = vtr_new_arrow();
@@ -246,14 +248,31 @@ static uint64_t arrow_from(const struct vrt_point *awaited)
 	return arrow;
 }
 
+/* The stream's track, or NULL while events go nowhere and it has nothing left to draw. */
+static struct track *track_to_extend(struct vrt_stream *stream)
+{
+	struct track *track = vtr_events_on() ? track_of(stream) : find_track(stream->timeline);
+
+	if (!track || (!vtr_events_on() && track->drawn == track->queued))
+		return NULL;
+	/* Skip the commands that were queued meanwhile. */
+	if (track->queued != stream->tail) {
+		memset(track->entries, 0, track->depth * sizeof(*track->entries));
+		track->queued = track->drawn = stream->tail;
+	}
+	return track;
+}
+
 static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 {
 	const struct vrt_timeline *awaited = command->awaited.timeline;
-	struct track *track = track_of(stream);
+	struct track *track = track_to_extend(stream);
 	struct vaccel_profile *profile;
 	struct queued *entry;
 	char name[128];
 
+	if (!track)
+		return;
 	if (track->queued - track->drawn == track->depth)
 		draw_completed();
 	if (track->queued++ == track->drawn)
@@ -326,7 +345,8 @@ static void on_leave(const char *call)
 	int saved_errno = errno;
 	char name[64];
 
-	if (--calls.depth >= MAX_NESTED_CALLS)
+	/* The tracer may have been started during the call. */
+	if (!calls.depth || --calls.depth >= MAX_NESTED_CALLS || !vtr_events_on())
 		return;
 	if (draws_all_calls || !is_get_or_set(call)) {
 		snprintf(name, sizeof(name), "\"%s\"", call);
@@ -344,7 +364,7 @@ static void on_fork(void)
 	enabled = false;
 }
 
-__attribute__((constructor)) static void start_tracer(void)
+static void enable(void)
 {
 	static const struct vrt_observer tracer = {
 		.enter = on_enter,
@@ -355,15 +375,51 @@ __attribute__((constructor)) static void start_tracer(void)
 		.submit = on_submit,
 		.observe = on_observe,
 	};
-	const char *path = vob_setting("VACCEL_TRACE");
 	const char *all_calls = vob_setting("VACCEL_TRACE_ALL_CALLS");
 
-	enabled = path;
-	if (!enabled)
+	if (enabled)
 		return;
+	enabled = true;
 	draws_all_calls = all_calls && strcmp(all_calls, "0") != 0;
-	vtr_events_start(path);
 	vrt_observer_add(&tracer);
+}
+
+__attribute__((constructor)) static void start_tracer(void)
+{
+	const char *path = vob_setting("VACCEL_TRACE");
+
+	if (path) {
+		vtr_events_start(path);
+		enable();
+	}
+}
+
+int vaccel_trace_start(const char *path)
+{
+	int err;
+
+	VRT_CALL();
+	VRT_NEED(path);
+	draw_completed();
+	err = vtr_timeline_open(path);
+	if (err == -EBUSY)
+		return vrt_fail(err, "this process is writing a timeline already");
+	if (err)
+		return vrt_fail(err, "cannot write %s: %s", path, strerror(-err));
+	enable();
+	return 0;
+}
+
+int vaccel_trace_stop(void)
+{
+	int err;
+
+	VRT_CALL();
+	draw_completed();
+	err = vtr_timeline_close();
+	if (err == -EINVAL)
+		return vrt_fail(err, "this process is writing no timeline");
+	return err ? vrt_fail(err, "cannot write the timeline: %s", strerror(-err)) : 0;
 }
 
 __attribute__((destructor)) static void finish_tracer(void)
@@ -374,4 +430,5 @@ __attribute__((destructor)) static void finish_tracer(void)
 	draw_completed();
 	vrt_unlock();
 	vtr_events_flush();
+	vtr_timeline_close();
 }
