@@ -76,6 +76,10 @@ def facts(build: Path) -> set[str]:
     for library in "libvaccelrt.so", "libascendcl.so":
         symbols = output_of("nm", "-D", "--defined-only", "-j", build / "lib" / library)
         found.update(f"{library} exports {symbol}" for symbol in symbols.split())
+    # The other names of a library, and the headers that only include another.
+    for alias in (build / "lib/vaccel/ascend/lib64").glob("*.so"):
+        found.add(f"{alias.name} is {alias.resolve().name.partition('.')[0]}")
+    found.update(f"aclnnop/{header.name} exists" for header in build.glob("include/aclnnop/*.h"))
     return found
 
 

@@ -310,7 +310,8 @@ static aclError set_peer(int32_t id, bool enabled)
 	int device, peer;
 	aclError code = acl_device_from_id(id, &peer) ?: acl_status(vaccel_get_device(&device));
 
-	if (!code)
+	/* Programs enable both ends of a copy from one device, so enabling itself is no error. */
+	if (!code && !enabled)
 		code = acl_require(peer != device);
 	if (code)
 		return code;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <vaccel/graph.h>
 
 #include "internal.h"
 
@@ -30,6 +31,23 @@ void acl_explain(aclError code, const char *format, ...)
 	unread = true;
 	if (log_is_shown())
 		printf("[ERROR] ASCENDCL: %s (%d)\n", message, code);
+}
+
+static aclError capture_code(void)
+{
+	switch (vaccel_capture_last_error()) {
+	case VACCEL_CAPTURE_ERROR_INVALIDATED:
+		return ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED;
+	case VACCEL_CAPTURE_ERROR_UNJOINED:
+		return ACL_ERROR_RT_STREAM_UNJOINED;
+	case VACCEL_CAPTURE_ERROR_ISOLATION:
+	case VACCEL_CAPTURE_ERROR_MERGE:
+		return ACL_ERROR_RT_CAPTURE_DEPENDENCY;
+	case VACCEL_CAPTURE_ERROR_CAPTURED_EVENT:
+		return ACL_ERROR_RT_EVENT_CAPTURED;
+	default:
+		return ACL_ERROR_RT_STREAM_CAPTURED;
+	}
 }
 
 aclError acl_code_of(int err)
@@ -62,6 +80,8 @@ aclError acl_code_of(int err)
 		return ACL_ERROR_RT_AICORE_EXCEPTION;
 	case ECOMM:
 		return ACL_ERROR_RT_LOST_HEARTBEAT;
+	case EILSEQ:
+		return capture_code();
 	case ESHUTDOWN:
 		return ACL_ERROR_UNINITIALIZE;
 	default:

@@ -11,7 +11,9 @@
 #pragma GCC visibility push(default)
 #include <acl/acl.h>
 #include <acl/acl_op_compiler.h>
+#include <acl/acl_prof.h>
 #include <acl/ops/acl_cblas.h>
+#include <aclnn/aclnn_ops.h>
 #pragma GCC visibility pop
 
 #include <vaccel/runtime.h>
@@ -126,6 +128,10 @@ void acl_unsubscribe_context(vaccel_context_t context);
 void acl_unsubscribe_stream(vaccel_stream_t stream);
 void acl_unload_context(vaccel_context_t context);
 
+/* waits.c: @stream has just been made to wait for @event; and the event is destroyed. */
+aclError acl_note_wait(vaccel_event_t event, vaccel_stream_t stream);
+void acl_forget_waits(vaccel_event_t event);
+
 /* tensor.c */
 
 /* A shape with this as its one dimension has any rank. */
@@ -172,11 +178,13 @@ struct acl_shape_text {
 	char text[VACCEL_MAX_RANK * 22 + 3];
 };
 
+struct acl_shape shape_of(const struct vaccel_tensor *view);
 struct acl_shape_text acl_shape_text(const struct acl_shape *shape);
 bool acl_shape_is_dynamic(const struct acl_shape *shape);
 size_t acl_tensor_size(const struct acl_tensor *tensor);
 aclError acl_tensor_copy(struct acl_tensor *copy, const struct acl_tensor *tensor);
 void acl_tensor_release(struct acl_tensor *tensor);
+bool acl_format_is_plain(aclFormat format);
 enum vaccel_type acl_type_to_vaccel(aclDataType type);
 aclDataType acl_type_from_vaccel(enum vaccel_type type);
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Allocating, copying and filling. */
+#include <vaccel/graph.h>
+
 #include "internal.h"
 
 #define BANDWIDTH_HINTS (ACL_MEM_TYPE_LOW_BAND_WIDTH | ACL_MEM_TYPE_HIGH_BAND_WIDTH)
@@ -27,14 +29,20 @@ int acl_device_of(const void *address)
 static aclError allocate(const char *name, void **pointer, size_t size, unsigned int flags,
 			 aclrtMemMallocPolicy policy)
 {
+	enum vaccel_capture_mode mode;
 	vaccel_context_t context;
 	aclError code = acl_enter_context(name, &context) ?: acl_not_null(pointer);
 
 	if (!code && (policy & ~BANDWIDTH_HINTS) > ACL_MEM_MALLOC_NORMAL_ONLY_P2P)
 		code = acl_fail(ACL_ERROR_INVALID_PARAM, "unknown policy %d", policy);
-	return code			     ?:
-		       acl_require(size > 0) ?:
-		       acl_status(vaccel_malloc(context, size, flags, pointer));
+	code = code ?: acl_require(size > 0);
+	if (code)
+		return code;
+	/* A card allocates during a capture in any mode. */
+	mode = vaccel_capture_exchange_mode(VACCEL_CAPTURE_RELAXED);
+	code = acl_status(vaccel_malloc(context, size, flags, pointer));
+	vaccel_capture_exchange_mode(mode);
+	return code;
 }
 
 aclError aclrtMalloc(void **devPtr, size_t size, aclrtMemMallocPolicy policy)
@@ -91,7 +99,9 @@ aclError aclrtGetMemInfo(aclrtMemAttr attr, size_t *free, size_t *total)
 		code = acl_require(attr <= ACL_HBM_MEM_P2P_NORMAL);
 	if (code)
 		return code;
-	err = vaccel_get_device(&device) ?: vaccel_memory_trim(device);
+	err = vaccel_get_device(&device);
+	if (!err && !vaccel_capture_count())
+		err = vaccel_memory_trim(device);
 	if (!err)
 		err = vaccel_device_get_info(device, &info) ?:
 							      vaccel_memory_get_stats(device, &stats);
@@ -142,6 +152,14 @@ static aclError check_direction(const struct copy *copy, bool queued)
 	return ACL_SUCCESS;
 }
 
+/* Only a capture's mode can forbid a blocking call, and a card has a code for that. */
+static aclError blocking_status(int err)
+{
+	if (err == -EILSEQ)
+		return acl_fail(ACL_ERROR_RT_CAPTURE_MODE_NOT_SUPPORT, "%s", vaccel_last_error());
+	return acl_status(err);
+}
+
 /* A @stream of 0 makes the copy blocking. */
 static aclError copy_rows(struct copy copy, vaccel_stream_t stream)
 {
@@ -159,8 +177,8 @@ static aclError copy_rows(struct copy copy, vaccel_stream_t stream)
 		const char *src = copy.src + row * copy.src_pitch;
 		char *dst = copy.dst + row * copy.dst_pitch;
 
-		code = acl_status(stream ? vaccel_copy_async(stream, dst, src, copy.width) :
-					   vaccel_copy(dst, src, copy.width));
+		code = stream ? acl_status(vaccel_copy_async(stream, dst, src, copy.width)) :
+				blocking_status(vaccel_copy(dst, src, copy.width));
 	}
 	return code;
 }
@@ -204,7 +222,7 @@ aclError aclrtMemset(void *devPtr, size_t maxCount, int32_t value, size_t count)
 
 	if (!code)
 		code = check_room(count, maxCount);
-	return code ?: acl_status(vaccel_fill(devPtr, (uint8_t)value, 1, count));
+	return code ?: blocking_status(vaccel_fill(devPtr, (uint8_t)value, 1, count));
 }
 
 aclError aclrtMemsetAsync(void *devPtr, size_t maxCount, int32_t value, size_t count,

@@ -6,9 +6,14 @@
 #include "internal.h"
 
 static const char *const kind_names[] = {
-	[ACL_KIND_TENSOR] = "aclTensorDesc",  [ACL_KIND_BUFFER] = "aclDataBuffer",
-	[ACL_KIND_ATTRIBUTES] = "aclopAttr",  [ACL_KIND_OPERATOR] = "aclopHandle",
-	[ACL_KIND_DATASET] = "aclmdlDataset", [ACL_KIND_MODEL_DESC] = "aclmdlDesc",
+	[ACL_KIND_TENSOR] = "aclTensorDesc",   [ACL_KIND_BUFFER] = "aclDataBuffer",
+	[ACL_KIND_ATTRIBUTES] = "aclopAttr",   [ACL_KIND_OPERATOR] = "aclopHandle",
+	[ACL_KIND_DATASET] = "aclmdlDataset",  [ACL_KIND_MODEL_DESC] = "aclmdlDesc",
+	[ACL_KIND_STRIDED] = "aclTensor",      [ACL_KIND_SCALAR] = "aclScalar",
+	[ACL_KIND_INT_ARRAY] = "aclIntArray",  [ACL_KIND_TENSOR_LIST] = "aclTensorList",
+	[ACL_KIND_EXECUTOR] = "aclOpExecutor", [ACL_KIND_INSTANCE] = "aclmdlRI",
+	[ACL_KIND_PROFILE] = "aclprofConfig",  [ACL_KIND_STAMP] = "stamp",
+	[ACL_KIND_STEP] = "aclprofStepInfo",
 };
 
 struct slot *_Atomic acl_chunks[SLOTS / CHUNK_SLOTS];
@@ -58,6 +63,11 @@ void *acl_object_new(enum acl_kind kind, size_t size, void *name)
 	acl_slot(index)->name = number;
 	memcpy(name, &number, sizeof(void *));
 	return object;
+}
+
+const char *acl_kind_name(enum acl_kind kind)
+{
+	return kind_names[kind];
 }
 
 void acl_explain_stale(enum acl_kind kind, const void *name)

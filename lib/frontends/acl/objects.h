@@ -22,6 +22,15 @@ enum acl_kind {
 	ACL_KIND_OPERATOR,
 	ACL_KIND_DATASET,
 	ACL_KIND_MODEL_DESC,
+	ACL_KIND_STRIDED,
+	ACL_KIND_SCALAR,
+	ACL_KIND_INT_ARRAY,
+	ACL_KIND_TENSOR_LIST,
+	ACL_KIND_EXECUTOR,
+	ACL_KIND_INSTANCE,
+	ACL_KIND_PROFILE,
+	ACL_KIND_STAMP,
+	ACL_KIND_STEP,
 };
 
 struct slot {
@@ -44,10 +53,11 @@ static inline struct slot *acl_slot(uint32_t index)
 	return chunk ? &chunk[index % CHUNK_SLOTS] : NULL;
 }
 
+const char *acl_kind_name(enum acl_kind kind);
 void acl_explain_stale(enum acl_kind kind, const void *name) __attribute__((cold));
 
-/* This and the next two give NULL on failure, with a text. */
-static inline void *acl_object(enum acl_kind kind, const void *name)
+/* NULL unless @name is live and of that kind. */
+static inline void *acl_object_find(enum acl_kind kind, const void *name)
 {
 	uint64_t number = (uintptr_t)name;
 	struct slot *slot = acl_slot(number % SLOTS);
@@ -55,8 +65,17 @@ static inline void *acl_object(enum acl_kind kind, const void *name)
 	if (number >> KIND_SHIFT == kind && slot &&
 	    atomic_load_explicit(&slot->name, memory_order_acquire) == number)
 		return slot->object;
-	acl_explain_stale(kind, name);
 	return NULL;
+}
+
+/* This and the next two give NULL on failure, with a text. */
+static inline void *acl_object(enum acl_kind kind, const void *name)
+{
+	void *object = acl_object_find(kind, name);
+
+	if (!object)
+		acl_explain_stale(kind, name);
+	return object;
 }
 
 /* A zeroed object, which the opaque pointer at @name will stand for. */

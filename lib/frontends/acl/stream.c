@@ -108,7 +108,8 @@ aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event)
 	vaccel_stream_t handle;
 	aclError code = acl_enter_stream(__func__, stream, &handle) ?: acl_not_null(event);
 
-	return code ?: acl_work_status(vaccel_stream_wait_event(handle, acl_handle(event)));
+	code = code ?: acl_work_status(vaccel_stream_wait_event(handle, acl_handle(event)));
+	return code ?: acl_note_wait(acl_handle(event), handle);
 }
 
 static aclError create_event(const char *name, aclrtEvent *event, uint32_t flag)
@@ -150,7 +151,12 @@ static aclError enter_event(const char *name, aclrtEvent event)
 
 aclError aclrtDestroyEvent(aclrtEvent event)
 {
-	return enter_event(__func__, event) ?: acl_status(vaccel_event_destroy(acl_handle(event)));
+	aclError code = enter_event(__func__, event) ?:
+				acl_status(vaccel_event_destroy(acl_handle(event)));
+
+	if (!code)
+		acl_forget_waits(acl_handle(event));
+	return code;
 }
 
 aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream)

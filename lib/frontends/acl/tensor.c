@@ -34,6 +34,28 @@ aclDataType acl_type_from_vaccel(enum vaccel_type type)
 	return ACL_DT_UNDEFINED;
 }
 
+bool acl_format_is_plain(aclFormat format)
+{
+	switch (format) {
+	case ACL_FORMAT_UNDEFINED ... ACL_FORMAT_ND:
+	case ACL_FORMAT_HWCN:
+	case ACL_FORMAT_NDHWC:
+	case ACL_FORMAT_NCDHW:
+	case ACL_FORMAT_NCL:
+		return true;
+	default:
+		return false;
+	}
+}
+
+struct acl_shape shape_of(const struct vaccel_tensor *view)
+{
+	struct acl_shape shape = { .rank = view->rank };
+
+	memcpy(shape.dims, view->dims, view->rank * sizeof(*shape.dims));
+	return shape;
+}
+
 size_t aclDataTypeSize(aclDataType dataType)
 {
 	if (dataType == ACL_COMPLEX64 || dataType == ACL_COMPLEX128)

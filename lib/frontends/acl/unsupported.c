@@ -24,11 +24,3 @@ REFUSE(aclrtSetOpExecuteTimeOut, uint32_t timeout)
 REFUSE(aclmdlInitDump, void)
 REFUSE(aclmdlSetDump, const char *dumpCfgPath)
 REFUSE(aclmdlFinalizeDump, void)
-REFUSE(aclmdlGetInputDynamicDims, const aclmdlDesc *modelDesc, size_t index, aclmdlIODims *dims,
-       size_t gearCount)
-REFUSE(aclmdlSetDynamicBatchSize, uint32_t modelId, aclmdlDataset *dataset, size_t index,
-       uint64_t batchSize)
-REFUSE(aclmdlSetDynamicHWSize, uint32_t modelId, aclmdlDataset *dataset, size_t index,
-       uint64_t height, uint64_t width)
-REFUSE(aclmdlSetInputDynamicDims, uint32_t modelId, aclmdlDataset *dataset, size_t index,
-       const aclmdlIODims *dims)

@@ -188,17 +188,11 @@ TEST_F(acl, compiling_checks_an_operator_and_v2_gives_the_output_its_shape)
 
 TEST_F(acl, what_is_not_offered_fails_by_name)
 {
-	aclmdlIODims dims = { 0 };
-
 	EXPECT_REFUSED(aclrtSetOpWaitTimeout, 1);
 	EXPECT_REFUSED(aclrtSetOpExecuteTimeOut, 1);
 	EXPECT_REFUSED(aclmdlInitDump);
 	EXPECT_REFUSED(aclmdlSetDump, "dump.json");
 	EXPECT_REFUSED(aclmdlFinalizeDump);
-	EXPECT_REFUSED(aclmdlGetInputDynamicDims, NULL, 0, &dims, 1);
-	EXPECT_REFUSED(aclmdlSetDynamicBatchSize, 1, NULL, 0, 1);
-	EXPECT_REFUSED(aclmdlSetDynamicHWSize, 1, NULL, 0, 1, 1);
-	EXPECT_REFUSED(aclmdlSetInputDynamicDims, 1, NULL, 0, &dims);
 }
 
 static void count_call(void *counter)

@@ -97,7 +97,7 @@ def test_every_call_numbers_the_visible_devices():
         print(acl.get_recent_err_msg())
 
         assert rt.device_can_access_peer(0, 1) == (1, 0)
-        assert rt.device_enable_peer_access(1, 0) == 100000
+        assert rt.device_disable_peer_access(1) == 100000
         assert rt.device_enable_peer_access(0, 0) == rt.memcpy(memory[0], 8, memory[1], 8, 3) == 0
         assert rt.device_disable_peer_access(0) == 0
         assert rt.memcpy(memory[0], 8, memory[1], 8, 3) == 207000

@@ -94,5 +94,6 @@ def test_a_forced_reset_ends_every_use_of_a_device(card):
 def test_a_peer_is_another_device(card):
     """test_settings.py has a second device."""
     assert acl.rt.device_can_access_peer(0, 0)[1] == INVALID
-    assert acl.rt.device_enable_peer_access(0, 0) == acl.rt.device_disable_peer_access(0) == INVALID
+    assert acl.rt.device_enable_peer_access(0, 0) == 0
+    assert acl.rt.device_disable_peer_access(0) == INVALID
     assert acl.rt.device_enable_peer_access(99, 0) == 107001

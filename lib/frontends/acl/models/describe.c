@@ -9,11 +9,29 @@
 #define INPUT VACCEL_PORT_INPUT
 #define OUTPUT VACCEL_PORT_OUTPUT
 
-/* The arrays are indexed by the kind of port. The ports' names are their own. */
+/**
+ * struct description - an aclmdlDesc. Its arrays are indexed by the kind of port.
+ * @id: of the model.
+ * @counts: of the file's ports.
+ * @ports: their names are their own. An input has -1 for each dimension that gears set.
+ * @is_open: as in the model.
+ * @gears: a copy.
+ */
 struct description {
 	uint32_t id;
 	size_t counts[2];
 	struct vaccel_port_info *ports[2];
+	bool is_open;
+	struct gears gears;
+};
+
+/* It follows the inputs of any model with an open dimension, but is counted only with gears. */
+static const struct vaccel_port_info gear_input = {
+	.type = VACCEL_TYPE_I64,
+	.name = ACL_DYNAMIC_TENSOR_NAME,
+	.rank = 1,
+	.dims = { 2 },
+	.bytes = 2 * sizeof(int64_t),
 };
 
 static void clear(struct description *description)
@@ -23,7 +41,32 @@ static void clear(struct description *description)
 			free((char *)description->ports[kind][i].name);
 		free(description->ports[kind]);
 	}
+	free(description->gears.values);
 	*description = (struct description){ 0 };
+}
+
+static aclError copy_gears(struct description *description, const struct model *model)
+{
+	size_t size = model->gears.count * model->gears.width * sizeof(int64_t);
+	int64_t *values;
+
+	description->is_open = model->is_open;
+	if (!size)
+		return ACL_SUCCESS;
+	values = malloc(size);
+	if (!values)
+		return acl_out_of_memory();
+	description->gears = model->gears;
+	description->gears.values = memcpy(values, model->gears.values, size);
+	for (size_t i = 0; i < model->inputs; i++) {
+		struct vaccel_port_info *port = &description->ports[INPUT][i];
+		uint32_t axes = geared_axes(model, i, model->gears.kind);
+
+		for (int axis = 0; axis < port->rank; axis++)
+			if (axes >> axis & 1)
+				port->dims[axis] = -1;
+	}
+	return ACL_SUCCESS;
 }
 
 static aclError copy_ports(struct description *description, vaccel_plan_t plan, int kind,
@@ -88,6 +131,7 @@ aclError aclmdlGetDesc(aclmdlDesc *modelDesc, uint32_t modelId)
 	description->id = modelId;
 	code = copy_ports(description, model->plan, INPUT, model->inputs) ?:
 		       copy_ports(description, model->plan, OUTPUT, model->outputs);
+	code = code ?: copy_gears(description, model);
 	model_unlock(model);
 	return code;
 }
@@ -96,7 +140,9 @@ static size_t count_of(const char *call, const aclmdlDesc *name, int kind)
 {
 	const struct description *description = description_of(call, name);
 
-	return description ? description->counts[kind] : 0;
+	return description ?
+		       description->counts[kind] + (kind == INPUT && description->gears.count) :
+		       0;
 }
 
 /* For a bad descriptor or index, a port with no name, type or size. */
@@ -108,6 +154,9 @@ static const struct vaccel_port_info *port_of(const char *call, const aclmdlDesc
 
 	if (description && index < description->counts[kind])
 		return &description->ports[kind][index];
+	if (description && description->is_open && kind == INPUT &&
+	    index == description->counts[INPUT])
+		return &gear_input;
 	if (description)
 		acl_explain(ACL_ERROR_INVALID_PARAM, "there is no %s %zu, of %zu",
 			    kind == INPUT ? "input" : "output", index, description->counts[kind]);
@@ -126,6 +175,10 @@ static aclError index_of(const char *call, const aclmdlDesc *desc, int kind, con
 			*index = i;
 			return ACL_SUCCESS;
 		}
+	}
+	if (description->is_open && kind == INPUT && !strcmp(name, gear_input.name)) {
+		*index = description->counts[INPUT];
+		return ACL_SUCCESS;
 	}
 	return acl_fail(ACL_ERROR_INVALID_PARAM, "no %s is called %s",
 			kind == INPUT ? "input" : "output", name);
@@ -239,27 +292,78 @@ aclError aclmdlGetCurOutputDims(const aclmdlDesc *modelDesc, size_t index, aclmd
 	return code;
 }
 
-static aclError no_gears(const char *call, const aclmdlDesc *desc, size_t *count)
+/* The description, and how many gears of @kind it has; or NULL. */
+static const struct description *count_gears(const char *call, const aclmdlDesc *desc,
+					     enum gear_kind kind, size_t *count)
 {
-	if (!description_of(call, desc) || acl_not_null(count))
-		return ACL_ERROR_INVALID_PARAM;
-	*count = 0;
-	return ACL_SUCCESS;
+	const struct description *description = description_of(call, desc);
+
+	if (!description || acl_not_null(count))
+		return NULL;
+	*count = description->gears.kind == kind ? description->gears.count : 0;
+	return description;
+}
+
+/* Batch sizes and pairs of image sizes are both rows of 64-bit numbers. */
+static aclError list_gears(const char *call, const aclmdlDesc *desc, enum gear_kind kind,
+			   size_t *count, void *rows)
+{
+	const struct description *description = count_gears(call, desc, kind, count);
+
+	if (description && *count)
+		memcpy(rows, description->gears.values,
+		       *count * description->gears.width * sizeof(int64_t));
+	return description ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM;
 }
 
 aclError aclmdlGetDynamicBatch(const aclmdlDesc *modelDesc, aclmdlBatch *batch)
 {
-	return no_gears(__func__, modelDesc, batch ? &batch->batchCount : NULL);
+	return acl_call(__func__)	   ?:
+		       acl_not_null(batch) ?:
+		       list_gears(__func__, modelDesc, GEAR_BATCH, &batch->batchCount,
+				  batch->batch);
 }
 
 aclError aclmdlGetDynamicHW(const aclmdlDesc *modelDesc, __attribute__((unused)) size_t index,
 			    aclmdlHW *hw)
 {
-	return no_gears(__func__, modelDesc, hw ? &hw->hwCount : NULL);
+	return acl_call(__func__)	?:
+		       acl_not_null(hw) ?:
+		       list_gears(__func__, modelDesc, GEAR_IMAGE, &hw->hwCount, hw->hw);
 }
 
 aclError aclmdlGetInputDynamicGearCount(const aclmdlDesc *modelDesc,
 					__attribute__((unused)) size_t index, size_t *gearCount)
 {
-	return no_gears(__func__, modelDesc, gearCount);
+	return count_gears(__func__, modelDesc, GEAR_DIMS, gearCount) ? ACL_SUCCESS :
+									ACL_ERROR_INVALID_PARAM;
+}
+
+/* Each gear lists every dimension of every input. */
+aclError aclmdlGetInputDynamicDims(const aclmdlDesc *modelDesc,
+				   __attribute__((unused)) size_t index, aclmdlIODims *dims,
+				   size_t gearCount)
+{
+	size_t count;
+	const struct description *description = count_gears(__func__, modelDesc, GEAR_DIMS, &count);
+
+	if (!description || acl_require(gearCount >= count && (dims || !count)))
+		return ACL_ERROR_INVALID_PARAM;
+	for (size_t gear = 0; gear < count; gear++) {
+		const int64_t *next = description->gears.values + gear * description->gears.width;
+		aclmdlIODims *all = &dims[gear];
+
+		*all = (aclmdlIODims){ 0 };
+		for (size_t i = 0; i < description->counts[INPUT]; i++) {
+			const struct vaccel_port_info *port = &description->ports[INPUT][i];
+
+			if (acl_require(all->dimCount + port->rank <= ACL_MAX_DIM_CNT))
+				return ACL_ERROR_INVALID_PARAM;
+			for (int axis = 0; axis < port->rank; axis++)
+				all->dims[all->dimCount++] = port->dims[axis] < 0 ?
+								     *next++ :
+								     port->dims[axis];
+		}
+	}
+	return ACL_SUCCESS;
 }

@@ -5,13 +5,14 @@
 
 #include "models.h"
 
-static aclError resolve_dataset(const aclmdlDataset *name, size_t count, aclError mismatch,
-				struct dataset **dataset)
+/* @count buffers are needed, and @most are taken. */
+static aclError resolve_dataset(const aclmdlDataset *name, size_t count, size_t most,
+				aclError mismatch, struct dataset **dataset)
 {
 	*dataset = acl_object(ACL_KIND_DATASET, name);
 	if (!*dataset)
 		return ACL_ERROR_INVALID_PARAM;
-	if ((*dataset)->count != count)
+	if ((*dataset)->count != count && (*dataset)->count != most)
 		return acl_fail(mismatch, "the model needs %zu buffers in the %s dataset, not %zu",
 				count,
 				mismatch == ACL_ERROR_MODEL_INPUT_NOT_MATCH ? "input" : "output",
@@ -27,6 +28,12 @@ static bool is_described(const struct dataset *dataset)
 	return false;
 }
 
+static bool has_gear(const struct dataset *dataset)
+{
+	return dataset->gears[GEAR_BATCH][0] || dataset->gears[GEAR_IMAGE][0] ||
+	       dataset->gears[GEAR_DIMS][0];
+}
+
 static bool plan_fits(vaccel_plan_t plan, const struct vaccel_array *arrays, size_t count)
 {
 	struct vaccel_port_info port = { .size = sizeof(port) };
@@ -40,14 +47,13 @@ static bool plan_fits(vaccel_plan_t plan, const struct vaccel_array *arrays, siz
 }
 
 /* An input with no descriptor keeps the shape that it was loaded with. */
-static aclError wanted_shape(const struct model *model, const struct dataset_entry *entry,
-			     size_t index, struct vaccel_array *array)
+static aclError wanted_shape(const struct model *model, const aclTensorDesc *desc, size_t index,
+			     struct vaccel_array *array)
 {
 	struct vaccel_port_info port = { .size = sizeof(port) };
 	aclError code =
 		acl_status(vaccel_plan_get_port(model->plan, VACCEL_PORT_INPUT, index, &port));
-	const struct acl_tensor *tensor = entry->desc ? acl_object(ACL_KIND_TENSOR, entry->desc) :
-							NULL;
+	const struct acl_tensor *tensor = desc ? acl_object(ACL_KIND_TENSOR, desc) : NULL;
 
 	array->type = port.type;
 	array->rank = tensor ? tensor->shape.rank : (unsigned int)port.rank;
@@ -55,41 +61,48 @@ static aclError wanted_shape(const struct model *model, const struct dataset_ent
 	return code;
 }
 
-static aclError replan(struct model *model, const struct vaccel_array *arrays)
+static aclError find_plan(struct model *model, const struct vaccel_array *arrays)
 {
-	vaccel_plan_t plan;
-	int err = vaccel_plan_create(model->onnx, model->context, arrays, model->inputs, &plan);
+	vaccel_plan_t plan, *kept = model->reshaped;
+	size_t place = 0;
+	int err = 0;
 
+	while (place < RESHAPED_PLANS && kept[place] &&
+	       !plan_fits(kept[place], arrays, model->inputs))
+		place++;
+	plan = place < RESHAPED_PLANS ? kept[place] : 0;
+	if (!plan)
+		err = vaccel_plan_create(model->onnx, model->context, arrays, model->inputs, &plan);
 	if (err == -EINVAL)
 		return acl_fail(ACL_ERROR_MODEL_INPUT_NOT_MATCH, "%s", vaccel_last_error());
 	if (err)
 		return acl_status(err);
-	if (model->reshaped)
-		vaccel_plan_destroy(model->reshaped);
-	model->reshaped = plan;
+	if (place == RESHAPED_PLANS)
+		vaccel_plan_destroy(kept[--place]);
+	memmove(kept + 1, kept, place * sizeof(*kept));
+	model->latest = kept[0] = plan;
 	return ACL_SUCCESS;
 }
 
-/* Set the model's latest plan to one for the shapes that @input asks for. */
-static aclError choose_plan(struct model *model, const struct dataset *input)
+aclError choose_plan(struct model *model, const struct dataset *input)
 {
 	struct vaccel_array *arrays;
 	aclError code = ACL_SUCCESS;
 
 	model->latest = model->plan;
-	if (!is_described(input))
+	if (!is_described(input) && !has_gear(input))
 		return ACL_SUCCESS;
-	arrays = calloc(input->count, sizeof(*arrays));
+	arrays = calloc(model->inputs + 1, sizeof(*arrays));
 	if (!arrays)
 		return acl_out_of_memory();
-	for (size_t i = 0; !code && i < input->count; i++)
-		code = wanted_shape(model, &input->entries[i], i, &arrays[i]);
-	if (!code && !plan_fits(model->plan, arrays, input->count)) {
-		if (!model->reshaped || !plan_fits(model->reshaped, arrays, input->count))
-			code = replan(model, arrays);
-		if (!code)
-			model->latest = model->reshaped;
-	}
+	for (size_t i = 0; !code && i < model->inputs; i++)
+		code = wanted_shape(model, i < input->count ? input->entries[i].desc : NULL, i,
+				    &arrays[i]);
+	for (enum gear_kind kind = 0; kind < GEAR_KINDS; kind++)
+		if (input->gears[kind][0])
+			apply_gear(model, kind, input->gears[kind], arrays);
+	if (!code && !plan_fits(model->plan, arrays, model->inputs))
+		code = find_plan(model, arrays);
 	free(arrays);
 	return code;
 }
@@ -99,9 +112,10 @@ static aclError bind(const struct model *model, enum vaccel_port_kind kind, stru
 		     bool dynamic, void **addresses)
 {
 	struct vaccel_port_info port = { .size = sizeof(port) };
+	size_t count = kind == VACCEL_PORT_INPUT ? model->inputs : model->outputs;
 	aclError code = ACL_SUCCESS;
 
-	for (size_t i = 0; !code && i < dataset->count; i++) {
+	for (size_t i = 0; !code && i < count; i++) {
 		struct acl_buffer *buffer = acl_object(ACL_KIND_BUFFER, dataset->entries[i].buffer);
 
 		if (!buffer)
@@ -130,12 +144,16 @@ static aclError queue(struct model *model, const aclmdlDataset *input, const acl
 	size_t count = model->inputs + model->outputs;
 	struct dataset *inputs, *outputs;
 	void **addresses;
-	aclError code = resolve_dataset(input, model->inputs, ACL_ERROR_MODEL_INPUT_NOT_MATCH,
-					&inputs);
+	aclError code = resolve_dataset(input, model->inputs + !!model->gears.count,
+					model->inputs + model->is_open,
+					ACL_ERROR_MODEL_INPUT_NOT_MATCH, &inputs);
 
 	if (!code)
-		code = resolve_dataset(output, model->outputs, ACL_ERROR_MODEL_OUTPUT_NOT_MATCH,
-				       &outputs);
+		code = resolve_dataset(output, model->outputs, model->outputs,
+				       ACL_ERROR_MODEL_OUTPUT_NOT_MATCH, &outputs);
+	if (!code && model->gears.count && !inputs->gears[model->gears.kind][0])
+		code = acl_fail(ACL_ERROR_INVALID_PARAM,
+				"no gear has been chosen for the input dataset");
 	code = code ?: choose_plan(model, inputs);
 	if (code)
 		return code;

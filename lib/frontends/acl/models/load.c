@@ -132,10 +132,38 @@ static aclError open_source(const struct source *source, vaccel_model_t *onnx)
 	return load_status(vaccel_model_open_memory(source->data, source->size, 0, onnx));
 }
 
-static aclError measure(vaccel_model_t onnx, size_t *work, size_t *weights)
+static void close_model(struct model *model)
+{
+	vaccel_model_close(model->onnx);
+	free(model->gears.values);
+}
+
+/* Fill in what needs no device. *@shapes is as from largest_shapes(). */
+static aclError open_model(const struct source *source, struct model *model,
+			   struct vaccel_array **shapes)
+{
+	struct vaccel_model_info info = { .size = sizeof(info) };
+	aclError code = open_source(source, &model->onnx);
+
+	if (code)
+		return code;
+	code = acl_status(vaccel_model_get_info(model->onnx, &info));
+	model->inputs = info.inputs;
+	model->outputs = info.outputs;
+	model->is_open = gear_width(model, GEAR_BATCH) || gear_width(model, GEAR_IMAGE) ||
+			 gear_width(model, GEAR_DIMS);
+	code = code ?: read_gears(model) ?: largest_shapes(model, shapes);
+	if (code)
+		close_model(model);
+	return code;
+}
+
+static aclError measure(const struct model *model, const struct vaccel_array *shapes, size_t *work,
+			size_t *weights)
 {
 	struct vaccel_plan_info info = { .size = sizeof(info) };
-	aclError code = load_status(vaccel_model_measure(onnx, NULL, 0, &info));
+	aclError code = load_status(
+		vaccel_model_measure(model->onnx, shapes, shapes ? model->inputs : 0, &info));
 
 	*work = info.work_bytes ?: LEAST_SIZE;
 	*weights = info.weight_bytes ?: LEAST_SIZE;
@@ -144,15 +172,16 @@ static aclError measure(vaccel_model_t onnx, size_t *work, size_t *weights)
 
 static aclError query_size(const char *call, struct source source, size_t *work, size_t *weights)
 {
-	vaccel_model_t onnx;
-	aclError code = acl_call(call)			     ?:
-				acl_require(work && weights) ?:
-							       open_source(&source, &onnx);
+	struct model model = { 0 };
+	struct vaccel_array *shapes;
+	aclError code = acl_call(call) ?: acl_require(work && weights);
 
+	code = code ?: open_model(&source, &model, &shapes);
 	if (code)
 		return code;
-	code = measure(onnx, work, weights);
-	vaccel_model_close(onnx);
+	code = measure(&model, shapes, work, weights);
+	free(shapes);
+	close_model(&model);
 	return code;
 }
 
@@ -169,10 +198,11 @@ aclError aclmdlQuerySizeFromMem(const void *model, size_t modelSize, size_t *wor
 }
 
 /* The runtime allocates for itself, but the program's memory must be fit for a card. */
-static aclError check_memory(vaccel_model_t onnx, void *const memory[2], const size_t sizes[2])
+static aclError check_memory(const struct model *model, const struct vaccel_array *shapes,
+			     void *const memory[2], const size_t sizes[2])
 {
 	size_t needed[2];
-	aclError code = memory[0] || memory[1] ? measure(onnx, &needed[0], &needed[1]) :
+	aclError code = memory[0] || memory[1] ? measure(model, shapes, &needed[0], &needed[1]) :
 						 ACL_SUCCESS;
 
 	for (int i = 0; !code && i < 2; i++)
@@ -186,30 +216,27 @@ static aclError check_memory(vaccel_model_t onnx, void *const memory[2], const s
 static aclError load(const char *call, struct source source, uint32_t *id, void *work,
 		     size_t work_size, void *weights, size_t weight_size)
 {
-	struct vaccel_model_info info = { .size = sizeof(info) };
 	struct model model = { 0 };
+	struct vaccel_array *shapes;
 	struct entry *entry;
 	aclError code = acl_enter_context(call, &model.context) ?: acl_not_null(id);
 
-	code = code ?: open_source(&source, &model.onnx);
+	code = code ?: open_model(&source, &model, &shapes);
 	if (code)
 		return code;
 	entry = malloc(sizeof(*entry));
-	code = check_memory(model.onnx, (void *[]){ work, weights },
-			    (size_t[]){ work_size, weight_size });
+	code = entry ? check_memory(&model, shapes, (void *[]){ work, weights },
+				    (size_t[]){ work_size, weight_size }) :
+		       acl_out_of_memory();
 	if (!code)
-		code = entry ? acl_status(vaccel_model_get_info(model.onnx, &info)) :
-			       acl_out_of_memory();
-	if (!code)
-		code = load_status(
-			vaccel_plan_create(model.onnx, model.context, NULL, 0, &model.plan));
+		code = load_status(vaccel_plan_create(model.onnx, model.context, shapes,
+						      shapes ? model.inputs : 0, &model.plan));
+	free(shapes);
 	if (code || !entry) {
 		free(entry);
-		vaccel_model_close(model.onnx);
+		close_model(&model);
 		return code;
 	}
-	model.inputs = info.inputs;
-	model.outputs = info.outputs;
 	model.latest = model.plan;
 
 	pthread_mutex_lock(&list_lock);
@@ -252,10 +279,10 @@ static void unload(struct model *model)
 
 	if (model->stream)
 		vaccel_stream_destroy(model->stream);
-	if (model->reshaped)
-		vaccel_plan_destroy(model->reshaped);
+	for (size_t i = 0; i < RESHAPED_PLANS && model->reshaped[i]; i++)
+		vaccel_plan_destroy(model->reshaped[i]);
 	vaccel_plan_destroy(model->plan);
-	vaccel_model_close(model->onnx);
+	close_model(model);
 	entry->unloaded = true;
 
 	pthread_mutex_lock(&list_lock);

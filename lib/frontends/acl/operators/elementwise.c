@@ -15,12 +15,11 @@ static aclError output_like_input(struct lowering *l, enum vaccel_type type,
 
 static aclError unary_with(struct lowering *l, double alpha, double beta)
 {
-	struct vaccel_op *op = emit(l, VACCEL_OP_UNARY, NULL, &l->views[0]);
+	enum vaccel_type type = l->type->fn == VACCEL_UNARY_IS_NAN ? VACCEL_TYPE_BOOL :
+								     l->views[0].type;
 
-	op->function = (struct vaccel_function){ l->type->fn, 0, vaccel_real(alpha),
-						 vaccel_real(beta) };
-	return output_of(l, op,
-			 l->type->fn == VACCEL_UNARY_IS_NAN ? VACCEL_TYPE_BOOL : l->views[0].type);
+	return built_result(l, emit_unary(l->builder, pending_output(l, 0, type, NULL), l->type->fn,
+					  l->views[0], alpha, beta));
 }
 
 static aclError unary(struct lowering *l)
@@ -85,7 +84,7 @@ static aclError activation_grad(struct lowering *l)
 	struct vaccel_tensor dx = pending_output(l, 0, l->views[0].type, NULL);
 	bool saved_last = l->type->fn == VACCEL_UNARY_RELU;
 
-	vaccel_build_activation_backward(&l->builder, &dx, &l->views[!saved_last],
+	vaccel_build_activation_backward(l->builder, &dx, &l->views[!saved_last],
 					 &l->views[saved_last], l->type->fn, 0, 0);
 	return same_types(l, 0, 1) ?: built_output(l, 0, &dx, NULL);
 }
@@ -93,11 +92,8 @@ static aclError activation_grad(struct lowering *l)
 static aclError combine(struct lowering *l, const struct vaccel_tensor *b, enum vaccel_type type,
 			double alpha)
 {
-	struct vaccel_op *op = emit(l, VACCEL_OP_BINARY, NULL, &l->views[0], b);
-
-	op->function.fn = l->type->fn;
-	op->function.alpha = vaccel_real(alpha);
-	return output_of(l, op, type);
+	return built_result(l, emit_binary(l->builder, pending_output(l, 0, type, NULL),
+					   l->type->fn, l->views[0], *b, alpha));
 }
 
 static aclError binary(struct lowering *l)
@@ -171,24 +167,17 @@ static aclError bias_add(struct lowering *l)
  */
 static aclError fold(struct lowering *l, unsigned int first, unsigned int rest)
 {
-	const struct vaccel_tensor *x = &l->views[0];
-	struct vaccel_tensor y, partial;
+	struct vaccel_tensor x = l->views[0], y, partial = vaccel_temporary(x.type);
 	int last = l->inputs - 1;
-	aclError code = same_types(l, 0, last) ?: output_like_input(l, x->type, &y);
+	aclError code = same_types(l, 0, last) ?: output_like_input(l, x.type, &y);
 
 	if (code)
 		return code;
 	if (!last)
-		emit(l, VACCEL_OP_CAST, &y, x);
-	if (last > 1)
-		partial = scratch(l, x);
-	for (int i = 1; i <= last; i++) {
-		const struct vaccel_tensor *result = i == last ? &y : &partial;
-
-		emit(l, VACCEL_OP_BINARY, result, x, &l->views[i])->function.fn = i == 1 ? first :
-											   rest;
-		x = result;
-	}
+		emit_cast(l->builder, y, x);
+	for (int i = 1; i <= last; i++)
+		x = partial = emit_binary(l->builder, i == last ? y : partial,
+					  i == 1 ? first : rest, x, l->views[i], 0);
 	return ACL_SUCCESS;
 }
 
@@ -204,10 +193,11 @@ static aclError clip(struct lowering *l)
 
 static aclError choose(struct lowering *l)
 {
-	struct vaccel_op *op = emit(l, VACCEL_OP_SELECT, NULL, &l->views[0], &l->views[1],
-				    &l->views[2]);
+	struct vaccel_tensor y = pending_output(l, 0, l->views[1].type, NULL);
 
-	return same_types(l, 1, 2) ?: output_of(l, op, l->views[1].type);
+	return same_types(l, 1, 2) ?:
+		       built_result(l, emit_select(l->builder, y, l->views[0], l->views[1],
+						   l->views[2]));
 }
 
 /* As in TensorFlow, a vector of conditions chooses whole rows. */
@@ -227,22 +217,21 @@ static aclError cast(struct lowering *l)
 				output_like_input(l, acl_type_to_vaccel(type), &y);
 
 	if (!code)
-		emit(l, VACCEL_OP_CAST, &y, &l->views[0]);
+		emit_cast(l->builder, y, l->views[0]);
 	return code;
 }
 
 /* The row's function is the value, unless an attribute gives one. */
 static aclError fill_like(struct lowering *l)
 {
-	struct vaccel_tensor y, scalar;
+	struct vaccel_tensor y;
 	double value = l->type->fn;
 	aclError code = attribute_float(l, "value", &value) ?:
 				output_like_input(l, l->views[0].type, &y);
 
 	if (code)
 		return code;
-	scalar = vaccel_scalar_real(y.type, value);
-	emit(l, VACCEL_OP_CAST, &y, &scalar);
+	emit_cast(l->builder, y, vaccel_scalar_real(y.type, value));
 	return ACL_SUCCESS;
 }
 

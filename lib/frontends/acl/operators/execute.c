@@ -3,7 +3,6 @@
 #include "execute.h"
 
 #define ARGUMENT_OF(address) ((int)((address) / VACCEL_ARG(0, 0)) - 1)
-#define OFFSET_OF(address) ((address) % VACCEL_ARG(0, 0))
 
 /* ACL's second generation of calls drops the inner const. */
 #define CONST_LIST(type, list) ((const type *const *)(list))
@@ -99,15 +98,6 @@ static aclError bind_argument(const struct lowering *l, int index, void **addres
 	return acl_status(err);
 }
 
-static int launch(vaccel_stream_t stream, struct vaccel_op *op, void *const *arguments)
-{
-	for (struct vaccel_tensor *each = op->operands; each < op->operands + op->count; each++)
-		if (is_in_memory(each))
-			each->addr = acl_handle(arguments[ARGUMENT_OF(each->addr)]) +
-				     OFFSET_OF(each->addr);
-	return vaccel_launch(stream, op);
-}
-
 aclError queue_operator(struct lowering *l)
 {
 	void *arguments[MAX_ARGS], *temporaries[MAX_ARGS] = { NULL };
@@ -121,8 +111,10 @@ aclError queue_operator(struct lowering *l)
 		code = acl_status(
 			vaccel_malloc_on(l->stream, l->scratch_size, 0, &temporaries[l->count]));
 	arguments[l->count] = temporaries[l->count];
-	for (int i = 0; !code && i < l->op_count; i++)
-		code = acl_status(launch(l->stream, &l->ops[i], arguments));
+	if (!code)
+		code = acl_status(
+			vaccel_builder_launch(l->builder, l->stream, arguments, l->count + 1));
+	release_lowering(l);
 	for (int i = 0; i <= l->count; i++)
 		if (temporaries[i])
 			vaccel_free(temporaries[i]);
@@ -230,6 +222,7 @@ aclError aclopCompile(const char *opType, int numInputs, const aclTensorDesc *co
 		if (acl_shape_is_dynamic(&l.tensors[i]->shape))
 			return ACL_SUCCESS;
 	code = lower(&l);
+	release_lowering(&l);
 	return code == NEEDS_VALUES ? ACL_SUCCESS : code;
 }
 
@@ -253,6 +246,7 @@ aclError aclopInferShape(const char *opType, int numInputs, aclTensorDesc *input
 		l.tensors[l.inputs + i] = &open[i];
 	}
 	code = lower(&l);
+	release_lowering(&l);
 	for (int i = 0; !code && i < numOutputs; i++)
 		outputs[i]->shape = shape_of(&l.views[l.inputs + i]);
 	return code;

@@ -38,7 +38,7 @@ static aclError record(struct handle *handle, struct lowering *l, vaccel_context
 			return ACL_SUCCESS;
 		handle->sizes[i] = acl_tensor_size(l->tensors[i]);
 	}
-	return acl_status(vaccel_operator_create(context, l->ops, l->op_count, &handle->recording));
+	return acl_status(vaccel_builder_record(l->builder, context, &handle->recording));
 }
 
 static void destroy(struct handle *handle)
@@ -80,8 +80,10 @@ static aclError create(const char *call, const struct request *request, aclopHan
 	code = attributes_copy(&handle->attributes, l.attributes);
 	for (int i = 0; !code && i < l.count; i++)
 		code = acl_tensor_copy(&handle->tensors[i], l.tensors[i]);
-	if (!code)
+	if (!code) {
 		code = record(handle, &l, context);
+		release_lowering(&l);
+	}
 	if (code)
 		destroy(acl_object_take(ACL_KIND_OPERATOR, name));
 	else

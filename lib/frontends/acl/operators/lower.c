@@ -5,8 +5,6 @@
 
 #include "lower.h"
 
-#define SCRATCH_ALIGNMENT 64
-
 const struct operator_type *find_operator(const char *name)
 {
 	static const struct operator_type *const tables[] = {
@@ -31,14 +29,6 @@ static const char *type_name(enum vaccel_type type)
 	return type ? vaccel_type_name(type) : "absent";
 }
 
-struct acl_shape shape_of(const struct vaccel_tensor *view)
-{
-	struct acl_shape shape = { .rank = view->rank };
-
-	memcpy(shape.dims, view->dims, view->rank * sizeof(*shape.dims));
-	return shape;
-}
-
 static aclError view_of(struct vaccel_tensor *view, int argument, enum vaccel_type type,
 			const struct acl_shape *shape)
 {
@@ -48,17 +38,10 @@ static aclError view_of(struct vaccel_tensor *view, int argument, enum vaccel_ty
 
 static aclError check_descriptor(const struct acl_tensor *tensor, const char *role, int index)
 {
-	switch (tensor->format) {
-	case ACL_FORMAT_UNDEFINED ... ACL_FORMAT_ND:
-	case ACL_FORMAT_HWCN:
-	case ACL_FORMAT_NDHWC:
-	case ACL_FORMAT_NCDHW:
-		break;
-	default:
+	if (!acl_format_is_plain(tensor->format))
 		return acl_fail(ACL_ERROR_FORMAT_NOT_MATCH,
 				"%s %d has format %d; vaccel takes only plain layouts", role, index,
 				tensor->format);
-	}
 	if (tensor->type != ACL_DT_UNDEFINED && !acl_type_to_vaccel(tensor->type))
 		return acl_fail(ACL_ERROR_UNSUPPORTED_DATA_TYPE, "%s %d has data type %d", role,
 				index, tensor->type);
@@ -106,56 +89,26 @@ static aclError check_counts(const struct lowering *l)
 	return ACL_SUCCESS;
 }
 
-static struct lowering *lowering_of(struct vaccel_builder *builder)
-{
-	return (struct lowering *)((char *)builder - offsetof(struct lowering, builder));
-}
-
-static int allocate_scratch(struct vaccel_builder *builder, struct vaccel_tensor *tensor,
-			    size_t bytes, __attribute__((unused)) bool is_result)
-{
-	struct lowering *l = lowering_of(builder);
-
-	tensor->addr = VACCEL_ARG(l->count, l->scratch_size);
-	l->scratch_size += (bytes + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
-	return 0;
-}
-
-static int collect(struct vaccel_builder *builder, const struct vaccel_op *op)
-{
-	struct lowering *l = lowering_of(builder);
-
-	if (l->op_count == ARRAY_SIZE(l->ops))
-		return -ENOSPC;
-	l->ops[l->op_count++] = *op;
-	return 0;
-}
-
-static aclError builder_status(const struct lowering *l)
-{
-	if (l->builder.error == -ENOSPC)
-		return bad_attribute("with these attributes, %s needs more than %zu operations",
-				     l->type->name, ARRAY_SIZE(l->ops));
-	return view_status(l->builder.error);
-}
-
 aclError lower(struct lowering *l)
 {
-	aclError code = check_counts(l);
+	aclError code;
 
-	l->builder = (struct vaccel_builder){ allocate_scratch, collect, 0 };
-	l->scratch_size = 0;
-	l->op_count = 0;
+	l->builder = NULL;
+	code = check_counts(l) ?: acl_status(vaccel_builder_create(0, l->count, &l->builder));
 	for (int i = 0; !code && i < l->inputs; i++)
 		code = view_input(l, i);
 	if (!code && !(l->type->types & TYPE_BIT(l->views[0].type)))
 		code = acl_fail(ACL_ERROR_UNSUPPORTED_DATA_TYPE, "%s does not take %s",
 				l->type->name, type_name(l->views[0].type));
-	if (!code)
-		code = l->type->lower(l) ?: builder_status(l);
-	for (int i = 0; !code && i < l->op_count; i++)
-		code = view_status(vaccel_op_check(&l->ops[i]));
-	return code;
+	code = code ?: l->type->lower(l);
+	return code  ?:
+		       view_status(vaccel_builder_get_ops(l->builder, &l->ops, &l->op_count,
+							  &l->scratch_size));
+}
+
+void release_lowering(struct lowering *l)
+{
+	vaccel_builder_destroy(l->builder);
 }
 
 enum vaccel_type wanted_type(const struct lowering *l)
@@ -354,38 +307,10 @@ aclError built_output(struct lowering *l, int index, const struct vaccel_tensor 
 
 	for (unsigned int i = 0; order && i < 4; i++)
 		shape.dims[i] = y->dims[order[i]];
-	return builder_status(l) ?: set_output(l, index, y->type, &shape, &view);
+	return view_status(l->builder->error) ?: set_output(l, index, y->type, &shape, &view);
 }
 
-struct vaccel_tensor scratch(struct lowering *l, const struct vaccel_tensor *like)
+aclError built_result(struct lowering *l, struct vaccel_tensor y)
 {
-	bool narrow = like->type == VACCEL_TYPE_F16 || like->type == VACCEL_TYPE_BF16;
-	enum vaccel_type type = narrow ? VACCEL_TYPE_F32 : like->type;
-	struct acl_shape shape = shape_of(like);
-	struct vaccel_tensor view = { 0 };
-
-	view_of(&view, l->count, type, &shape);
-	allocate_scratch(&l->builder, &view, vaccel_tensor_elements(like) * vaccel_type_size(type),
-			 false);
-	return view;
-}
-
-struct vaccel_op *emit_op(struct lowering *l, enum vaccel_op_code code,
-			  const struct vaccel_tensor *const *operands, unsigned int count)
-{
-	struct vaccel_op *op = &l->ops[l->op_count++];
-
-	vaccel_op_init(op, code, count);
-	for (unsigned int i = 0; i < count; i++)
-		if (operands[i])
-			op->operands[i] = *operands[i];
-	return op;
-}
-
-aclError output_of(struct lowering *l, struct vaccel_op *op, enum vaccel_type type)
-{
-	struct acl_shape shape;
-
-	return view_status(vaccel_op_shape(op, &shape.rank, shape.dims)) ?:
-		       set_output(l, 0, type, &shape, &op->operands[0]);
+	return built_output(l, 0, &y, NULL);
 }

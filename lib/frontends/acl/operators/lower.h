@@ -1,14 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Lowering reads the inputs and attributes of one of Ascend's operators, and calls the builder.
- * The operations are collected, to be launched or recorded once all of them have been checked.
+ * The operations are recorded, to be launched or made an operator once all of them have been checked.
  * Their addresses are VACCEL_ARG() offsets into the inputs, the outputs, and then scratch memory.
  */
 #ifndef VACCEL_ACL_LOWER_H
 #define VACCEL_ACL_LOWER_H
 
-#include <vaccel/builder.h>
-
+#include "../emit.h"
 #include "attributes.h"
 
 #define MAX_OPERANDS 32
@@ -62,10 +61,10 @@ extern const struct operator_type elementwise_operators[], product_operators[], 
  * @buffers: their memory, or NULL while there is none.
  * @stream: the work that an input's values must wait for, or 0.
  * @views: the inputs; and the outputs, once they are known. An absent one has no type.
- * @builder: adds to @ops, and allocates scratch memory.
+ * @builder: records, with scratch memory as its workspace.
  * @scratch_size: in bytes.
- * @op_count: operations so far.
- * @ops: the result.
+ * @op_count: of @ops.
+ * @ops: the result, which is the builder's.
  */
 struct lowering {
 	const struct operator_type *type;
@@ -76,16 +75,17 @@ struct lowering {
 	const struct acl_buffer *buffers[MAX_OPERANDS];
 	vaccel_stream_t stream;
 	struct vaccel_tensor views[MAX_OPERANDS];
-	struct vaccel_builder builder;
+	struct vaccel_builder *builder;
 	size_t scratch_size;
-	int op_count;
-	struct vaccel_op ops[MAX_OPERANDS];
+	size_t op_count;
+	const struct vaccel_op *ops;
 };
 
 const struct operator_type *find_operator(const char *name);
 
-/* Given the members down to @stream, fill in the rest. */
+/* Given the members down to @stream, fill in the rest. Release it afterwards, even on failure. */
 aclError lower(struct lowering *l);
+void release_lowering(struct lowering *l);
 
 /* The rest is for operators. Each failure has a text. */
 
@@ -120,8 +120,6 @@ aclError parameter_ints(const struct lowering *l, int index, const char *name,
 /* Make *@axis count from the start. */
 aclError wrap_axis(int64_t *axis, unsigned int rank);
 
-struct acl_shape shape_of(const struct vaccel_tensor *view);
-
 /* Check an output against its descriptor, and give its view. */
 aclError set_output(struct lowering *l, int index, enum vaccel_type type,
 		    const struct acl_shape *shape, struct vaccel_tensor *view);
@@ -134,18 +132,8 @@ struct vaccel_tensor pending_output(const struct lowering *l, int index, enum va
 aclError built_output(struct lowering *l, int index, const struct vaccel_tensor *y,
 		      const unsigned int *order);
 
-/* A temporary tensor, of @like's shape and type; but 16-bit floats become float32. */
-struct vaccel_tensor scratch(struct lowering *l, const struct vaccel_tensor *like);
-
-/* Add one of the device's own operations. Pointers to its operands follow; NULL is absent. */
-#define emit(l, code, ...)                                                \
-	emit_op(l, code, (const struct vaccel_tensor *[]){ __VA_ARGS__ }, \
-		ARRAY_SIZE(((const struct vaccel_tensor *[]){ __VA_ARGS__ })))
-struct vaccel_op *emit_op(struct lowering *l, enum vaccel_op_code code,
-			  const struct vaccel_tensor *const *operands, unsigned int count);
-
-/* Make output 0, of @type and of the shape that @op gives, that operation's output. */
-aclError output_of(struct lowering *l, struct vaccel_op *op, enum vaccel_type type);
+/* The same for output 0, in row-major order. */
+aclError built_result(struct lowering *l, struct vaccel_tensor y);
 
 /* A product may be wider than its factors. Quantisation offsets are refused. */
 enum vaccel_type product_type(const struct lowering *l);

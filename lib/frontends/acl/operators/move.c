@@ -9,7 +9,7 @@ static aclError copy_view(struct lowering *l, const struct vaccel_tensor *view)
 	aclError code = set_output(l, 0, view->type, &shape, &y);
 
 	if (!code)
-		emit(l, VACCEL_OP_CAST, &y, view);
+		emit_cast(l->builder, y, *view);
 	return code;
 }
 
@@ -104,51 +104,31 @@ static aclError concat(struct lowering *l)
 	if (!code)
 		code = set_output(l, 0, l->views[0].type, &shape, &y);
 	for (int i = 0; !code && i < l->inputs; i++) {
-		struct vaccel_op *op = emit(l, VACCEL_OP_CAST, &y, &l->views[i]);
 		int64_t size = l->views[i].dims[axis];
+		struct vaccel_tensor part = y;
 
-		code = view_status(vaccel_tensor_slice(&op->operands[0], axis, start, size, 1));
+		code = view_status(vaccel_tensor_slice(&part, axis, start, size, 1));
+		emit_cast(l->builder, part, l->views[i]);
 		start += size;
 	}
 	return code;
 }
 
-/* The device sees three axes: those before the gathered one, that one, and those after it. */
 static aclError gather(struct lowering *l)
 {
-	struct vaccel_tensor x = l->views[0], indices = l->views[1], y;
-	int64_t count = vaccel_tensor_elements(&indices), outer = 1, inner = 1, batch = 0, axis;
-	struct acl_shape axes, shape = { 0 };
+	struct vaccel_tensor y = pending_output(l, 0, l->views[0].type, NULL);
+	struct acl_shape axes;
+	int64_t batch = 0;
 	aclError code = parameter_ints(l, 2, "axis", &axes) ?:
 							      attribute_int(l, "batch_dims", &batch);
-	int err;
 
-	if (!code && (axes.rank != 1 || batch || x.rank + indices.rank > VACCEL_MAX_RANK + 1))
-		return bad_input("vaccel gathers along one axis, with no batch_dims, to rank %d",
-				 VACCEL_MAX_RANK);
-	axis = axes.dims[0];
-	code = code ?: wrap_axis(&axis, x.rank);
+	if (!code && (axes.rank != 1 || batch))
+		return bad_input("vaccel gathers along one axis, with no batch_dims");
+	code = code ?: wrap_axis(axes.dims, l->views[0].rank);
 	if (code)
 		return code;
-	for (unsigned int i = 0; i < x.rank; i++) {
-		if (i != axis) {
-			shape.dims[shape.rank++] = x.dims[i];
-			*(i < axis ? &outer : &inner) *= x.dims[i];
-		}
-		for (unsigned int j = 0; i == axis && j < indices.rank; j++)
-			shape.dims[shape.rank++] = indices.dims[j];
-	}
-	code = set_output(l, 0, x.type, &shape, &y);
-	if (code)
-		return code;
-	err = vaccel_tensor_reshape(&x, 3, (int64_t[]){ outer, x.dims[axis], inner }) ?:
-		      vaccel_tensor_reshape(&y, 3, (int64_t[]){ outer, count, inner });
-	if (!err)
-		err = vaccel_tensor_reshape(&indices, 3, (int64_t[]){ 1, count, 1 }) ?:
-			      vaccel_tensor_broadcast(&indices, 3,
-						      (int64_t[]){ outer, count, inner });
-	emit(l, VACCEL_OP_GATHER, &y, &x, &indices)->along.axis = 1;
-	return view_status(err);
+	vaccel_build_take(l->builder, &y, &l->views[0], &l->views[1], axes.dims[0]);
+	return built_result(l, y);
 }
 
 const struct operator_type moving_operators[] = {

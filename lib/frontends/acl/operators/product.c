@@ -47,7 +47,7 @@ static aclError multiply(struct lowering *l, const char *transpose_a, const char
 		code = factor(l, 0, transpose_a, most, &a) ?: factor(l, 1, transpose_b, most, &b);
 	if (code)
 		return code;
-	vaccel_build_matmul(&l->builder, &y, &a, &b, has_input(l, 2) ? &l->views[2] : NULL, 1, 1,
+	vaccel_build_matmul(l->builder, &y, &a, &b, has_input(l, 2) ? &l->views[2] : NULL, 1, 1,
 			    VACCEL_UNARY_IDENTITY);
 	return built_output(l, 0, &y, NULL);
 }
@@ -76,12 +76,14 @@ static aclError gemm(struct lowering *l)
 		code = set_output(l, 0, c->type, &shape, &y);
 	if (code)
 		return code;
-	product = scratch(l, c);
-	vaccel_build_matmul(&l->builder, &product, &a, &b, NULL, 1, 0, VACCEL_UNARY_IDENTITY);
-	emit(l, VACCEL_OP_BINARY, &product, &product, &l->views[3])->function.fn =
-		VACCEL_BINARY_MUL;
-	emit(l, VACCEL_OP_BINARY, &y, c, &l->views[4])->function.fn = VACCEL_BINARY_MUL;
-	emit(l, VACCEL_OP_BINARY, &y, &y, &product)->function.fn = VACCEL_BINARY_ADD;
+	product = vaccel_temporary(c->type);
+	vaccel_build_matmul(l->builder, &product, &a, &b, NULL, 1, 0, VACCEL_UNARY_IDENTITY);
+	if (!l->builder->error && (product.dims[0] != shape.dims[0] ||
+				   product.dims[1] != shape.dims[1] || shape.rank != 2))
+		return bad_input("c does not have the shape of a b");
+	emit_binary(l->builder, product, VACCEL_BINARY_MUL, product, l->views[3], 0);
+	emit_binary(l->builder, y, VACCEL_BINARY_MUL, *c, l->views[4], 0);
+	emit_binary(l->builder, y, VACCEL_BINARY_ADD, y, product, 0);
 	return ACL_SUCCESS;
 }
 

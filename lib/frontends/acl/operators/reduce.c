@@ -16,9 +16,9 @@ static aclError axis_mask(const struct acl_shape *axes, unsigned int rank, uint3
 	return ACL_SUCCESS;
 }
 
-/* Output @index, of @x reduced over @mask, with or without those axes. */
-static aclError reduced_output(struct lowering *l, int index, enum vaccel_type type, uint32_t mask,
-			       bool keep, struct vaccel_tensor *y)
+/* The output: input 0 reduced over @mask, with or without those axes. */
+static aclError reduced_output(struct lowering *l, enum vaccel_type type, uint32_t mask, bool keep,
+			       struct vaccel_tensor *y)
 {
 	struct acl_shape kept = shape_of(&l->views[0]), dropped = { 0 };
 
@@ -28,7 +28,7 @@ static aclError reduced_output(struct lowering *l, int index, enum vaccel_type t
 		else
 			dropped.dims[dropped.rank++] = kept.dims[i];
 	}
-	return set_output(l, index, type, keep ? &kept : &dropped, y);
+	return set_output(l, 0, type, keep ? &kept : &dropped, y);
 }
 
 static aclError reduce_over(struct lowering *l, const struct acl_shape *axes, enum vaccel_type type)
@@ -44,9 +44,9 @@ static aclError reduce_over(struct lowering *l, const struct acl_shape *axes, en
 	if (!axes->rank && !empty_is_none)
 		mask = (1U << x->rank) - 1;
 	if (!code)
-		code = reduced_output(l, 0, type, mask, keep, &y);
+		code = reduced_output(l, type, mask, keep, &y);
 	if (!code)
-		vaccel_build_reduce(&l->builder, &y, x, l->type->fn, mask);
+		vaccel_build_reduce(l->builder, &y, x, l->type->fn, mask);
 	return code;
 }
 
@@ -96,9 +96,9 @@ static aclError softmax(struct lowering *l)
 	if (code)
 		return code;
 	if (l->inputs == 1)
-		return view_status(vaccel_build_softmax(&l->builder, &y, &x, 1, l->type->fn));
+		return view_status(vaccel_build_softmax(l->builder, &y, &x, 1, l->type->fn));
 	return view_status(vaccel_tensor_reshape(&dy, 3, merged) ?:
-				   vaccel_build_softmax_backward(&l->builder, &y, &dy, &x, 1, 0));
+				   vaccel_build_softmax_backward(l->builder, &y, &dy, &x, 1, 0));
 }
 
 /* Inputs x, gamma and beta; outputs y, mean and variance. */
@@ -122,7 +122,7 @@ static aclError layer_norm(struct lowering *l)
 	if (code)
 		return code;
 	norm.axis = axis;
-	vaccel_build_norm(&l->builder, &y, &l->views[0], &norm);
+	vaccel_build_norm(l->builder, &y, &l->views[0], &norm);
 	return built_output(l, 0, &y, NULL)		    ?:
 		       built_output(l, 1, &norm.mean, NULL) ?:
 		       built_output(l, 2, &norm.variance, NULL);

@@ -136,7 +136,7 @@ static aclError conv2d(struct lowering *l)
 		return code;
 	invert(order, stored);
 	y = pending_output(l, 0, product_type(l), stored);
-	vaccel_build_conv(&l->builder, &y, &x, &filter, has_input(l, 2) ? &l->views[2] : NULL,
+	vaccel_build_conv(l->builder, &y, &x, &filter, has_input(l, 2) ? &l->views[2] : NULL,
 			  &sliding);
 	return built_output(l, 0, &y, stored);
 }
@@ -172,7 +172,7 @@ static aclError conv2d_backprop(struct lowering *l)
 							    sized_output(l, "input_size", order, &x);
 	code = code ?: read_convolution(l, order, &x, &filter, &sliding);
 	if (!code)
-		vaccel_build_conv_backward(&l->builder, of_filter ? NULL : &x,
+		vaccel_build_conv_backward(l->builder, of_filter ? NULL : &x,
 					   of_filter ? &filter : NULL, NULL, &dy, &x, &filter,
 					   &sliding);
 	return code;
@@ -200,7 +200,7 @@ static aclError batch_norm(struct lowering *l)
 		return code;
 	invert(order, stored);
 	y = pending_output(l, 0, x.type, stored);
-	vaccel_build_norm(&l->builder, &y, &x, &norm);
+	vaccel_build_norm(l->builder, &y, &x, &norm);
 	return built_output(l, 0, &y, stored);
 }
 
@@ -234,7 +234,7 @@ static aclError pool_with(struct lowering *l, const char *padding_attribute)
 			(exclusive ? 0 : VACCEL_POOL_F_COUNT_PAD);
 	invert(order, stored);
 	y = pending_output(l, 0, x.type, stored);
-	vaccel_build_pool(&l->builder, &y, NULL, &x, l->type->fn, &sliding);
+	vaccel_build_pool(l->builder, &y, NULL, &x, l->type->fn, &sliding);
 	return built_output(l, 0, &y, stored);
 }
 

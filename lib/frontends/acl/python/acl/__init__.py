@@ -4,9 +4,9 @@
 Objects are integers, and a call that has a result gives (result, ret). Each function is the C
 function of the like name: acl.rt.create_stream() is aclrtCreateStream().
 
-All behaviour is libascendcl's. The modules rt, mdl, op and blas follow its headers, and only put
-arguments in order; util has the vendor's helpers that exist in Python alone. _ffi calls the library
-through _c, which cffi makes from the headers when the package is built.
+All behaviour is libascendcl's. The modules rt, mdl, op, blas and prof follow its headers, and only
+put arguments in order; util has the vendor's helpers that exist in Python alone. _ffi calls the
+library through _c, which cffi makes from the headers when the package is built.
 """
 
 import os
@@ -19,6 +19,7 @@ from . import _ffi
 from . import blas as blas
 from . import mdl as mdl
 from . import op as op
+from . import prof as prof
 from . import rt as rt
 from . import util as util
 from ._ffi import lib as _lib

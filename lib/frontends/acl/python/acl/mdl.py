@@ -149,10 +149,14 @@ def get_output_format(model_desc: int, index: int) -> int:
     return _lib.aclmdlGetOutputFormat(model_desc, index)
 
 
+def _as_dict(dims: Any) -> dict[str, Any]:
+    count = dims.dimCount
+    return {"name": _text(dims.name), "dimCount": count, "dims": list(dims.dims[0:count])}
+
+
 def _dims(function: Callable[..., int], model_desc: int, index: int) -> tuple[dict[str, Any], int]:
     dims, ret = _ffi.out(function, model_desc, index)
-    count = dims.dimCount
-    return {"name": _text(dims.name), "dimCount": count, "dims": list(dims.dims[0:count])}, ret
+    return _as_dict(dims), ret
 
 
 def get_input_dims(model_desc: int, index: int) -> tuple[dict[str, Any], int]:
@@ -182,3 +186,24 @@ def get_dynamic_hw(model_desc: int, index: int) -> tuple[dict[str, Any], int]:
 
 def get_input_dynamic_gear_count(model_desc: int, index: int) -> tuple[int, int]:
     return _ffi.out(_lib.aclmdlGetInputDynamicGearCount, model_desc, index)
+
+
+def get_input_dynamic_dims(
+    model_desc: int, index: int, gear_count: int
+) -> tuple[list[dict[str, Any]], int]:
+    gears = _ffi.ffi.new("aclmdlIODims[]", gear_count)
+    ret = _lib.aclmdlGetInputDynamicDims(model_desc, index, gears, gear_count)
+    return [_as_dict(gear) for gear in gears if gear.dimCount], ret
+
+
+def set_dynamic_batch_size(model_id: int, dataset: int, index: int, batch_size: int) -> int:
+    return _lib.aclmdlSetDynamicBatchSize(model_id, dataset, index, batch_size)
+
+
+def set_dynamic_hw_size(model_id: int, dataset: int, index: int, height: int, width: int) -> int:
+    return _lib.aclmdlSetDynamicHWSize(model_id, dataset, index, height, width)
+
+
+def set_input_dynamic_dims(model_id: int, dataset: int, index: int, dims: dict[str, Any]) -> int:
+    values = _ffi.types.struct("aclmdlIODims", dimCount=dims["dimCount"], dims=dims["dims"])
+    return _lib.aclmdlSetInputDynamicDims(model_id, dataset, index, values)

@@ -143,6 +143,10 @@ def query_event_status(event: int) -> tuple[int, int]:
     return _ffi.out(_lib.aclrtQueryEventStatus, event)
 
 
+def query_event_wait_status(event: int) -> tuple[int, int]:
+    return _ffi.out(_lib.aclrtQueryEventWaitStatus, event)
+
+
 def synchronize_event(event: int) -> int:
     return _lib.aclrtSynchronizeEvent(event)
 
