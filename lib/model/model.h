@@ -59,6 +59,8 @@ struct model {
  * @ir: the steps.
  * @model: the model.
  * @inputs: checked against its ports.
+ * @round: see &struct lowerer.
+ * @draws: it holds random numbers.
  * @ports: the values of the inputs, and then of the outputs.
  * @work_bytes: the size of the work memory.
  * @step_count: after the passes.
@@ -67,6 +69,8 @@ struct program {
 	struct ir ir;
 	struct model *model;
 	const struct vaccel_array *inputs;
+	unsigned int round;
+	bool draws;
 	const struct value **ports;
 	size_t work_bytes;
 	unsigned int step_count;
@@ -129,6 +133,7 @@ int port_take_inputs(const struct model *model, const struct vaccel_array *given
 int port_check_symbols(const struct model *model, const struct vaccel_array *inputs);
 
 /* program.c: with the model's lock held. The program must be freed by ir_free() in any case. */
-int program_build(struct program *program, struct model *model, const struct vaccel_array *inputs);
+int program_build(struct program *program, struct model *model, const struct vaccel_array *inputs,
+		  unsigned int round);
 
 #endif

@@ -91,7 +91,7 @@ static int record(struct plan *plan, struct program *program)
 }
 
 int plan_new(struct model *model, vaccel_context_t context, const struct vaccel_array *inputs,
-	     struct plan **plan_out)
+	     unsigned int round, struct plan **plan_out)
 {
 	struct plan *plan = calloc(1, sizeof(*plan));
 	struct program program;
@@ -103,7 +103,8 @@ int plan_new(struct model *model, vaccel_context_t context, const struct vaccel_
 	plan->context = context;
 	plan->port_count = model->info.inputs + model->info.outputs;
 	pthread_mutex_lock(&model->lock);
-	err = program_build(&program, model, inputs) ?: record(plan, &program);
+	err = program_build(&program, model, inputs, round) ?: record(plan, &program);
+	plan->draws = program.draws;
 	pthread_mutex_unlock(&model->lock);
 	ir_free(&program.ir);
 	if (err) {
@@ -205,7 +206,7 @@ int vaccel_plan_create(vaccel_model_t model_handle, vaccel_context_t context,
 
 	err = err ?: port_take_inputs(model, given_inputs, count, &inputs);
 	err = err ?: plan_resolve_context(&context);
-	err = err ?: plan_new(model, context, inputs, &plan);
+	err = err ?: plan_new(model, context, inputs, 0, &plan);
 	free(inputs);
 	if (err)
 		return err;

@@ -14,6 +14,7 @@
  * @port_count: inputs and outputs.
  * @ports: the inputs and then the outputs.
  * @specialized_inputs: for each input, the values that the plan is for, or NULL for any.
+ * @draws: it holds random numbers, so a set uses it for one inference.
  * @weights: the slabs.
  * @ops: what was recorded.
  * @nodes: where each operation came from.
@@ -28,6 +29,7 @@ struct plan {
 	unsigned int port_count;
 	struct vaccel_port_info *ports;
 	const void **specialized_inputs;
+	bool draws;
 	struct slab_set weights;
 	struct vaccel_op *ops;
 	const char **nodes;
@@ -39,9 +41,9 @@ struct plan {
 /* The handle that @context stands for, which may be VACCEL_CURRENT. */
 int plan_resolve_context(vaccel_context_t *context);
 
-/* For inputs that have been checked. The model must outlive the plan. */
+/* For inputs that have been checked. The model must outlive the plan. @round seeds its draws. */
 int plan_new(struct model *model, vaccel_context_t context, const struct vaccel_array *inputs,
-	     struct plan **plan);
+	     unsigned int round, struct plan **plan);
 void plan_free(struct plan *plan);
 bool plan_fits(const struct plan *plan, const struct vaccel_array *inputs);
 int plan_get_port(const struct plan *plan, enum vaccel_port_kind kind, size_t index,

@@ -51,8 +51,14 @@ static void build(struct ir *ir, void *data)
 {
 	struct program *program = data;
 	struct model *model = program->model;
-	struct lowerer lowerer = { ir, &model->onnx, model->info.opset,
-				   .weights.by_address = true };
+	struct lowerer lowerer = {
+		ir,
+		&model->onnx,
+		model->info.opset,
+		.weights.by_address = true,
+		.round = program->round,
+		.twisters.by_address = true,
+	};
 	struct scope scope = { &lowerer, .values.by_address = true };
 	const struct value **results;
 
@@ -71,16 +77,19 @@ static void build(struct ir *ir, void *data)
 			  results[i]);
 	}
 	ir->lowered = true;
+	program->draws = lowerer.twisters.count;
+	ir_adopt_decisions(ir);
 	ir_optimize(ir);
 	program->work_bytes = ir_plan_memory(ir);
 	for_each_step(step, ir) program->step_count++;
 }
 
-int program_build(struct program *program, struct model *model, const struct vaccel_array *inputs)
+int program_build(struct program *program, struct model *model, const struct vaccel_array *inputs,
+		  unsigned int round)
 {
 	int err;
 
-	*program = (struct program){ .model = model, .inputs = inputs };
+	*program = (struct program){ .model = model, .inputs = inputs, .round = round };
 	err = ir_try(&program->ir, build, program);
 	/*
 	 * Exporters reuse symbols for sizes that may differ, so a mismatch matters only on failure.
@@ -101,7 +110,7 @@ int vaccel_model_measure(vaccel_model_t model_handle, const struct vaccel_array 
 		return err;
 	pthread_mutex_lock(&model->lock);
 	err = port_take_inputs(model, given_inputs, count, &inputs) ?:
-		      program_build(&program, model, inputs);
+		      program_build(&program, model, inputs, 0);
 	if (!err) {
 		info.operations = program.step_count;
 		info.weight_bytes = weights_measure(&program.ir);

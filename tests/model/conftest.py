@@ -21,7 +21,8 @@ class Bench:
 
     def write(self, text, opset=18, **weights):
         """A graph in ONNX's text form, with arrays for its initializers."""
-        header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]>'
+        domains = f'"" : {opset}, "local" : 1, "com.microsoft" : 1'
+        header = f"<ir_version: 10, opset_import: [{domains}]>"
         model = onnx.parser.parse_model(f"{header} main {text}")
         model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
         return self.save(model)
@@ -93,3 +94,11 @@ def rand():
     """rand(*shape) is a float32 array of normal numbers."""
     generator = np.random.default_rng(0)
     return lambda *shape: np.asarray(generator.standard_normal(shape, np.float32))
+
+
+@pytest.fixture
+def sentences():
+    """Inputs for MiniLM: three sentences, two of them padded."""
+    tokens = np.random.default_rng(0).integers(30522, size=(3, 21))
+    mask = (np.arange(21) < [[21], [9], [1]]).astype(np.int64)
+    return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": tokens % 2}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 
@@ -18,6 +19,15 @@ REFUSED = Path(__file__).with_name("refused_cases.txt").read_text().splitlines()
 def tensors(folder, kind):
     paths = sorted(folder.glob(f"{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
     return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def expected_outputs(case, graph):
+    """The case's own, but onnxruntime's where it and PyTorch compute otherwise."""
+    if not re.fullmatch(r"test_resize_downsample_scales_\w+_align_corners", case.name):
+        return tensors(case / "test_data_set_0", "output")
+    arrays = tensors(case / "test_data_set_0", "input")
+    inputs = {value.name: array for value, array in zip(graph.input, arrays, strict=True)}
+    return onnxruntime.InferenceSession(case / "model.onnx").run(None, inputs)
 
 
 def outcome(vaccel, case, folder):
@@ -39,10 +49,12 @@ def outcome(vaccel, case, folder):
         assert not (folder / "out").exists()
         return result.stderr
     paths = re.findall(r" -> (\S+)", result.stdout)
-    for path, expected in zip(paths, tensors(case / "test_data_set_0", "output"), strict=True):
+    for path, expected in zip(paths, expected_outputs(case, graph), strict=True):
         actual = np.load(path)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        if expected.dtype.kind == "f" or "BFLOAT16" in case.name:
+        if case.name.startswith("test_bernoulli"):
+            assert set(actual) <= {0, 1}  # the data is one draw; test_random.py checks the values
+        elif expected.dtype.kind == "f" or "BFLOAT16" in case.name:
             np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-7)
         else:
             np.testing.assert_array_equal(actual, expected)

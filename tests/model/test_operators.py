@@ -46,6 +46,19 @@ CASES = [
      {"w": (2, 20, 3), "r": (2, 20, 5), "b": (2, 40), "n": np.int32([4, 2])}),
     (14, (4, 2, 3), '"", y = GRU<direction="reverse", hidden_size=5, linear_before_reset=1>'
      '(x, w, r, b, "", h)', {"w": (1, 15, 3), "r": (1, 15, 5), "b": (1, 30), "h": (1, 2, 5)}),
+    (14, (4, 2, 3), 'y = LSTM<direction="bidirectional", hidden_size=2, activations=["HardSigmoid",'
+     ' "Softsign", "ScaledTanh", "Sigmoid", "LeakyRelu", "Elu"], activation_beta=[0.4, 0.7],'
+     " activation_alpha=[0.3, 1.5, 0.2, 0.6]>(x, w, r)", {"w": (2, 8, 3), "r": (2, 8, 2)}),
+    (14, (4, 2, 3), 'y = GRU<hidden_size=2, activations=["HardSigmoid", "Affine"],'
+     " activation_alpha=[0.2, 0.5], activation_beta=[0.5, 0.1]>(x, w, r)",
+     {"w": (1, 6, 3), "r": (1, 6, 2)}),
+    (14, (4, 2, 3), 'y = RNN<hidden_size=2, activations=["ThresholdedRelu"],'
+     " activation_alpha=[0.5]>(x, w, r)", {"w": (1, 2, 3), "r": (1, 2, 2)}),
+    (18, (1, 2, 5, 7), 'y = Resize<mode="linear", coordinate_transformation_mode="align_corners">'
+     '(x, "", s)', {"s": np.float32([1, 1, 1.5, 0.6])}),
+    (18, (2, 3, 6, 6), "y = Det(x)", {}),
+    (18, (40,), "r = Round(x) u, f, i, c = Unique<sorted=0>(r) a = Concat<axis=0>(f, i, c)"
+     " b = Cast<to=1>(a) y = Concat<axis=0>(u, b)", {}),
     (23, (2, 4, 5, 8), "y = Attention<is_causal=1>(x, k, v)",
      {"k": (2, 2, 5, 8), "v": (2, 2, 5, 6)}),
     (23, (2, 3, 16), "y, pk, pv = Attention<q_num_heads=2, kv_num_heads=2, is_causal=1>"

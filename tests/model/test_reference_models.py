@@ -31,28 +31,22 @@ def test_language_models(bench, reference_model, name):
         bench.check(input_ids=np.random.default_rng(0).integers(50257, size=shape))
 
 
-def sentences():
-    tokens = np.random.default_rng(0).integers(30522, size=(3, 21))
-    mask = (np.arange(21) < [[21], [9], [1]]).astype(np.int64)
-    return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": tokens % 2}
-
-
 @pytest.mark.parametrize(("name", "tolerance"), [("minilm", 1e-4), ("minilm-fp16", 2e-3)])
-def test_sentence_models(bench, reference_model, name, tolerance):
+def test_sentence_models(bench, reference_model, sentences, name, tolerance):
     bench.path = reference_model(name)
-    bench.check(**sentences(), tolerance=tolerance)
+    bench.check(**sentences, tolerance=tolerance)
 
 
-def test_mixed_precision_from_the_float16_converter(bench, reference_model):
+def test_mixed_precision_from_the_float16_converter(bench, reference_model, sentences):
     """The casts around the operators that stay float32 are written out of order."""
     model, kept = onnx.load(reference_model("minilm")), ["Softmax", "Sqrt", "Pow", "ReduceMean"]
     bench.save(convert_float_to_float16(model, keep_io_types=True, op_block_list=kept))
-    bench.check(**sentences(), tolerance=2e-3)
+    bench.check(**sentences, tolerance=2e-3)
 
 
-def test_a_quantised_model_from_each_quantiser_to_the_next(bench, reference_model):
+def test_a_quantised_model_from_each_quantiser_to_the_next(bench, reference_model, sentences):
     """Quantising magnifies rounding, so each quantiser is given what onnxruntime gave it."""
-    model, inputs = onnx.load(reference_model("minilm-quantized")), sentences()
+    model, inputs = onnx.load(reference_model("minilm-quantized")), sentences
     quantisers = [node for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
     assert len(quantisers) == 24
     for node in quantisers:

@@ -18,6 +18,7 @@ import huggingface_hub
 import onnx
 import timm
 import torch
+import torchvision
 import transformers
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
@@ -107,6 +108,20 @@ def minilm_fp16(path: Path) -> None:
     onnx.save(convert_float_to_float16(onnx.load(path), keep_io_types=True), path)
 
 
+def piper(path: Path) -> None:
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    shutil.copyfile(huggingface_hub.hf_hub_download("rhasspy/piper-voices", voice), path)
+
+
+def detector(name: str, path: Path, **options: float) -> None:
+    """Seeded random weights, with fitted statistics. The input is one picture."""
+    torch.manual_seed(0)
+    model = torchvision.models.get_model(name, weights_backbone=None, num_classes=5, **options)
+    torch.optim.swa_utils.update_bn([torch.randn(2, 3, 160, 160)], model.backbone)
+    names = {"input_names": ["picture"], "output_names": ["boxes", "second", "third"]}
+    torch.onnx.export(model.eval(), ([torch.rand(3, 160, 160)],), path, dynamo=False, **names)
+
+
 NETWORKS: dict[str, Callable[[], Network]] = {
     "resnet18": functools.partial(from_timm, "resnet18.a1_in1k"),
     "resnet50": functools.partial(from_timm, "resnet50.a1_in1k"),
@@ -116,6 +131,11 @@ NETWORKS: dict[str, Callable[[], Network]] = {
 }
 
 WRITERS: dict[str, Callable[[Path], None]] = {
+    "piper": piper,
+    "faster-rcnn": functools.partial(
+        detector, "fasterrcnn_resnet50_fpn", min_size=160, rpn_post_nms_top_n_test=100
+    ),
+    "ssd": functools.partial(detector, "ssd300_vgg16"),
     "minilm": minilm,
     "minilm-fp16": minilm_fp16,
     "minilm-quantized": functools.partial(minilm, variant="model_quantized"),

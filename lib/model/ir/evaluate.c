@@ -5,10 +5,11 @@
  *
  * A loop that depends on its own results is evaluated at every turn, and must not start from its
  * first turn each time. So small results are kept for good. A large one is freed after its last
- * use, unless it has had to be computed before: then it goes into a cache.
+ * use, unless it has had to be computed before or depends on an input: then it goes into a cache.
  */
 #include <stdlib.h>
 
+#include "backend/embedded.h"
 #include "device/compute/compute.h"
 #include "ir.h"
 
@@ -17,6 +18,8 @@
 /* What the cache may hold of earlier evaluations' results, and with those of the present one. */
 #define CACHE_SIZE (32ULL << 20)
 #define MAX_CACHE_SIZE (1ULL << 30)
+/* What it may hold of results that depend on an input, such as a detector's feature maps. */
+#define FEATURE_CACHE_SIZE (256ULL << 20)
 /* What one evaluation may have in use at once, beside its result. */
 #define MAX_SIZE (4ULL << 30)
 
@@ -35,6 +38,7 @@ struct list {
  * @cached: their size.
  * @in_use: the size of the other large results.
  * @scratch: for the arithmetic.
+ * @best_isa: this CPU's.
  * @reading: the cast by which ir_read() gets its elements. It is no step of the model.
  */
 struct evaluator {
@@ -45,6 +49,7 @@ struct evaluator {
 	uint64_t cached;
 	uint64_t in_use;
 	struct vdev_scratch scratch;
+	enum vaccel_isa best_isa;
 	struct {
 		struct step step;
 		struct ir_writer writer;
@@ -58,6 +63,7 @@ static struct evaluator *evaluator_of(struct ir *ir)
 	if (!ir->evaluator) {
 		ir->evaluator = ir_alloc(ir, 1, sizeof(*ir->evaluator));
 		TAILQ_INIT(&ir->evaluator->cache);
+		ir->evaluator->best_isa = vrt_best_isa();
 		ir->evaluator->scratch.mem = aligned_alloc(4096, VDEV_SCRATCH_SIZE);
 		if (!ir->evaluator->scratch.mem)
 			ir_throw(ir, vrt_no_memory());
@@ -146,7 +152,7 @@ static void give_memory(struct ir *ir, struct buffer *buffer)
 
 	if (buffer->data)
 		return;
-	if (buffer->size <= KEEP_SIZE) {
+	if (buffer->size <= KEEP_SIZE || buffer->decided) {
 		set_data(ir, buffer, ir_alloc(ir, 1, buffer->size));
 		return;
 	}
@@ -170,13 +176,20 @@ static void free_data(struct buffer *buffer)
 	buffer->on_heap = false;
 }
 
+/* What the cache may hold while @oldest is in it. */
+static uint64_t cache_limit(const struct evaluator *evaluator, const struct buffer *oldest)
+{
+	if (oldest->visit == evaluator->visit && oldest->evaluations > 1)
+		return MAX_CACHE_SIZE;
+	return oldest->constant ? CACHE_SIZE : FEATURE_CACHE_SIZE;
+}
+
 static void add_to_cache(struct evaluator *evaluator, struct buffer *buffer)
 {
 	TAILQ_INSERT_TAIL(&evaluator->cache, buffer, in_cache);
 	evaluator->cached += buffer->size;
 	while ((buffer = TAILQ_FIRST(&evaluator->cache)) &&
-	       evaluator->cached >
-		       (buffer->visit == evaluator->visit ? MAX_CACHE_SIZE : CACHE_SIZE)) {
+	       evaluator->cached > cache_limit(evaluator, buffer)) {
 		TAILQ_REMOVE(&evaluator->cache, buffer, in_cache);
 		evaluator->cached -= buffer->size;
 		free_data(buffer);
@@ -187,14 +200,55 @@ static void end_use(struct evaluator *evaluator, struct buffer *buffer)
 {
 	if (--buffer->uses)
 		return;
+	buffer->evaluations++;
 	if (buffer->on_heap) {
 		evaluator->in_use -= buffer->size;
-		if (buffer->evaluated)
+		if (buffer->evaluations > 1 || !buffer->constant)
 			add_to_cache(evaluator, buffer);
 		else
 			free_data(buffer);
 	}
-	buffer->evaluated = true;
+}
+
+/* Comparisons, sorts and casts of floating numbers that depend on an input. */
+static void note_decisions(struct step *step)
+{
+	const struct value *x = step->operands[1];
+
+	if (!ir_is_float(x->type) &&
+	    (step->op.code != VACCEL_OP_BINARY || !ir_is_float(step->operands[2]->type)))
+		return;
+	for_each_operand(i, step)
+	{
+		const struct value *y = step->operands[i];
+
+		if (step->writes & BIT(i) && !y->buffer->constant && !y->buffer->data)
+			y->buffer->decided = y->type == VACCEL_TYPE_BOOL ||
+					     y->type == VACCEL_TYPE_I32 ||
+					     y->type == VACCEL_TYPE_I64;
+	}
+}
+
+void ir_adopt_decisions(struct ir *ir)
+{
+	for_each_step(step, ir)
+	{
+		for_each_operand(i, step)
+		{
+			struct buffer *buffer = step->operands[i]->buffer;
+			struct value *adopted;
+
+			if (!buffer->decided || step->writes & BIT(i))
+				continue;
+			if (!buffer->decision)
+				buffer->decision = ir_literal(ir, VACCEL_TYPE_U8,
+							      SHAPE(buffer->size), buffer->data)
+							   ->buffer;
+			adopted = ir_view(step->operands[i]);
+			adopted->buffer = buffer->decision;
+			step->operands[i] = adopted;
+		}
+	}
 }
 
 static void run(struct ir *ir, struct step *step)
@@ -203,6 +257,10 @@ static void run(struct ir *ir, struct step *step)
 	struct vdev_work work = { .op = *ir_describe(step), .isa = VACCEL_ISA_PORTABLE };
 	struct vdev_lane lane;
 
+	/* Constants are the same on every machine. The rest may be most of a network. */
+	if (!step->operands[1]->buffer->constant)
+		work.isa = ir->evaluator->best_isa;
+	note_decisions(step);
 	for_each_operand(i, step) give_memory(ir, step->operands[i]->buffer);
 	for_each_operand(i, step)
 		work.data[i] = (char *)step->operands[i]->buffer->data + step->operands[i]->offset;

@@ -52,7 +52,9 @@ struct ir_writer {
  * @readers: operands that read it, as of the last sweep.
  * @visit: the last evaluation that reached it.
  * @uses: how often that evaluation will still use it.
- * @evaluated: an earlier evaluation has computed it.
+ * @evaluations: how many have computed it.
+ * @decided: the host has made these integers or booleans from an input's floating numbers.
+ * @decision: a constant with the same elements, for the device to read in their place.
  * @on_heap: @data is the evaluator's, and must be freed.
  * @in_cache: its place among the evaluator's results that are not in use.
  * @last: the last step that uses it, when memory is planned.
@@ -72,7 +74,9 @@ struct buffer {
 	unsigned int readers;
 	unsigned int visit;
 	unsigned int uses;
-	bool evaluated;
+	unsigned int evaluations;
+	bool decided;
+	struct buffer *decision;
 	bool on_heap;
 	TAILQ_ENTRY(buffer) in_cache;
 	const struct step *last;
@@ -324,6 +328,11 @@ const struct value *ir_concat(const struct value *const *parts, size_t count, un
 
 void ir_evaluate(struct ir *ir, struct buffer *buffer, void *data);
 void ir_evaluator_free(struct ir *ir);
+/*
+ * The device rounds differently, so it might order or compare the same numbers differently than the
+ * host did for the shapes. Have the steps read the host's decisions.
+ */
+void ir_adopt_decisions(struct ir *ir);
 /* Write the elements of @x to @data, as @type and in row-major order. */
 void ir_read(const struct value *x, enum vaccel_type type, void *data);
 struct ints ir_read_ints(const struct value *x);

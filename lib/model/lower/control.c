@@ -148,11 +148,11 @@ static const struct value *scanned_output(const struct node *node, const struct 
 
 static void check_scan(const struct node *node)
 {
-	if (node->opset < 9)
-		node_refuse(node, "its form before opset 9 is not supported");
+	if (node->opset < 9 && node->proto->n_input && *node->proto->input[0])
+		node_refuse(node, "sequence_lens is not supported");
 }
 
-static void lower_scan(struct node *node)
+static void scan(struct node *node)
 {
 	const Onnx__GraphProto *body = node_graph(node, "body");
 	size_t scanned = node_int(node, "num_scan_inputs", 0), carried = node->inputs - scanned;
@@ -184,6 +184,35 @@ static void lower_scan(struct node *node)
 		else
 			node->out[i] = nothing_gathered(node, body->output[i]);
 	}
+}
+
+/* In opset 8 the first input is for lengths, and all others have a batch as their first axis. */
+static void scan_batch(struct node *node)
+{
+	int64_t batch = node_ranked(node, 1, 1, VACCEL_MAX_RANK)->dims[0];
+	struct gathered *gathered = ir_alloc(node->ir, node->outputs, sizeof(*gathered));
+	struct node one = *node;
+
+	one.in = ir_alloc(node->ir, --one.inputs, sizeof(*one.in));
+	if (!batch)
+		node_refuse(node, "an empty batch is not supported");
+	for (int64_t row = 0; row < batch; row++) {
+		for (size_t i = 0; i < one.inputs; i++)
+			one.in[i] = ir_pick(node_ranked(node, 1 + i, 1, VACCEL_MAX_RANK), 0, row);
+		scan(&one);
+		for (size_t i = 0; i < node->outputs; i++)
+			gather(node->ir, &gathered[i], one.out[i]);
+	}
+	for (size_t i = 0; i < node->outputs; i++)
+		node->out[i] = lower_stack(gathered[i].parts, batch, 0);
+}
+
+static void lower_scan(struct node *node)
+{
+	if (node->opset < 9)
+		scan_batch(node);
+	else
+		scan(node);
 }
 
 const struct lowering control_lowerings[] = {

@@ -14,16 +14,6 @@ static void apply(struct node *node, enum vaccel_unary_fn fn, double alpha, doub
 	node->out[0] = ir_function(fn, node_input(node, 0), alpha, beta);
 }
 
-static void lower_leaky_relu(struct node *node)
-{
-	apply(node, VACCEL_UNARY_LEAKY_RELU, node_real(node, "alpha", 0.01), 0);
-}
-
-static void lower_elu(struct node *node)
-{
-	apply(node, VACCEL_UNARY_ELU, node_real(node, "alpha", 1), 1);
-}
-
 static void lower_selu(struct node *node)
 {
 	apply(node, VACCEL_UNARY_ELU, node_real(node, "alpha", 1.6732632423543772),
@@ -36,17 +26,6 @@ static void lower_celu(struct node *node)
 
 	node->out[0] = ir_function(VACCEL_UNARY_ELU, ir_affine(node_input(node, 0), 1 / alpha, 0),
 				   1, alpha);
-}
-
-static void lower_hard_sigmoid(struct node *node)
-{
-	apply(node, VACCEL_UNARY_HARD_SIGMOID, node_real(node, "alpha", 0.2),
-	      node_real(node, "beta", 0.5));
-}
-
-static void lower_hard_swish(struct node *node)
-{
-	apply(node, VACCEL_UNARY_HARD_SWISH, 1.0 / 6, 0.5);
 }
 
 static void lower_gelu(struct node *node)
@@ -78,13 +57,6 @@ static void lower_mish(struct node *node)
 	node->out[0] = ir_mul(x, ir_unary(VACCEL_UNARY_TANH, ir_unary(VACCEL_UNARY_SOFTPLUS, x)));
 }
 
-static void lower_softsign(struct node *node)
-{
-	const struct value *x = node_input(node, 0);
-
-	node->out[0] = ir_div(x, ir_affine(ir_unary(VACCEL_UNARY_ABS, x), 1, 1));
-}
-
 static const struct value *above(const struct value *x, double limit)
 {
 	return ir_binary(VACCEL_BINARY_GT, x, ir_real(x, limit));
@@ -93,13 +65,6 @@ static const struct value *above(const struct value *x, double limit)
 static const struct value *below(const struct value *x, double limit)
 {
 	return ir_binary(VACCEL_BINARY_LT, x, ir_real(x, limit));
-}
-
-static void lower_thresholded_relu(struct node *node)
-{
-	const struct value *x = node_input(node, 0);
-
-	node->out[0] = ir_select(above(x, node_real(node, "alpha", 1)), x, ir_real(x, 0));
 }
 
 static void lower_shrink(struct node *node)
@@ -230,17 +195,6 @@ static void lower_cast_like(struct node *node)
 	node->out[0] = ir_cast(node_input(node, 0), node_input(node, 1)->type);
 }
 
-static void lower_dropout(struct node *node)
-{
-	const struct value *ratio = node_optional(node, 1), *training = node_optional(node, 2);
-
-	if (training && ir_read_int(training) && (!ratio || ir_read_real(ratio) != 0))
-		node_refuse(node, "training mode is not supported: it needs random numbers");
-	node->out[0] = node_input(node, 0);
-	node->out[1] = ir_broadcast(ir_cast(ir_int(node->ir, 1), VACCEL_TYPE_BOOL),
-				    node->out[0]->shape);
-}
-
 #define UNARY(name, fn)                                     \
 	{                                                   \
 		name, lower_unary, 1, "", VACCEL_UNARY_##fn \
@@ -302,13 +256,8 @@ const struct lowering elementwise_lowerings[] = {
 	{ "CastLike", lower_cast_like, 2, "saturate round_mode" },
 	{ "Celu", lower_celu, 1, "alpha" },
 	{ "Clip", lower_clip, 3, "min max" },
-	{ "Dropout", lower_dropout, 3, "ratio seed is_test" },
-	{ "Elu", lower_elu, 1, "alpha" },
 	{ "Gelu", lower_gelu, 1, "approximate" },
-	{ "HardSigmoid", lower_hard_sigmoid, 1, "alpha beta" },
-	{ "HardSwish", lower_hard_swish, 1, "" },
 	{ "IsInf", lower_is_inf, 1, "detect_negative detect_positive" },
-	{ "LeakyRelu", lower_leaky_relu, 1, "alpha" },
 	{ "Max", lower_variadic, ANY, "", VACCEL_BINARY_MAX },
 	{ "Mean", lower_mean, ANY, "", VACCEL_BINARY_ADD },
 	{ "Min", lower_variadic, ANY, "", VACCEL_BINARY_MIN },
@@ -318,11 +267,9 @@ const struct lowering elementwise_lowerings[] = {
 	{ "PRelu", lower_prelu, 2, "" },
 	{ "Selu", lower_selu, 1, "alpha gamma" },
 	{ "Shrink", lower_shrink, 1, "bias lambd" },
-	{ "Softsign", lower_softsign, 1, "" },
 	{ "Sum", lower_variadic, ANY, "", VACCEL_BINARY_ADD },
 	{ "SwiGLU", lower_swiglu, 2, "alpha" },
 	{ "Swish", lower_swish, 1, "alpha" },
-	{ "ThresholdedRelu", lower_thresholded_relu, 1, "alpha" },
 	{ "Where", lower_where, 3, "" },
 	{},
 };

@@ -68,6 +68,7 @@ static void lower_node(struct scope *scope, const Onnx__NodeProto *proto)
 		.proto = proto,
 		.scope = scope,
 		.opset = lowerer->opset,
+		.name = row ? row->name : NULL,
 		.variant = row ? row->variant : 0,
 		.inputs = proto->n_input,
 		.in = ir_alloc(lowerer->ir, proto->n_input, sizeof(*node.in)),

@@ -11,6 +11,9 @@
 /* The newest version of ONNX's operators that the lowerings were written for. */
 #define LOWER_NEWEST_OPSET 29
 #define ANY UINT16_MAX
+/* Outside ONNX's own domain, an operator's name in the table begins with that of its domain. */
+#define MICROSOFT "com.microsoft."
+#define TRAINING "ai.onnx.preview.training."
 
 /**
  * struct lowerer - what the nodes of a model share
@@ -19,6 +22,8 @@
  * @opset: the version of its operators.
  * @nodes: lowered so far.
  * @weights: for each graph that has been lowered, the &struct names of its initializers.
+ * @round: how many times a set has had the model's random numbers drawn before.
+ * @twisters: the generator of each node that has drawn some.
  */
 struct lowerer {
 	struct ir *ir;
@@ -26,6 +31,8 @@ struct lowerer {
 	int64_t opset;
 	unsigned int nodes;
 	struct names weights;
+	unsigned int round;
+	struct names twisters;
 };
 
 /**
@@ -54,7 +61,8 @@ struct scope {
  * @proto: its message.
  * @scope: where it is.
  * @opset: the version of its operator.
- * @variant: from its row of the table.
+ * @name: from its row of the table.
+ * @variant: likewise.
  * @inputs: how many.
  * @in: NULL where one is left blank.
  * @outputs: how many.
@@ -65,6 +73,7 @@ struct node {
 	const Onnx__NodeProto *proto;
 	const struct scope *scope;
 	int64_t opset;
+	const char *name;
 	int variant;
 	size_t inputs;
 	const struct value **in;
@@ -92,20 +101,26 @@ struct lowering {
 };
 
 /* The table, with a part for each family. Each ends with an empty row. */
-extern const struct lowering control_lowerings[], elementwise_lowerings[], index_lowerings[],
-	loss_lowerings[], normalize_lowerings[], pad_lowerings[], product_lowerings[],
-	quantize_lowerings[], recurrent_lowerings[], reduce_lowerings[], resize_lowerings[],
-	sample_lowerings[], sequence_lowerings[], shape_lowerings[], signal_lowerings[],
-	transformer_lowerings[], window_lowerings[];
+extern const struct lowering activation_lowerings[], attention_lowerings[], control_lowerings[],
+	count_lowerings[], determinant_lowerings[], elementwise_lowerings[], fused_lowerings[],
+	index_lowerings[], loss_lowerings[], nbits_lowerings[], normalize_lowerings[],
+	optimizer_lowerings[], pad_lowerings[], product_lowerings[], qlinear_lowerings[],
+	quantize_lowerings[], random_lowerings[], recurrent_lowerings[], reduce_lowerings[],
+	region_lowerings[], resize_lowerings[], sample_lowerings[], sequence_lowerings[],
+	shape_lowerings[], signal_lowerings[], suppression_lowerings[], transformer_lowerings[],
+	window_lowerings[];
 
 /* table.c */
 
-#define LOWERING_FAMILIES 17
+#define LOWERING_FAMILIES 28
 extern const struct lowering *const lowering_families[LOWERING_FAMILIES];
 
 const struct lowering *lowering_find(const Onnx__NodeProto *proto);
 /* 0, or -EOPNOTSUPP if it is plain without shapes that the node cannot be lowered. */
 int lowering_check(const struct onnx *onnx, int64_t opset, const Onnx__NodeProto *proto);
+/* The outputs of ONNX's operator @name, with the node's attributes but other inputs. */
+const struct value **lower_as(const struct node *node, const char *name, size_t count,
+			      const struct value *const *inputs);
 /* Such as: node "/fc/Gemm" (Gemm). NULL with no memory. */
 const char *node_label(struct arena *arena, const Onnx__NodeProto *proto);
 
@@ -167,5 +182,37 @@ void lower_split_parts(const struct value *x, unsigned int axis, struct ints len
 		       const struct value **parts);
 /* Join tensors along a new axis. */
 const struct value *lower_stack(const struct value *const *parts, size_t count, int64_t axis);
+
+/* transformer.c: between [batch, length, heads * size] and [batch, heads, length, size]. */
+const struct value *lower_split_heads(const struct value *x, int64_t heads);
+const struct value *lower_join_heads(const struct value *x);
+/* @parts are the queries, the keys and the values, as heads. @mask may be NULL. */
+const struct value *lower_attend(const struct value *const *parts, const struct value *mask,
+				 struct vaccel_attention attention);
+/* A rotary embedding of heads, by tables of [batch, 1, length, pairs]. */
+const struct value *lower_rotate(const struct value *x, const struct value *cosine,
+				 const struct value *sine, bool interleaved);
+
+/**
+ * struct activation - a function that a model names
+ * @name: ONNX's.
+ * @parameters: how many of @alpha and @beta a model may give.
+ * @alpha: at first, its default.
+ * @beta: likewise.
+ * @fn: the device's function.
+ * @composite: takes the place of @fn where the device has none.
+ */
+struct activation {
+	const char *name;
+	unsigned int parameters;
+	double alpha;
+	double beta;
+	enum vaccel_unary_fn fn;
+	const struct value *(*composite)(const struct activation *how, const struct value *x);
+};
+
+/* activation.c */
+struct activation activation_find(const struct node *node, const char *name);
+const struct value *activation_apply(const struct activation *activation, const struct value *x);
 
 #endif

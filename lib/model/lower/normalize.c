@@ -39,6 +39,12 @@ static void lower_layer_norm(struct node *node)
 	node->out[2] = ir_built(node->ir, &norm.rstd);
 }
 
+static void check_simplified_norm(const struct node *node)
+{
+	if (node_wants(node, 1))
+		node_refuse(node, "its statistics as an output are not supported");
+}
+
 static void lower_instance_norm(struct node *node)
 {
 	const struct value *x = node_ranked(node, 0, 3, VACCEL_MAX_RANK);
@@ -157,6 +163,9 @@ const struct lowering normalize_lowerings[] = {
 	{ "LpNormalization", lower_lp_norm, 1, "axis p" },
 	{ "MeanVarianceNormalization", lower_mean_variance_norm, 1, "axes epsilon" },
 	{ "RMSNormalization", lower_layer_norm, 2, "axis epsilon stash_type", VACCEL_NORM_RMS },
+	/* onnxruntime writes this one into ONNX's domain. */
+	{ "SimplifiedLayerNormalization", lower_layer_norm, 2, "axis epsilon stash_type",
+	  VACCEL_NORM_RMS, check_simplified_norm },
 	{ "Softmax", lower_softmax, 1, "axis" },
 	{},
 };

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* RNN, GRU and LSTM, unrolled. The inputs of all times are multiplied at once. */
-#include <strings.h>
-
 #include "lower.h"
 
 /* The variants are their numbers of gates. */
@@ -39,38 +37,45 @@ enum {
 struct cell {
 	const struct node *node;
 	int64_t size;
-	enum vaccel_unary_fn functions[3];
+	struct activation functions[3];
 	const struct value *weights;
 	const struct value *bias;
 	const struct value *peepholes;
 	const struct value *state[2];
 };
 
+/* Each function that has the parameter takes the next number of its list, while any is left. */
+static void take_parameter(const struct node *node, const char *name, size_t *taken, double *value)
+{
+	const Onnx__AttributeProto *list = node_attribute(node, name);
+
+	if (list && *taken < list->n_floats)
+		*value = list->floats[(*taken)++];
+}
+
 static void read_functions(struct cell *cell, unsigned int direction)
 {
 	const Onnx__AttributeProto *given = node_attribute(cell->node, "activations");
 	unsigned int count = max(cell->node->variant - 1, 1);
+	size_t alphas = 0, betas = 0;
 
-	for (unsigned int i = 0, at = direction * count; i < count; i++, at++) {
-		const char *name = i || count == 1 ? "Tanh" : "Sigmoid";
+	for (unsigned int at = 0; at < (direction + 1) * count; at++) {
+		const char *name = at % count || count == 1 ? "Tanh" : "Sigmoid";
+		struct activation *function = &cell->functions[at % count];
 
 		if (given && at < given->n_strings)
 			name = node_bytes_text(cell->node, given->strings[at]);
-		if (!strcasecmp(name, "Tanh"))
-			cell->functions[i] = VACCEL_UNARY_TANH;
-		else if (!strcasecmp(name, "Sigmoid"))
-			cell->functions[i] = VACCEL_UNARY_SIGMOID;
-		else if (!strcasecmp(name, "Relu"))
-			cell->functions[i] = VACCEL_UNARY_RELU;
-		else
-			node_refuse(cell->node, "activation \"%s\" is not supported", name);
+		*function = activation_find(cell->node, name);
+		if (function->parameters > 0)
+			take_parameter(cell->node, "activation_alpha", &alphas, &function->alpha);
+		if (function->parameters > 1)
+			take_parameter(cell->node, "activation_beta", &betas, &function->beta);
 	}
 }
 
 static void check_recurrent(const struct node *node)
 {
-	for (unsigned int direction = 0; direction < 2; direction++)
-		read_functions(&(struct cell){ node }, direction);
+	read_functions(&(struct cell){ node }, 1);
 }
 
 static const struct value *gates(const struct cell *cell, const struct value *x, int64_t first,
@@ -84,7 +89,7 @@ static const struct value *activate(const struct cell *cell, unsigned int functi
 {
 	double clip = node_real(cell->node, "clip", 0);
 
-	return ir_unary(cell->functions[function], clip > 0 ? ir_clip(x, -clip, clip) : x);
+	return activation_apply(&cell->functions[function], clip > 0 ? ir_clip(x, -clip, clip) : x);
 }
 
 /* What @hidden gives some of the gates. */
@@ -136,7 +141,7 @@ static void step_lstm(struct cell *cell, const struct value *input)
 	cell->state[1] = ir_add(ir_mul(keep, cell->state[1]),
 				ir_mul(admit, activate(cell, 1, gates(cell, all, CANDIDATE, 1))));
 	cell->state[0] = ir_mul(lstm_gate(cell, all, OUTPUT),
-				ir_unary(cell->functions[2], cell->state[1]));
+				activation_apply(&cell->functions[2], cell->state[1]));
 }
 
 /* One time. A row whose sequence has ended keeps its state, and gives zeros. */
@@ -219,7 +224,7 @@ static void lower_recurrent(struct node *node)
 		node->out[1 + i] = lower_stack(last[i], count, batch_first);
 }
 
-#define COMMON "activations clip direction hidden_size layout "
+#define COMMON "activation_alpha activation_beta activations clip direction hidden_size layout "
 
 const struct lowering recurrent_lowerings[] = {
 	{ "GRU", lower_recurrent, 6, COMMON "linear_before_reset", GRU, check_recurrent },

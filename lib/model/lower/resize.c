@@ -64,6 +64,7 @@ static double source_of(const struct method *method, const struct axis *axis, in
 	case PYTORCH:
 		return axis->to > 1 ? centred : 0;
 	case ALIGN_CORNERS:
+		/* By the whole size, as in PyTorch and onnxruntime. ONNX's tests keep its fraction. */
 		return axis->to > 1 ? at * last / (axis->to - 1) : 0;
 	case ASYMMETRIC:
 		return at / axis->scale;
@@ -223,11 +224,6 @@ static void read_axes(const struct node *node, const struct method *method, stru
 			set_size(node, axis, numbers[i] / axis->from, numbers[i]);
 		else
 			set_size(node, axis, numbers[i], floorf(axis->from * (float)numbers[i]));
-		/* ONNX's own tests keep the fraction here, and PyTorch and onnxruntime drop it. */
-		if (method->transform == ALIGN_CORNERS && axis->to > 1 &&
-		    axis->scale * axis->from - axis->to > 1e-3)
-			node_refuse(node, "align_corners with a scale that gives no whole size is "
-					  "not supported: give sizes instead");
 		common = policy == 1 ? fmin(common, axis->scale) : fmax(common, axis->scale);
 	}
 	for (int64_t i = 0; sizes && policy && i < count; i++)

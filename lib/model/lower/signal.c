@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Windows and Fourier transforms. */
+/* Windows, mel filters and Fourier transforms. */
 #include <math.h>
 
 #include "lower.h"
@@ -38,6 +38,41 @@ static void lower_window(struct node *node)
 	node->out[0] =
 		ir_cast(ir_add(ir_affine(first, -beta, alpha), ir_affine(second, term[2], 0)),
 			node_type(node, "output_datatype", VACCEL_TYPE_F32));
+}
+
+static double mel_of(double hertz)
+{
+	return 2595 * log10(1 + hertz / 700);
+}
+
+/* A triangle for each band, from the centre of the band below it to that of the one above. */
+static void lower_mel_weights(struct node *node)
+{
+	int64_t bands = ir_read_int(node_input(node, 0)), length = ir_read_int(node_input(node, 1));
+	double rate = ir_read_real(node_input(node, 2));
+	double low = mel_of(ir_read_real(node_input(node, 3)));
+	double step = (mel_of(ir_read_real(node_input(node, 4))) - low) / (bands + 2.0);
+	const struct shape shape = SHAPE(length / 2 + 1, bands);
+	float *weights = ir_alloc(node->ir, ir_count(node->ir, shape), sizeof(*weights));
+
+	for (int64_t band = 0; band < bands; band++) {
+		double edges[3];
+
+		for (int i = 0; i < 3; i++)
+			edges[i] = floor(700 * (pow(10, (low + (band + i) * step) / 2595) - 1) *
+					 (length + 1.0) / rate);
+		if (!(edges[0] >= 0 && edges[0] <= edges[2] && edges[2] < shape.dims[0]))
+			node_invalid(node, "its bands do not lie within the spectrum");
+		for (int64_t bin = edges[0]; bin <= edges[2]; bin++) {
+			double edge = edges[bin < edges[1] ? 0 : 2];
+
+			weights[bin * bands + band] = bin == edges[1] ?
+							      1 :
+							      (bin - edge) / (edges[1] - edge);
+		}
+	}
+	node->out[0] = ir_cast(ir_literal(node->ir, VACCEL_TYPE_F32, shape, weights),
+			       node_type(node, "output_datatype", VACCEL_TYPE_F32));
 }
 
 static void check_dft(const struct node *node)
@@ -82,6 +117,7 @@ const struct lowering signal_lowerings[] = {
 	{ "DFT", lower_dft, 3, "axis inverse onesided", .check = check_dft },
 	{ "HammingWindow", lower_window, 1, "alpha beta output_datatype periodic", HAMMING },
 	{ "HannWindow", lower_window, 1, "output_datatype periodic", HANN },
+	{ "MelWeightMatrix", lower_mel_weights, 5, "output_datatype" },
 	{ "STFT", lower_stft, 4, "onesided" },
 	{},
 };

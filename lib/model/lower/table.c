@@ -1,24 +1,52 @@
 // SPDX-License-Identifier: MIT
 /* Which nodes can be lowered, and by what. */
+#include <stdio.h>
+
 #include "lower.h"
 
 const struct lowering *const lowering_families[] = {
-	shape_lowerings,     elementwise_lowerings, product_lowerings, index_lowerings,
-	window_lowerings,    normalize_lowerings,   reduce_lowerings,  transformer_lowerings,
-	control_lowerings,   quantize_lowerings,    resize_lowerings,  sample_lowerings,
-	recurrent_lowerings, sequence_lowerings,    signal_lowerings,  loss_lowerings,
-	pad_lowerings,
+	shape_lowerings,       elementwise_lowerings, product_lowerings,     index_lowerings,
+	window_lowerings,      normalize_lowerings,   reduce_lowerings,	     transformer_lowerings,
+	control_lowerings,     quantize_lowerings,    resize_lowerings,	     sample_lowerings,
+	recurrent_lowerings,   sequence_lowerings,    signal_lowerings,	     loss_lowerings,
+	pad_lowerings,	       activation_lowerings,  fused_lowerings,	     attention_lowerings,
+	qlinear_lowerings,     nbits_lowerings,	      random_lowerings,	     region_lowerings,
+	suppression_lowerings, count_lowerings,	      determinant_lowerings, optimizer_lowerings,
 };
+
+static const struct lowering *find(const char *name)
+{
+	for (size_t i = 0; i < LOWERING_FAMILIES; i++)
+		for (const struct lowering *row = lowering_families[i]; row->name; row++)
+			if (!strcmp(row->name, name))
+				return row;
+	return NULL;
+}
 
 const struct lowering *lowering_find(const Onnx__NodeProto *proto)
 {
-	if (!onnx_is_own_domain(proto->domain))
-		return NULL;
-	for (size_t i = 0; i < LOWERING_FAMILIES; i++)
-		for (const struct lowering *row = lowering_families[i]; row->name; row++)
-			if (!strcmp(row->name, onnx_text(proto->op_type)))
-				return row;
-	return NULL;
+	char name[80];
+
+	if (onnx_is_own_domain(proto->domain))
+		return find(onnx_text(proto->op_type));
+	snprintf(name, sizeof(name), "%s.%s", proto->domain, onnx_text(proto->op_type));
+	return find(name);
+}
+
+const struct value **lower_as(const struct node *node, const char *name, size_t count,
+			      const struct value *const *inputs)
+{
+	const struct lowering *row = find(name);
+	struct node other = *node;
+
+	other.name = row->name;
+	other.variant = row->variant;
+	other.inputs = count;
+	other.in = (const struct value **)inputs;
+	other.outputs = min(node->outputs, 1UL);
+	other.out = ir_alloc(node->ir, 8, sizeof(*other.out));
+	row->lower(&other);
+	return other.out;
 }
 
 static bool has_word(const char *words, const char *word)
@@ -48,6 +76,7 @@ static int check_form(const struct lowering *row, int64_t opset, const Onnx__Nod
 		.proto = proto,
 		.scope = &scope,
 		.opset = opset,
+		.name = row->name,
 		.variant = row->variant,
 		.outputs = proto->n_output,
 	};

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The operators that opset 23 added for transformers. */
+/* Attention and rotary embeddings. */
 #include <math.h>
 
 #include "lower.h"
@@ -13,24 +13,30 @@ enum {
 	PAST_VALUES
 };
 
-/* An input as [batch, heads, length, size], which it is already or has the heads side by side. */
-static const struct value *by_heads(const struct node *node, size_t index, const char *heads)
+const struct value *lower_split_heads(const struct value *x, int64_t heads)
 {
-	const struct value *x = node_ranked(node, index, 3, 4);
-	int64_t count = max(node_int(node, heads, 1), 1L);
-
+	heads = max(heads, 1L);
 	if (x->rank == 4)
 		return x;
-	return ir_move_axis(ir_reshape(x, SHAPE(x->dims[0], x->dims[1], count, x->dims[2] / count)),
+	return ir_move_axis(ir_reshape(x, SHAPE(x->dims[0], x->dims[1], heads, x->dims[2] / heads)),
 			    2, 1);
+}
+
+const struct value *lower_join_heads(const struct value *x)
+{
+	return ir_reshape(ir_move_axis(x, 1, 2),
+			  SHAPE(x->dims[0], x->dims[2], x->dims[1] * x->dims[3]));
+}
+
+/* An input as heads, which it is already or has side by side. */
+static const struct value *by_heads(const struct node *node, size_t index, const char *heads)
+{
+	return lower_split_heads(node_ranked(node, index, 3, 4), node_int(node, heads, 1));
 }
 
 static const struct value *like_first_input(const struct node *node, const struct value *y)
 {
-	if (node->in[0]->rank == 4)
-		return y;
-	return ir_reshape(ir_move_axis(y, 1, 2),
-			  SHAPE(y->dims[0], y->dims[2], y->dims[1] * y->dims[3]));
+	return node->in[0]->rank == 4 ? y : lower_join_heads(y);
 }
 
 static const struct value *after_past(const struct node *node, size_t index, size_t past)
@@ -65,26 +71,34 @@ static void check_attention(const struct node *node)
 		node_refuse(node, "the scores as an output are not supported");
 }
 
+const struct value *lower_attend(const struct value *const *parts, const struct value *mask,
+				 struct vaccel_attention attention)
+{
+	const struct value *queries = ir_widen(parts[QUERIES]), *keys = ir_widen(parts[KEYS]);
+	const struct value *values = ir_widen(parts[VALUES]);
+	struct vaccel_tensor y = vaccel_result(queries->type, 0, 4, ORDER(0, 2, 1, 3));
+	struct vaccel_builder *b = ir_build(queries->ir);
+
+	attention.size = sizeof(attention);
+	attention.mask = ir_operand(mask);
+	vaccel_build_attention(b, &y, OPERAND(queries), OPERAND(keys), OPERAND(values), &attention);
+	return ir_built(queries->ir, &y);
+}
+
 static void lower_attention(struct node *node)
 {
-	const struct value *queries = ir_widen(by_heads(node, QUERIES, "q_num_heads"));
+	const struct value *queries = by_heads(node, QUERIES, "q_num_heads");
 	const struct value *keys = after_past(node, KEYS, PAST_KEYS);
 	const struct value *values = after_past(node, VALUES, PAST_VALUES);
-	const struct value *mask = read_mask(node, keys->dims[2]);
-	const struct value *wide_keys = ir_widen(keys), *wide_values = ir_widen(values);
-	struct vaccel_tensor y = vaccel_result(queries->type, 0, 4, ORDER(0, 2, 1, 3));
-	struct vaccel_builder *b = ir_build(node->ir);
 	const struct vaccel_attention attention = {
-		.size = sizeof(attention),
 		.flags = node_int(node, "is_causal", 0) ? VACCEL_ATTENTION_F_CAUSAL : 0,
 		.scale = node_real(node, "scale", 1 / sqrt(queries->dims[3])),
 		.causal_offset = node_optional(node, PAST_KEYS) ? node->in[PAST_KEYS]->dims[2] : 0,
-		.mask = ir_operand(mask),
 	};
 
-	vaccel_build_attention(b, &y, OPERAND(queries), OPERAND(wide_keys), OPERAND(wide_values),
-			       &attention);
-	node->out[0] = like_first_input(node, ir_built(node->ir, &y));
+	node->out[0] = like_first_input(node,
+					lower_attend(OPERANDS(queries, keys, values),
+						     read_mask(node, keys->dims[2]), attention));
 	node->out[1] = keys;
 	node->out[2] = values;
 }
@@ -99,16 +113,14 @@ static const struct value *rotations(const struct node *node, size_t index, int6
 	return ir_unsqueeze(positions ? ir_take(table, positions, 0) : table, 1);
 }
 
-static void lower_rotary_embedding(struct node *node)
+const struct value *lower_rotate(const struct value *x, const struct value *cosine,
+				 const struct value *sine, bool interleaved)
 {
-	const struct value *x = by_heads(node, 0, "num_heads"), *cosine, *sine, *first, *second, *y;
-	int64_t pairs = (node_int(node, "rotary_embedding_dim", 0) ?: x->dims[3]) / 2;
-	int64_t step = node_int(node, "interleaved", 0) ? 2 : 1, other = step == 2 ? 1 : pairs;
+	int64_t pairs = cosine->dims[3], step = interleaved ? 2 : 1,
+		other = interleaved ? 1 : pairs;
+	const struct value *first = ir_slice(x, 3, 0, pairs, step);
+	const struct value *second = ir_slice(x, 3, other, pairs, step), *y;
 
-	cosine = rotations(node, 1, pairs);
-	sine = rotations(node, 2, pairs);
-	first = ir_slice(x, 3, 0, pairs, step);
-	second = ir_slice(x, 3, other, pairs, step);
 	y = ir_new_like(x, ir_wide(x->type), x->shape);
 	ir_assign(ir_slice(y, 3, 0, pairs, step),
 		  ir_sub(ir_mul(first, cosine), ir_mul(second, sine)));
@@ -116,7 +128,17 @@ static void lower_rotary_embedding(struct node *node)
 		  ir_add(ir_mul(first, sine), ir_mul(second, cosine)));
 	ir_assign(ir_slice(y, 3, 2 * pairs, x->dims[3] - 2 * pairs, 1),
 		  ir_slice(x, 3, 2 * pairs, x->dims[3] - 2 * pairs, 1));
-	node->out[0] = like_first_input(node, y);
+	return y;
+}
+
+static void lower_rotary_embedding(struct node *node)
+{
+	const struct value *x = by_heads(node, 0, "num_heads");
+	int64_t pairs = (node_int(node, "rotary_embedding_dim", 0) ?: x->dims[3]) / 2;
+
+	x = lower_rotate(x, rotations(node, 1, pairs), rotations(node, 2, pairs),
+			 node_int(node, "interleaved", 0));
+	node->out[0] = like_first_input(node, x);
 }
 
 const struct lowering transformer_lowerings[] = {

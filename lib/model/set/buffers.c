@@ -118,7 +118,8 @@ int inference_prepare(struct inference *inference)
 	for (unsigned int i = 0; i < inputs; i++)
 		if (inference->slots[i].refused)
 			return fail_at(inference, i, vrt_fail(-EINVAL, "writing it failed"));
-	if (!inference->fitted || !plan_fits(inference->plan->plan, inference->arrays)) {
+	if (!inference->fitted || inference->plan->plan->draws ||
+	    !plan_fits(inference->plan->plan, inference->arrays)) {
 		err = set_choose_plan(set, inference->arrays, &inference->plan);
 		err = err ?: resize_outputs(inference, inference->plan->plan);
 		inference->fitted = !err;

@@ -21,7 +21,7 @@ static int find_or_make(struct set *set, const struct vaccel_array *inputs,
 	int err;
 
 	TAILQ_FOREACH(cached, &set->plans, link) {
-		if (plan_fits(cached->plan, inputs)) {
+		if (!cached->spent && plan_fits(cached->plan, inputs)) {
 			TAILQ_REMOVE(&set->plans, cached, link);
 			*found = cached;
 			return 0;
@@ -34,7 +34,8 @@ static int find_or_make(struct set *set, const struct vaccel_array *inputs,
 	if (idle >= MAX_IDLE_PLANS)
 		drop(set, oldest);
 	cached = calloc(1, sizeof(*cached));
-	err = cached ? plan_new(set->model, set->context, inputs, &cached->plan) : fail_no_memory();
+	err = cached ? plan_new(set->model, set->context, inputs, set->rounds, &cached->plan) :
+		       fail_no_memory();
 	if (err)
 		free(cached);
 	else
@@ -52,6 +53,8 @@ int set_choose_plan(struct set *set, const struct vaccel_array *inputs, struct c
 	if (found) {
 		TAILQ_INSERT_HEAD(&set->plans, found, link);
 		found->users++;
+		found->spent = found->plan->draws && plan != &set->first_plan;
+		set->rounds += found->spent;
 		if (*plan)
 			(*plan)->users--;
 		*plan = found;

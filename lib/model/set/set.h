@@ -50,6 +50,7 @@ struct cached_plan {
 	TAILQ_ENTRY(cached_plan) link;
 	struct plan *plan;
 	unsigned int users;
+	bool spent; /* an inference has had its random numbers */
 };
 
 /**
@@ -116,6 +117,7 @@ struct activation {
  * @port_count: inputs and outputs.
  * @count: of inferences.
  * @inferences: all of them.
+ * @rounds: how many plans have been spent.
  * @first_plan: for the first shapes, if those alone make one.
  * @plans_lock: guards @plans.
  * @plans: the most recently used first.
@@ -136,6 +138,7 @@ struct set {
 	unsigned int port_count;
 	unsigned int count;
 	struct inference *inferences;
+	unsigned int rounds;
 	struct cached_plan *first_plan;
 	pthread_mutex_t plans_lock;
 	TAILQ_HEAD(plan_list, cached_plan) plans;
