@@ -74,6 +74,29 @@ a.synchronize()
 os._exit(0)
 """
 
+GRAPHS = """
+a, b, x, y = fresh()
+z, pool = rt.empty(4), rt.Pool()
+put(a, x)
+def capture(out, pool):
+    graph = rt.Graph(pool)
+    with graph.capture(a):
+        rt.ops.cast(rt.ops.cast(x, "float64"), out=out)
+        b.wait_stream(a)
+        a.wait_stream(b)
+    return graph
+first, second = capture(y, pool), capture(z, pool)
+
+first.replay(a)
+b.wait_stream(a)
+second.replay(b)
+a.wait_stream(b)
+put(a, z)
+b.wait_stream(a)  # stream-wait remove 1
+put(b, rt.empty(4))
+os._exit(0)
+"""
+
 CHILDREN = """
 if len(sys.argv) == 1:
     for argument in "needs", "spares":
@@ -84,6 +107,33 @@ put(a, x)
 b.wait_stream(a)
 put(b, x if sys.argv[1] == "needs" else y)
 a.wait_stream(b)  # stream-wait remove 2
+os._exit(0)
+"""
+
+ACL = """
+import acl
+acl.init()
+acl.rt.set_device(0)
+a, b, done = acl.rt.create_stream()[0], acl.rt.create_stream()[0], acl.rt.create_event()[0]
+x, _ = acl.rt.malloc(64, 0)
+acl.rt.memset_async(x, 64, 0, 64, a)
+acl.rt.record_event(done, a)
+acl.rt.synchronize_stream(a)  # synchronize streams-wait 1
+acl.rt.memset_async(x, 64, 0, 64, b)
+acl.rt.destroy_stream(b)
+acl.rt.destroy_stream(a)
+acl.rt.free(x)
+"""
+
+PADDLE = """
+import os, paddle
+paddle.set_device("vaccel")
+x, side = paddle.ones([8]), paddle.device.Stream()
+for _ in range(3):
+    x.sum().item()  # download remove 3
+    paddle.device.synchronize()  # device-synchronize remove 3
+    side.wait_stream(paddle.device.current_stream())  # stream-wait remove 3
+    paddle.cumprod(x, 0)
 os._exit(0)
 """
 
@@ -155,13 +205,28 @@ def test_there_is_none_unless_it_is_asked_for(check, script):
 
 
 @pytest.mark.parametrize(
-    "source", [UNSEEN, THREADS, CHILDREN], ids=["unseen", "threads", "children"]
+    "source", [UNSEEN, THREADS, GRAPHS, CHILDREN], ids=["unseen", "threads", "graphs", "children"]
 )
 def test_a_wait_that_may_be_needed_is_left_alone(check, script, source):
     command = script(PRELUDE + source)
     done = check("--advise", *command)
     assert done.returncode == 0, done.stderr
     assert given_in(done.report) == expected_in(command[1])
+
+
+def test_acl_gets_advice_in_its_own_words(check, script):
+    command = script(ACL)
+    report = check("--advise", *command).report
+    assert given_in(report) == expected_in(command[1])
+    assert "acl.rt.stream_wait_event()" in report["advice"][0]["fix"]
+
+
+@pytest.mark.slow
+def test_paddle_gets_advice_on_the_programs_own_waits(check, script, paddle_environment):
+    command = script(PADDLE)
+    report = check("--advise", *command, env=paddle_environment).report
+    assert given_in(report) == expected_in(command[1])
+    assert "paddle.where()" in report["advice"][0]["fix"]
 
 
 def test_a_line_can_be_suppressed(check, script, tmp_path):

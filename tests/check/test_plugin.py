@@ -203,3 +203,28 @@ def test_the_marker_fails_a_test_that_waits(run_pytest):
     )
     assert "2 failed, 2 passed" in done.stdout
     assert re.findall(r'waited for the device at\n.*", line (\d+)', done.stdout) == ["19", "23"]
+
+
+@pytest.mark.slow
+def test_the_marker_judges_pytorch_as_on_a_card(run_pytest):
+    done = run_pytest(
+        """\
+        import pytest, torch
+
+        pytestmark = pytest.mark.vaccel_no_sync
+
+        @pytest.fixture
+        def x():
+            return torch.ones(4, device="vaccel", requires_grad=True)
+
+        def test_runs_on_the_cpu(x):
+            x.cumsum(0).sort().values.lgamma().sum().backward()
+            assert torch.vaccel.operator_counts().cpu
+
+        def test_counts_a_mask(x):
+            x[x > 0]
+        """,
+        prefix=["TORCH_DEVICE_BACKEND_AUTOLOAD=1"],
+    )
+    assert "1 failed, 1 passed" in done.stdout
+    assert re.findall(r'waited for the device at\n.*", line (\d+)', done.stdout) == ["15"]

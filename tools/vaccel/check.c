@@ -181,7 +181,9 @@ static int check_main(int argc, char **argv)
 		.children = children,
 		.args_doc = "-- PROGRAM [ARGUMENT...]",
 		.doc = "Run a program, and report its races whatever timing the run has."
-		       "\vThe exit status is 1 if an error is found, and otherwise the program's.",
+		       "\vThe exit status is 1 if an error is found, and otherwise the program's. "
+		       "Advice does not change it. Each piece of advice is safe by itself: "
+		       "run again after following one.",
 	};
 	struct report_paths paths = { 0 };
 	struct launch launch;

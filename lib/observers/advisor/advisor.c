@@ -251,11 +251,13 @@ static void submit_work(struct vad_track *track, uint64_t point, const struct vr
 	if (command->cmd.code == VACCEL_CMD_TIMESTAMP) {
 		vad_require_all(&track->now);
 		vad_require_synchronized();
+		vad_track_advance(track, point, VAD_WORK);
+		return;
 	}
 	if (command->cmd.code == VACCEL_CMD_COPY && command->access_count == 1 &&
 	    command->accesses->mode == VDEV_READ)
 		call.downloads = true;
-	vad_track_advance(track, point, use_memory(track, point, command) ? VAD_VISIBLE : VAD_WORK);
+	vad_track_advance(track, point, use_memory(track, point, command) ? VAD_VISIBLE : VAD_BUSY);
 }
 
 static void on_submit(struct vrt_stream *stream, struct vrt_command *command)

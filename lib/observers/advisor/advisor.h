@@ -32,13 +32,15 @@
 /* The most streams that one piece of advice names. */
 #define VAD_MAX_NAMED 4
 
-/* A clock has, for each stream, the latest command of each of these kinds. */
+/* A clock has, for each stream, the latest command of each of these ever narrower kinds. */
 enum vad_level {
 	/* Any but a wait for another stream. */
 	VAD_WORK,
+	/* One that takes time, which an event's timestamp does not. */
+	VAD_BUSY,
 	/* One whose effects the host can use unseen, such as a copy to pinned memory. */
 	VAD_VISIBLE,
-	/* One that depends on another process. It is visible too. */
+	/* One that depends on another process. */
 	VAD_EXTERNAL,
 	VAD_LEVELS,
 };

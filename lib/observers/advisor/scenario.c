@@ -151,7 +151,8 @@ static bool wait_instead(struct vad_scenario *scenario, struct vad_clock **clock
 	case VAD_EARLIER_EVENT:
 		event = &scenario->mark->position;
 		if (event->track != awaited->track ||
-		    event->points[VAD_WORK] + is_new > awaited->points[VAD_WORK])
+		    event->points[VAD_WORK] > awaited->points[VAD_WORK] ||
+		    (is_new && event->points[VAD_BUSY] == awaited->points[VAD_BUSY]))
 			return false;
 		vad_clock_join(clock, scenario, event);
 		return true;
@@ -205,7 +206,7 @@ void vad_finish_host_wait(const struct vad_line *line, bool is_new)
 	vad_for_each_scenario(scenario)
 		if (lags(scenario, NULL, VAD_VISIBLE) ||
 		    (is_new && scenario->line == line && scenario->change == VAD_ONE_STREAM &&
-		     !lags(scenario, NULL, VAD_WORK)))
+		     !lags(scenario, NULL, VAD_BUSY)))
 			vad_refute(scenario);
 }
 

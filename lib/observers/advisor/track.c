@@ -170,7 +170,7 @@ const struct vad_mark **vad_marks_before(const struct vad_position *end, size_t 
 		const uint64_t point = mark->position.points[VAD_WORK];
 
 		if (mark->position.track != end->track || point <= known ||
-		    point >= end->points[VAD_WORK] || mark->place->owner == VCK_PLATFORM)
+		    point >= end->points[VAD_BUSY] || mark->place->owner == VCK_PLATFORM)
 			continue;
 		found = vob_resize(found, *count + 1, sizeof(struct vad_mark *));
 		found[(*count)++] = mark;
