@@ -44,6 +44,11 @@ os._exit(7)
 UNSEEN = """
 a, b, x, y = fresh()
 pinned = rt.empty(4, pinned=True)
+put(a, x)
+b.wait_stream(a), a.synchronize()
+put(b, x)
+b.synchronize()
+
 start, end = rt.Event(timing=True), rt.Event(timing=True)
 put(a, x)
 a.synchronize()

@@ -35,26 +35,40 @@ static bool is_own_site(struct vck_site *site)
 	return vck_python_site() || site == vck_native_site();
 }
 
+/*
+ * One call may both queue a wait and make the host wait, and each can seem needless because of the
+ * other. So a line's calls that only wait are judged together, and if they differ, go or stay whole.
+ */
+static void keep_only_removal(const struct vad_line *line)
+{
+	struct vad_scenario *scenario;
+
+	vad_for_each_scenario(scenario)
+		if (scenario->line == line && scenario->change != VAD_REMOVE)
+			vad_refute(scenario);
+}
+
 struct vad_line *vad_line_here(enum vad_wait wait, const struct vad_position *awaited, int device)
 {
 	static struct vck_table lines;
 	struct vck_site *site = vck_site_here();
 	const struct vck_location *location = vck_locate(site);
 	const char *label = vrt_thread.label ? vob_intern(vrt_thread.label) : NULL;
+	const int group = wait < VAD_VALUE ? 0 : (int)wait;
 	struct vad_line *line;
 	uint64_t key;
 
 	if (!location->depth || location->place->owner == VCK_PLATFORM ||
 	    (wait < VAD_VALUE && !(is_own_site(site) && asks_for_wait(location))))
 		return NULL;
-	key = vck_mix(vck_mix(vck_mix(0, wait), (uintptr_t)location->place->text),
+	key = vck_mix(vck_mix(vck_mix(0, group), (uintptr_t)location->place->text),
 		      (uintptr_t)label);
 	line = vck_table_get(&lines, key);
 	if (!line) {
 		line = vck_table_set(&lines, key, vob_zalloc(sizeof(*line)));
 		*line = (struct vad_line){
 			.wait = wait,
-			.key = vob_format("%d %s %s", wait, location->place->text, label ?: ""),
+			.key = vob_format("%d %s %s", group, location->place->text, label ?: ""),
 			.site = site,
 			.label = label,
 			.thread = &vrt_thread,
@@ -63,7 +77,9 @@ struct vad_line *vad_line_here(enum vad_wait wait, const struct vad_position *aw
 	}
 	if (line->thread != &vrt_thread)
 		vad_refute_line(line);
-	if (line->count)
+	if (line->wait != wait)
+		keep_only_removal(line);
+	else if (line->count)
 		vck_log_increment(line->count);
 	return line;
 }
