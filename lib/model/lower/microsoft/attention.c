@@ -270,12 +270,13 @@ static void lower_grouped(struct node *node)
 	const struct value *last = ir_along(node_input(node, LAST_POSITIONS), 0, 4);
 	int64_t longest = ir_read_int(node_input(node, LONGEST)), length = x->dims[1];
 
-	if (!node_optional(node, KEYS))
+	if (node_optional(node, KEYS))
+		for (int i = 0; i < 3; i++)
+			parts[i] = node_ranked(node, i, 3, 3);
+	else
 		split_three(node, x, heads, parts);
 	for (int i = 0; i < 3; i++)
-		parts[i] = lower_split_heads(
-			node_optional(node, KEYS) ? node_ranked(node, i, 3, 3) : parts[i],
-			heads[i]);
+		parts[i] = lower_split_heads(parts[i], heads[i]);
 
 	/* A first prompt starts at 0, and may be padded at its end. Anything else ends at the last. */
 	positions = ir_along(ir_iota(node->ir, length), 2, 4);
