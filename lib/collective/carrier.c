@@ -275,13 +275,8 @@ void vcl_carriers_drain(struct vcl_comm *comm)
 {
 	const int64_t deadline = vrt_deadline(DRAIN_NS);
 
-	while (comm->carrying && vrt_now() < deadline) {
-		uint32_t seen = VCL_LOAD(comm->board->bell.rings);
-
-		vrt_unlock();
-		vcl_bell_wait(&comm->board->bell, seen, deadline, false);
-		vrt_lock();
-	}
+	while (comm->carrying && vrt_now() < deadline)
+		vcl_sleep(comm, VCL_LOAD(comm->board->bell.rings), deadline);
 }
 
 void vcl_carrier_free(struct vcl_carrier *carrier)

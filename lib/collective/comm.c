@@ -166,17 +166,6 @@ static int map_board(struct vcl_comm *comm, int fd)
 	return 0;
 }
 
-/* The worker says farewell to the peers, and ends. */
-static void stop_worker(struct vcl_comm *comm)
-{
-	comm->stage = VCL_LEAVING;
-	vcl_bell_ring(&comm->board->bell);
-	vrt_unlock();
-	pthread_join(comm->worker, NULL);
-	vrt_lock();
-	vcl_carriers_drain(comm);
-}
-
 static int join(struct vcl_comm *comm, int board_fd)
 {
 	int64_t deadline = vrt_deadline(comm->timeout_ns);
@@ -191,7 +180,7 @@ static int join(struct vcl_comm *comm, int board_fd)
 		err = vrt_handle_open(&comm->object, VRT_COMM);
 	if (err) {
 		vcl_fail(comm, err);
-		stop_worker(comm);
+		vcl_worker_stop(comm);
 		return err;
 	}
 	comm->stage = VCL_WORKING;
@@ -388,7 +377,7 @@ int vaccel_comm_destroy(vaccel_comm_t handle)
 	if (err)
 		abort_comm(comm);
 	vrt_handle_close(&comm->object);
-	stop_worker(comm);
+	vcl_worker_stop(comm);
 	return err == -EINTR ? vrt_fail(err, "the wait was interrupted") : 0;
 }
 

@@ -145,7 +145,7 @@ struct vcl_run {
 
 /**
  * struct vcl_comm - one rank of a communicator
- * @object: the handle, calls and each carrier's threads hold references.
+ * @object: the handle, calls, the worker and each carrier's threads hold references.
  * @node: among all in the process.
  * @context: a reference.
  * @token: random, and the same on every rank.
@@ -172,8 +172,8 @@ struct vcl_run {
  * @descriptions: of operations: one for each entry of @stream's ring.
  * @scratch: for reductions, made for the first.
  * @float8: the same for those of 8-bit floats, with their tables.
- * @worker: the thread.
- * @stage: of its life.
+ * @has_worker: its thread has not ended.
+ * @stage: of the communicator's life.
  * @holds_probe: cycle.c has yet to pass a probe on from here.
  * @error: the failure, or 0.
  * @last_words: the text of that, and where the communicator was destroyed.
@@ -207,7 +207,7 @@ struct vcl_comm {
 	struct vrt_pinned *descriptions;
 	struct vrt_pinned *scratch;
 	struct vrt_pinned *float8;
-	pthread_t worker;
+	bool has_worker;
 	enum {
 		VCL_JOINING,
 		VCL_WORKING,
@@ -304,6 +304,10 @@ struct vcl_signature vcl_signature_for(const struct vcl_call *call, int peer, bo
 
 /* worker.c */
 int vcl_worker_start(struct vcl_comm *comm);
+/* Have it say farewell to the peers, and wait for it to end. */
+void vcl_worker_stop(struct vcl_comm *comm);
+/* Sleep without the lock, until the communicator's bell has rung since it was @seen. */
+void vcl_sleep(struct vcl_comm *comm, uint32_t seen, int64_t deadline);
 /* A job was queued. Start it from this thread if it is due, which saves a change of threads. */
 void vcl_worker_kick(struct vcl_comm *comm);
 /* Whether the running job cannot end until @peer acts. */

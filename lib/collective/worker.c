@@ -329,20 +329,45 @@ static void *worker(void *argument)
 	while (!comm->error && comm->stage != VCL_LEAVING)
 		work(comm);
 	finish(comm);
-	vrt_unlock();
 	pthread_mutex_unlock(&comm->board->alive);
+	comm->has_worker = false;
+	vcl_bell_ring(&comm->board->bell);
+	vrt_put(comm);
+	vrt_unlock();
 	return NULL;
 }
 
 int vcl_worker_start(struct vcl_comm *comm)
 {
 	struct start start = { .comm = comm };
+	pthread_t thread;
 	int err;
 
 	sem_init(&start.is_alive, 0, 0);
-	err = vrt_thread_start(&comm->worker, "vaccel-comm", WORKER_STACK, worker, &start);
+	err = vrt_thread_start(&thread, "vaccel-comm", WORKER_STACK, worker, &start);
 	while (!err && sem_wait(&start.is_alive))
 		;
 	sem_destroy(&start.is_alive);
-	return err ? vrt_fail(-ENOMEM, "cannot start a thread: %s", strerror(-err)) : 0;
+	if (err)
+		return vrt_fail(-ENOMEM, "cannot start a thread: %s", strerror(-err));
+	pthread_detach(thread);
+	vrt_get(comm);
+	comm->has_worker = true;
+	return 0;
+}
+
+void vcl_worker_stop(struct vcl_comm *comm)
+{
+	comm->stage = VCL_LEAVING;
+	vcl_bell_ring(&comm->board->bell);
+	while (comm->has_worker)
+		vcl_sleep(comm, VCL_LOAD(comm->board->bell.rings), VRT_NEVER);
+	vcl_carriers_drain(comm);
+}
+
+void vcl_sleep(struct vcl_comm *comm, uint32_t seen, int64_t deadline)
+{
+	vrt_unlock();
+	vcl_bell_wait(&comm->board->bell, seen, deadline, false);
+	vrt_lock();
 }

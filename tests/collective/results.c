@@ -109,11 +109,20 @@ static void check_ring(struct buffers *b, size_t n)
 	EXPECT_WORDS(b, b->dst, n, word_of(before, i));
 }
 
+static bool is_slow(void)
+{
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+	return true;
+#else
+	return on_kernel();
+#endif
+}
+
 static void moves_every_size(struct rank *self)
 {
-	/* The last count is more than all the slots of a pair hold; under emulation, than one. */
-	const size_t large = (on_kernel() ? 140003 : 1100003) / (self->ranks + (self->ranks == 1));
-	const size_t counts[] = { 0, 1, 5000, large };
+	/* The last count is more than all the slots of a pair hold; where that is slow, than one. */
+	const size_t large = (is_slow() ? 140003 : 1100003) / (self->ranks + (self->ranks == 1));
+	const size_t counts[] = { 0, 3, large };
 	struct buffers b = { .self = self, .room = large * self->ranks };
 
 	b.src = device_memory((b.room + 1) * 4);

@@ -84,6 +84,24 @@ def test_opposite_orders_that_do_not_hang(errors):
     assert lines_of(finding) in ([before, common, common], [common, after, before])
 
 
+def test_one_trace_has_every_rank(vaccel, build, tmp_path):
+    path = tmp_path / "trace.json"
+    done = vaccel("trace", "-o", path, "--", build / "tests/collective/mistakes", "correct")
+    assert done.returncode == 0, done.stderr
+    events = json.loads(path.read_text())["traceEvents"]
+    names = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
+    sums = sorted(
+        (e["args"]["number"], names[e["pid"]], e["args"]["on"])
+        for e in events
+        if e["name"] == "all_reduce" and e["cat"] == "stream"
+    )
+    assert sums == [
+        (number, f"mistakes, rank {rank}", 'communicator "world"')
+        for number in (2, 3, 4)
+        for rank in (0, 1)
+    ]
+
+
 def test_the_manuals_example(build):
     done = subprocess.run(
         [build / "examples/all_reduce"], capture_output=True, text=True, check=True

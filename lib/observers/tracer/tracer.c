@@ -38,6 +38,7 @@ enum rank {
  * @head: the arrow that ends at it, or 0.
  * @tails: the arrows that leave it, until it is drawn.
  * @tail_count: how many.
+ * @collective: if it is one, more arguments for its slice, each after a comma.
  * @replay: its nodes, if it replays a graph.
  */
 struct queued {
@@ -47,6 +48,7 @@ struct queued {
 	uint64_t head;
 	uint64_t *tails;
 	size_t tail_count;
+	char *collective;
 	struct vtr_replay *replay;
 };
 
@@ -182,13 +184,13 @@ static void draw_next(struct track *track)
 	const struct vaccel_profile *profile = profile_at(track, ++track->drawn);
 	struct queued *entry = entry_at(track, track->drawn);
 	uint64_t start = max(track->drawn_until, (uint64_t)profile->start_ns), middle = 0;
-	char args[64];
+	char args[512];
 
 	if (profile->end_ns) {
 		track->drawn_until = max(start + 2, (uint64_t)profile->end_ns);
 		middle = (start + track->drawn_until) / 2;
-		snprintf(args, sizeof(args), "\"point\":%" PRIu64 ",\"busy_ns\":%llu", track->drawn,
-			 profile->busy_ns);
+		snprintf(args, sizeof(args), "\"point\":%" PRIu64 ",\"busy_ns\":%llu%s",
+			 track->drawn, profile->busy_ns, entry->collective ?: "");
 		vtr_emit_slice(track->id, entry->is_wait ? "wait" : "stream", entry->name, start,
 			       track->drawn_until, args);
 		for (size_t i = 0; i < entry->tail_count; i++)
@@ -197,12 +199,13 @@ static void draw_next(struct track *track)
 			vtr_emit_arrow_head(track->id, entry->head, track->drawn_until);
 		if (entry->replay)
 			draw_nodes(track, entry->replay, start);
-		else if (!entry->is_wait)
+		else if (!entry->is_wait && !entry->collective)
 			draw_on_engines(track, entry->name, profile);
 	}
 	vtr_replay_free(entry->replay);
 	free(entry->name);
 	free(entry->tails);
+	free(entry->collective);
 	*entry = (struct queued){ .middle = middle };
 	if (track->drawn == track->queued)
 		LIST_REMOVE(track, node);
@@ -263,6 +266,16 @@ static struct track *track_to_extend(struct vrt_stream *stream)
 	return track;
 }
 
+/* A collective's communicator, and its number among this rank's calls there. */
+static char *describe_collective(const struct vrt_point *job)
+{
+	char *on = vtr_quote(job->timeline->name);
+	char *args = vob_format(",\"on\":%s,\"number\":%" PRIu64, on, job->value);
+
+	free(on);
+	return args;
+}
+
 static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 {
 	const struct vrt_timeline *awaited = command->awaited.timeline;
@@ -278,12 +291,14 @@ static void on_submit(struct vrt_stream *stream, struct vrt_command *command)
 	if (track->queued++ == track->drawn)
 		LIST_INSERT_HEAD(&busy, track, node);
 	entry = entry_at(track, track->queued);
-	if (awaited) {
+	if (vrt_is_only_wait(command)) {
 		snprintf(name, sizeof(name), "wait for %s", awaited->name);
 		*entry = (struct queued){ vtr_quote(name), true,
 					  .head = arrow_from(&command->awaited) };
 	} else {
 		*entry = (struct queued){ .name = vtr_quote(vrt_thread.label ?: command->name) };
+		if (awaited)
+			entry->collective = describe_collective(&command->awaited);
 	}
 	if (command->stretch && command->cmd.code == VACCEL_CMD_CALL)
 		entry->replay = vtr_replay_create(stream, command);
@@ -374,6 +389,7 @@ static void enable(void)
 		.stream_killed = on_stream_killed,
 		.submit = on_submit,
 		.observe = on_observe,
+		.joined = vtr_name_rank,
 	};
 	const char *all_calls = vob_setting("VACCEL_TRACE_ALL_CALLS");
 
