@@ -7,6 +7,7 @@
  * PROGRAMS and SEED in the environment choose the run.
  */
 #include <jansson.h>
+#include <sched.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -20,6 +21,7 @@ enum action {
 	CAST,
 	REPLACE,
 	TOUCH,
+	POLL,
 	DOWNLOAD,
 	RECORD,
 	WAIT_EVENT,
@@ -141,6 +143,9 @@ static bool judge_line(struct program *program, const struct loop *loop, const s
 	case TOUCH:
 		node.writes[0] = UINT64_MAX;
 		return conflicts(program, &node);
+	case POLL:
+		program->host |= *stream;
+		break;
 	case RECORD:
 		*event = *stream;
 		break;
@@ -190,41 +195,35 @@ static int find_race(const struct loop *loop, const struct advice *advice)
 	return -1;
 }
 
+static enum action pick_action(struct program *program)
+{
+	static const int weights[] = {
+		[CAST] = 12,
+		[REPLACE] = 1,
+		[TOUCH] = 1,
+		[POLL] = 1,
+		[DOWNLOAD] = 1,
+		[RECORD] = 2,
+		[WAIT_EVENT] = 2,
+		[WAIT_STREAM] = 5,
+		[SYNCHRONIZE_EVENT] = 1,
+		[SYNCHRONIZE_STREAM] = 1,
+		[SYNCHRONIZE_DEVICE] = 1,
+	};
+	enum action action;
+
+	do
+		action = pick(program, ARRAY_SIZE(weights));
+	while (pick(program, weights[CAST]) >= weights[action]);
+	return action;
+}
+
 static void pick_line(struct program *program, struct line *line, const struct loop *loop)
 {
-	static const enum action actions[] = {
-		CAST,
-		CAST,
-		CAST,
-		CAST,
-		CAST,
-		CAST,
-		CAST,
-		CAST,
-		CAST,
-		CAST,
-		CAST,
-		CAST,
-		REPLACE,
-		TOUCH,
-		DOWNLOAD,
-		RECORD,
-		RECORD,
-		WAIT_EVENT,
-		WAIT_EVENT,
-		WAIT_STREAM,
-		WAIT_STREAM,
-		WAIT_STREAM,
-		WAIT_STREAM,
-		WAIT_STREAM,
-		SYNCHRONIZE_EVENT,
-		SYNCHRONIZE_STREAM,
-		SYNCHRONIZE_DEVICE,
-	};
 	const enum memory memory = loop->memory;
 	const uint64_t bases[] = { VACCEL_ARG(0, 0), VACCEL_ARG(1, 0), VACCEL_ARG(2, 0) };
 
-	*line = (struct line){ .action = actions[pick(program, ARRAY_SIZE(actions))] };
+	*line = (struct line){ .action = pick_action(program) };
 	line->stream = pick(program, loop->streams);
 	line->other = pick(program, loop->streams);
 	line->event = pick(program, EVENTS);
@@ -232,6 +231,9 @@ static void pick_line(struct program *program, struct line *line, const struct l
 	line->passes = pick(program, 4) ? -1 : 1 + pick(program, (1 << PASSES) - 1);
 	line->recorded = pick(program, 1 << STREAMS);
 	pick_cast(program, bases, &line->accesses, &line->op);
+	/* The advisor takes no order from a query, so it may then miss a needless wait. */
+	if (line->action == POLL && memory == PLAIN)
+		line->action = CAST;
 	if (line->action == TOUCH && memory != PINNED)
 		line->action = memory == POOLED ? REPLACE : NOTHING;
 	if (line->action == REPLACE && memory == POOLED) {
@@ -317,6 +319,8 @@ static struct vaccel_op bind_cast(struct vaccel_op op)
 		}                                                                          \
 		if (line->action == TOUCH)                                                 \
 			memset(buffers[0], 0, BYTES);                                      \
+		while (line->action == POLL && vaccel_stream_query(stream))                \
+			sched_yield();                                                     \
 		if (line->action == DOWNLOAD)                                              \
 			OK(vaccel_copy_async(stream, host, buffers[line->buffer], BYTES)); \
 		if (line->action == RECORD)                                                \

@@ -14,6 +14,7 @@ NATIVE_TESTS += $(check_tests) $(call program,tests/check/oracle,tests/check/ora
 	$(call internal_program,tests/check/shape,tests/check/shape.c)
 VM_USER_TESTS += $(check_tests)
 
-PYTEST_NEEDS += $(BUILD)/tests/runtime/random_programs
+PYTEST_NEEDS += $(BUILD)/tests/runtime/random_programs \
+	$(call program,tests/check/advice_ranks,tests/check/advice_ranks.c)
 # Its twenty functions differ only in their line, which is what advice names.
 $(call obj,tests/check/advice_oracle.c): FLAGS += -O0

@@ -49,6 +49,14 @@ b.wait_stream(a), a.synchronize()
 put(b, x)
 b.synchronize()
 
+put(a, x)
+b.wait_stream(a)
+while not b.query():
+    pass
+put(rt.current_stream(), x)
+rt.synchronize()
+assert rt.current_stream().query() and a.query() and b.query()
+
 start, end = rt.Event(timing=True), rt.Event(timing=True)
 put(a, x)
 a.synchronize()
@@ -173,7 +181,8 @@ pinned.zero_()
 
 def expected_in(path):
     lines = enumerate(path.read_text().splitlines(), 1)
-    return {(n, *line.split("  # ")[1].split()) for n, line in lines if "  # " in line}
+    found = ((n, re.search(r"\S +(?:#|/\*) (\S+) (\S+) (\d+)", line)) for n, line in lines)
+    return {(n, *match.groups()) for n, match in found if match}
 
 
 def given_in(report):
@@ -217,6 +226,12 @@ def test_a_wait_that_may_be_needed_is_left_alone(check, script, source):
     done = check("--advise", *command)
     assert done.returncode == 0, done.stderr
     assert given_in(done.report) == expected_in(command[1])
+
+
+def test_a_wait_for_a_collective_is_left_alone(check, build, root):
+    done = check("--advise", build / "tests/check/advice_ranks")
+    assert (done.returncode, done.report["processes"]) == (0, 2), done.stderr
+    assert given_in(done.report) == expected_in(root / "tests/check/advice_ranks.c")
 
 
 def test_acl_gets_advice_in_its_own_words(check, script):

@@ -182,24 +182,14 @@ static void on_need(const struct vrt_point *point, bool polling)
 	}
 }
 
-/* A query's answer must not change, but no scenario may count on it. */
-static void poll_point(const struct vrt_point *point)
+static void on_observe(const struct vrt_point *point)
 {
 	struct vad_position position;
 
-	if (!vad_position_at(point, &position))
-		return;
-	if (vad_known(NULL, VAD_REAL, position.track, VAD_WORK) >= position.points[VAD_WORK])
-		vad_require(NULL, position.track, position.points[VAD_WORK]);
-	vad_require_all(&position);
-}
-
-static void on_observe(const struct vrt_point *point)
-{
 	call.is_unfinished = false;
-	if (call.role == POLLS)
-		poll_point(point);
-	else if (call.role != NO_CALL)
+	if (call.role == POLLS && vad_position_at(point, &position))
+		vad_apply_query(&position);
+	else if (call.role != POLLS && call.role != NO_CALL)
 		wait_for(point, NULL);
 }
 

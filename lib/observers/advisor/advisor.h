@@ -213,6 +213,8 @@ void vad_apply_wait(const struct vad_line *line, struct vad_track *waiter,
 		    const struct vad_position *awaited);
 /* A call of the host has made all its waits. @is_new: they found more work over. */
 void vad_finish_host_wait(const struct vad_line *line, bool is_new);
+/* A query has found @position over. */
+void vad_apply_query(const struct vad_position *position);
 void vad_refute(struct vad_scenario *scenario);
 /* Those of one line; or with NULL, all. */
 void vad_refute_line(const struct vad_line *line);

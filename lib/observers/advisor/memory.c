@@ -33,8 +33,8 @@ struct allocation {
 static void *allocations;
 
 /*
- * Replays use a private pool's blocks whoever has them by then, and freed blocks too. So all such
- * memory counts as one byte, which each access writes.
+ * Replays use a private pool's blocks whoever has them by then, and freed blocks too; and reserved
+ * addresses may map the same memory twice. So all that counts as one byte, which each access writes.
  */
 static struct allocation private_memory;
 
@@ -48,7 +48,9 @@ static int compare_allocations(const void *left, const void *right)
 
 static bool is_private(const struct vrt_block *block)
 {
-	return block->segment->pool && block->segment->pool->mempool;
+	const struct vrt_segment *segment = block->segment;
+
+	return segment->origin == VRT_RESERVED || (segment->pool && segment->pool->mempool);
 }
 
 static struct allocation *allocation_of(const struct vrt_block *block)

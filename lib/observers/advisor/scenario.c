@@ -262,6 +262,40 @@ void vad_require_all(const struct vad_position *position)
 			vad_refute(scenario);
 }
 
+/* Whether the host has waited for all that comes before @position. */
+static bool is_over(const struct vad_scenario *scenario, const struct vad_position *position)
+{
+	for (size_t i = 0; i < vad_track_count; i++)
+		if (vad_known(position, scenario, vad_tracks[i], VAD_WORK) >
+		    vad_known(NULL, scenario, vad_tracks[i], VAD_WORK))
+			return false;
+	return true;
+}
+
+/* Whether the end of @position shows less of other streams' work than it really does. */
+static bool shows_less(const struct vad_scenario *scenario, const struct vad_position *position)
+{
+	for (size_t i = 0; i < vad_track_count; i++)
+		if (vad_known(position, scenario, vad_tracks[i], VAD_WORK) <
+		    vad_clock_point(position->after, VAD_REAL, vad_tracks[i], VAD_WORK))
+			return true;
+	return false;
+}
+
+/*
+ * An answer that was certain must stay so. One that was luck gives no order to any scenario, but
+ * the program may count on it, so it must tell as much as it really does.
+ */
+void vad_apply_query(const struct vad_position *position)
+{
+	const bool was_certain = is_over(VAD_REAL, position);
+	struct vad_scenario *scenario;
+
+	vad_for_each_scenario(scenario)
+		if (was_certain ? !is_over(scenario, position) : shows_less(scenario, position))
+			vad_refute(scenario);
+}
+
 void vad_require_synchronized(void)
 {
 	struct vad_scenario *scenario;
