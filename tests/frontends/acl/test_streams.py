@@ -97,3 +97,17 @@ def test_a_peer_is_another_device(card):
     assert acl.rt.device_enable_peer_access(0, 0) == 0
     assert acl.rt.device_disable_peer_access(0) == INVALID
     assert acl.rt.device_enable_peer_access(99, 0) == 107001
+
+
+def test_wait_status_follows_the_streams_that_wait(card):
+    event, other = card.value(acl.rt.create_event()), card.value(acl.rt.create_stream())
+    card.ok(acl.rt.record_event(event, card.stream) or acl.rt.synchronize_event(event))
+    assert acl.rt.query_event_wait_status(event) == (0, 0)
+    with hold(other):
+        card.ok(acl.rt.stream_wait_event(other, event) or acl.rt.stream_wait_event(0, event))
+        card.ok(acl.rt.synchronize_stream(0))
+        assert acl.rt.query_event_wait_status(event) == (1, 0)
+    card.ok(acl.rt.destroy_stream(other))
+    assert acl.rt.query_event_wait_status(event) == (0, 0)
+    card.ok(acl.rt.destroy_event(event))
+    assert acl.rt.query_event_wait_status(event)[1] == 107000
