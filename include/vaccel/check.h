@@ -101,6 +101,8 @@ vaccel_site_t vaccel_check_set_forward_site(vaccel_site_t site);
  * @VACCEL_CHECK_AVOID_SHAPE: the same for VACCEL_WAIT_FOR_SHAPE.
  * @VACCEL_CHECK_WRAPS_WAITS: each of its calls that only waits has a frame of its own, so a wait
  *	that seems to come straight from the user's line gets no advice. The value is ignored.
+ * @VACCEL_CHECK_WORK_OBJECTS: a shell wildcard for the labels of work on a stream that the program
+ *	cannot name. The advice is then to call wait() on the object that stands for the work.
  */
 enum vaccel_check_property {
 	VACCEL_CHECK_NATIVE_FILES = 1,
@@ -121,6 +123,7 @@ enum vaccel_check_property {
 	VACCEL_CHECK_AVOID_UPLOAD = 16,
 	VACCEL_CHECK_AVOID_SHAPE = 17,
 	VACCEL_CHECK_WRAPS_WAITS = 18,
+	VACCEL_CHECK_WORK_OBJECTS = 19,
 };
 
 /**

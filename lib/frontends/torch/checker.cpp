@@ -75,6 +75,7 @@ __attribute__((constructor)) void registerWithChecker()
 	vaccel_check_register("torch", VACCEL_CHECK_HOST_WAIT,
 			      "Stream.synchronize() or Event.synchronize()");
 	vaccel_check_register("torch", VACCEL_CHECK_RECORD_STREAM, "Tensor.record_stream()");
+	vaccel_check_register("torch", VACCEL_CHECK_WORK_OBJECTS, "c10d::* (async)");
 	registerFallbackReads();
 	registerAdviceOnWaits();
 }

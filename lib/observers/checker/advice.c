@@ -89,6 +89,10 @@ static char *advise_order(const struct vck_finding *finding)
 	const bool is_inference = first->what && !strcmp(first->what, "inference");
 	const char *host_wait = is_inference ? call.inference_wait : call.host_wait;
 
+	if (first->what && vck_property_matching(VACCEL_CHECK_WORK_OBJECTS, first->what))
+		return vob_format("first call wait() on the work object of %s, on %s", first->what,
+				  kind == VCK_RACE ? second->stream :
+						     "the stream that allocated the memory");
 	if (finding->lacks_record && call.record_stream)
 		return vob_format("before the memory is freed, name %s to %s", first->stream,
 				  call.record_stream);

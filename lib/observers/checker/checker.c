@@ -259,7 +259,7 @@ int vaccel_check_register(const char *front_end, enum vaccel_check_property prop
 			  const char *value)
 {
 	VRT_NEED(value);
-	if (property < VACCEL_CHECK_NATIVE_FILES || property > VACCEL_CHECK_WRAPS_WAITS)
+	if (property < VACCEL_CHECK_NATIVE_FILES || property > VACCEL_CHECK_WORK_OBJECTS)
 		return vrt_fail(-EINVAL, "unknown property %d", property);
 	if (property == VACCEL_CHECK_PYTHON_PACKAGE && !strchr(value, '/'))
 		return vrt_fail(-EINVAL, "\"%s\" is not PACKAGE/FILE", value);

@@ -10,6 +10,7 @@ that PyTorch expects in Python:
     module                torch.vaccel, gathered from devices, streams, memory, random and fallback
     _composite            operators that are written with other operators
     _compiler             torch.compile
+    _distributed          process groups
     cuda                  CUDA mode, where the back end serves the device type "cuda" instead
 
 Nothing may import torch before register() is defined, since torch would then ask for it.

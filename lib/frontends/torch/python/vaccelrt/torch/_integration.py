@@ -10,23 +10,6 @@ import torch
 from . import _build, _compiler, _composite, _first_use, _loader, module
 
 
-def _use_gloo() -> None:
-    from torch.distributed.distributed_c10d import Backend, BackendConfig
-
-    Backend.backend_capability[Backend.GLOO].append("vaccel")
-    Backend.default_device_backend_map["vaccel"] = Backend.GLOO
-    configure = BackendConfig.__init__
-
-    # init_process_group() with no back end would otherwise refuse CPU tensors.
-    @functools.wraps(configure)
-    def configure_with_cpu(self: Any, *args: Any, **kwargs: Any) -> None:
-        configure(self, *args, **kwargs)
-        if self.device_backend_map.get("vaccel") == Backend.GLOO:
-            self.device_backend_map.setdefault("cpu", Backend.GLOO)
-
-    BackendConfig.__init__ = configure_with_cpu
-
-
 def _refuse_sharing(method: str) -> None:
     """Explain that our storage cannot be shared. PyTorch's error would name a private method."""
     share = getattr(torch.UntypedStorage, method)
@@ -56,7 +39,10 @@ def install() -> None:
         _composite.register("PrivateUse1")
         _compiler.install()
         if torch.distributed.is_available():
-            _use_gloo()
+            from . import _distributed
+
+            _distributed.install()
+            _distributed.default_to_gloo()
         if _build.back_end().is_built():
             _loader.load()
             return
