@@ -112,9 +112,6 @@ def serve(runs: Sequence[Run], log: Path, with_deletions: bool, parent: Connecti
 
 def verdicts_of(runs: Sequence[Run], logs: Path, with_deletions: bool) -> Iterator[Verdict]:
     """`runs` are those of one release."""
-    yield from (Verdict("skipped", str(run), run.skip) for run in runs if run.skip)
-    if not (runs := [run for run in runs if not run.skip]):
-        return
     release = runs[0].release
     release.install()
     for supply in release.supplies:
@@ -159,7 +156,7 @@ def main() -> int:
             counts[status] += 1
     print(f"Each release's findings are in {options.logs}")
     print("Deletions:", ", ".join(f"{counts[s]} {s}" for s in ("noticed", "harmless", "missed")))
-    print(f"{counts['passed']} passed, {counts['FAILED']} failed, {counts['skipped']} skipped")
+    print(f"{counts['passed']} passed, {counts['FAILED']} failed")
     return int(counts["FAILED"] > 0)
 
 

@@ -22,7 +22,6 @@ class Run:
     ranks: int = 1
     is_fix: bool = False
     """Its waits are then deleted in turn."""
-    skip: str = ""
 
     def __str__(self) -> str:
         return f"{self.release}: {self.command}"
@@ -36,12 +35,11 @@ def pair(
     *,
     kept: Sequence[str] = (),
     ranks: int = 1,
-    skip: str = "",
 ) -> list[Run]:
     """`kept` are the fixed release's other races, which it did not set out to fix."""
     return [
-        Run(bad, command, races, ranks, skip=skip),
-        Run(fixed, command, kept, ranks, is_fix=True, skip=skip),
+        Run(bad, command, races, ranks),
+        Run(fixed, command, kept, ranks, is_fix=True),
     ]
 
 
@@ -113,7 +111,6 @@ SHIPPED = [
         "opennmt_all_reduce",
         ["distributed.py:55 distributed.py:56"],
         ranks=2,
-        skip="the race is with a collective's own stream, and Gloo's collectives have none",
     ),
     *pair(
         deepspeed("0.14.2", missing.jit_script, missing.elastic_names),
