@@ -47,7 +47,7 @@ pinned = rt.empty(4, pinned=True)
 put(a, x)
 b.wait_stream(a), a.synchronize()
 put(b, x)
-b.synchronize()
+b.synchronize()  # synchronize streams-wait 1
 
 put(a, x)
 b.wait_stream(a)
