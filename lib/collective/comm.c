@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "comm.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/capture.h"
@@ -17,101 +14,15 @@
 /* The slots that two ranks cycle through fit in a cache. More ranks have smaller ones. */
 #define MAX_SLOT_SIZE (256 << 10)
 #define MIN_SLOT_SIZE (32 << 10)
-#define ID_MAGIC "vaccel1"
-
-struct id {
-	char magic[sizeof(ID_MAGIC)];
-	uint64_t token;
-	uint64_t machine;
-};
 
 /* What each rank gives to a split. The first rank of each color provides the id. */
 struct split_entry {
 	int32_t color;
 	int32_t key;
-	struct id id;
+	struct vcl_id id;
 };
 
 struct vcl_comms vcl_comms;
-
-/* FNV-1a. */
-static uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
-{
-	for (size_t i = 0; i < size; i++)
-		hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
-	return hash;
-}
-
-int vaccel_comm_machine(uint64_t *machine)
-{
-	static const char boot_path[] = "/proc/sys/kernel/random/boot_id";
-	struct {
-		char boot[48];
-		uint64_t network;
-		uint64_t user;
-	} facts = { .user = geteuid() };
-	struct stat network;
-	int fd, err;
-
-	VRT_NEED(machine);
-	if (stat("/proc/thread-self/ns/net", &network))
-		return vrt_fail(-errno, "cannot tell the network namespace from /proc: %m");
-	facts.network = network.st_ino;
-	fd = open(boot_path, O_RDONLY | O_CLOEXEC);
-	err = fd < 0 || read(fd, facts.boot, sizeof(facts.boot)) < 0 ? -errno : 0;
-	if (fd >= 0)
-		close(fd);
-	if (err)
-		return vrt_fail(err, "cannot read %s: %s", boot_path, strerror(-err));
-	*machine = hash_bytes(0xcbf29ce484222325, &facts, sizeof(facts));
-	return 0;
-}
-
-static int make_id(struct id *id)
-{
-	*id = (struct id){ .magic = ID_MAGIC };
-	if (getentropy(&id->token, sizeof(id->token)))
-		return vrt_fail(-errno, "cannot draw a random id: %m");
-	return vaccel_comm_machine(&id->machine);
-}
-
-int vaccel_comm_make_id(struct vaccel_comm_id *id)
-{
-	struct id ours;
-
-	VRT_NEED(id);
-	VRT_TRY(make_id(&ours));
-	*id = (struct vaccel_comm_id){ 0 };
-	memcpy(id, &ours, sizeof(ours));
-	return 0;
-}
-
-struct vcl_hello vcl_hello_of(const struct vcl_comm *comm)
-{
-	return (struct vcl_hello){
-		.token = comm->token,
-		.protocol = VCL_PROTOCOL,
-		.has_module = !comm->transport.send && vrt_backend == &vrt_kernel_backend,
-		.rank = comm->rank,
-		.ranks = comm->ranks,
-	};
-}
-
-int vcl_check_hello(const struct vcl_comm *comm, const struct vcl_hello *hello)
-{
-	if (hello->protocol != VCL_PROTOCOL)
-		return vrt_fail(-EPROTO, "another rank has another version of vaccel");
-	if (hello->token != comm->token)
-		return vrt_fail(-EPROTO, "rank %d has another id", hello->rank);
-	if (hello->ranks != comm->ranks)
-		return vrt_fail(-EPROTO, "rank %d counts %d ranks, and rank %d counts %d",
-				hello->rank, hello->ranks, comm->rank, comm->ranks);
-	if (hello->has_module != vcl_hello_of(comm).has_module)
-		return vrt_fail(-EPROTO,
-				"ranks %d and %d have different back ends; set VACCEL_BACKEND",
-				hello->rank, comm->rank);
-	return 0;
-}
 
 static void release_comm(struct vrt_object *object)
 {
@@ -189,14 +100,13 @@ static int join(struct vcl_comm *comm, int board_fd)
 	return 0;
 }
 
-static int check_creation(const struct id *id, int rank, int ranks,
+static int check_creation(const struct vcl_id *id, int rank, int ranks,
 			  const struct vaccel_comm_options *options)
 {
 	uint64_t machine = 0;
 
 	VRT_TRY(vrt_check_flags(options->flags, VACCEL_COMM_KEEP_STREAMS));
-	if (memcmp(id->magic, ID_MAGIC, sizeof(id->magic)) != 0)
-		return vrt_fail(-EINVAL, "the id does not come from vaccel_comm_make_id()");
+	VRT_TRY(vcl_check_id(id));
 	if (ranks < 1 || ranks > VACCEL_COMM_MAX_RANKS)
 		return vrt_fail(-EINVAL, "a communicator has 1 to %d ranks, not %d",
 				VACCEL_COMM_MAX_RANKS, ranks);
@@ -217,7 +127,7 @@ static int check_creation(const struct id *id, int rank, int ranks,
 }
 
 /* Once a carrier has started, the last one releases the transport, and @options lose it. */
-static int create(struct vrt_context *context, const struct id *id, int rank, int ranks,
+static int create(struct vrt_context *context, const struct vcl_id *id, int rank, int ranks,
 		  struct vaccel_comm_options *options, vaccel_comm_t *handle)
 {
 	VRT_AUTO struct vcl_comm *comm = NULL;
@@ -272,7 +182,7 @@ int vaccel_comm_create(vaccel_context_t context_handle, const struct vaccel_comm
 		       int ranks, const struct vaccel_comm_options *options, vaccel_comm_t *comm)
 {
 	OPTIONS(ours);
-	struct id decoded;
+	struct vcl_id decoded;
 
 	VRT_TRY(vrt_struct_in(&ours, sizeof(ours), options));
 	VRT_CALL();
@@ -339,7 +249,7 @@ int vaccel_comm_split(vaccel_comm_t handle, int color, int key,
 		ours.flags = parent->flags;
 		ours.timeout_ns = parent->timeout_ns;
 	}
-	VRT_TRY(make_id(&own.id));
+	VRT_TRY(vcl_make_id(&own.id));
 	VRT_TRY(gather_entries(parent, &own, entries));
 	*comm = 0;
 	if (color == VACCEL_COMM_NO_COLOR)

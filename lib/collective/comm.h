@@ -11,11 +11,11 @@
  * A job moves its bytes in messages, through a ring of slots for each pair of ranks (mailbox.h).
  * The device does the copies and the arithmetic, on a stream that the observers do not see.
  *
- *   comm.c       creates, splits and ends communicators
+ *   comm.c       creates, splits and ends communicators; identity.c makes their ids
  *   shared.c     finds the ranks of one machine, and maps their mailboxes and slots
  *   carrier.c    or keeps copies of those in step, over the caller's transport
  *   call.c       checks the calls; queue.c makes jobs and groups of them
- *   phase.c      says what a job sends and receives; worker.c does it
+ *   phase.c      says what a job sends and receives; step.c does it, on worker.c's thread
  *   device.c     writes the device's commands; reduce.c and float8.c, those of a reduction
  *   failure.c    finds and words failures; cycle.c, cycles of waits; order.c, risks of them
  *
@@ -35,6 +35,13 @@
 #define VCL_TICK_NS (50 * VRT_MSEC)
 /* How many messages to one peer the device is given before the peer is told of them. */
 #define VCL_BATCH (VCL_SLOTS / 2)
+
+/* What a &struct vaccel_comm_id holds: a random token, and the machine that made it. */
+struct vcl_id {
+	char magic[8];
+	uint64_t token;
+	uint64_t machine;
+};
 
 struct vcl_range {
 	char *addr;
@@ -270,6 +277,10 @@ static inline bool vcl_is_point_to_point(const struct vcl_call *call)
 
 /* comm.c: take a reference. */
 int vcl_comm_get(vaccel_comm_t handle, struct vcl_comm **comm);
+
+/* identity.c */
+int vcl_make_id(struct vcl_id *id);
+int vcl_check_id(const struct vcl_id *id);
 struct vcl_hello vcl_hello_of(const struct vcl_comm *comm);
 int vcl_check_hello(const struct vcl_comm *comm, const struct vcl_hello *hello);
 
@@ -302,6 +313,21 @@ void vcl_transfer_advance(struct vcl_transfer *transfer, size_t size);
 /* The signature that @call sends to @peer, or expects from it. */
 struct vcl_signature vcl_signature_for(const struct vcl_call *call, int peer, bool sent);
 
+/* step.c */
+
+/* What a communicator must wait for before its next step. */
+enum vcl_need {
+	VCL_NEEDS_NOTHING,
+	VCL_NEEDS_JOB,
+	VCL_NEEDS_STREAM,
+	VCL_NEEDS_DEVICE,
+	VCL_NEEDS_PEERS,
+};
+
+enum vcl_need vcl_step(struct vcl_comm *comm);
+/* Whether the running job cannot end until @peer acts. */
+bool vcl_awaits(const struct vcl_comm *comm, int peer);
+
 /* worker.c */
 int vcl_worker_start(struct vcl_comm *comm);
 /* Have it say farewell to the peers, and wait for it to end. */
@@ -310,8 +336,6 @@ void vcl_worker_stop(struct vcl_comm *comm);
 void vcl_sleep(struct vcl_comm *comm, uint32_t seen, int64_t deadline);
 /* A job was queued. Start it from this thread if it is due, which saves a change of threads. */
 void vcl_worker_kick(struct vcl_comm *comm);
-/* Whether the running job cannot end until @peer acts. */
-bool vcl_awaits(const struct vcl_comm *comm, int peer);
 
 /* device.c: commands for the worker's stream, which start at vcl_device_flush(). */
 int vcl_device_open(struct vcl_comm *comm);

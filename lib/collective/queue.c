@@ -67,6 +67,11 @@ static int describe_job(const struct vcl_call *first, struct vrt_command *comman
 	static size_t room;
 	size_t most = 2 * (size_t)first->comm->ranks;
 
+	*command = (struct vrt_command){
+		.cmd.code = VACCEL_CMD_WAIT,
+		.name = first->next ? "send_receive" : vcl_kind_name(first->header.signature.kind),
+		.continues = true,
+	};
 	for (const struct vcl_call *call = first; call; call = call->next)
 		most += 3;
 	if (most > room) {
@@ -77,12 +82,7 @@ static int describe_job(const struct vcl_call *first, struct vrt_command *comman
 		accesses = grown;
 		room = most;
 	}
-	*command = (struct vrt_command){
-		.cmd.code = VACCEL_CMD_WAIT,
-		.name = first->next ? "send_receive" : vcl_kind_name(first->header.signature.kind),
-		.accesses = accesses,
-		.continues = true,
-	};
+	command->accesses = accesses;
 	for (const struct vcl_call *call = first; call; call = call->next)
 		add_accesses(command, accesses, call);
 	/* The kernel lets no fence depend on another process. */

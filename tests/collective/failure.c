@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Ranks that die, never arrive, or disagree: each gives the others an error that names it. */
-#include <sched.h>
-
 #include "ranks.h"
 
 #define WORD VACCEL_TYPE_U32

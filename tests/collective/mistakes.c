@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Programs for test_check.py: "mistakes NAME" runs one. A line that a finding must give ends with a
- * comment that names the program.
+ * Programs for test_check.py: "mistakes NAME [sockets|namespaces]" runs one. A line that a finding
+ * must give ends with a comment that names the program.
  */
 #include <vaccel/graph.h>
 
@@ -155,11 +155,13 @@ int main(int argc, char **argv)
 		{ "extra", extra, 2 },	   { "cycle", cycle, 2 }, { "slow", slow, 2 },
 		{ "order", order, 2 },
 	};
+	enum way way = PROCESSES;
 
+	if (argc > 2)
+		way = strcmp(argv[2], "namespaces") ? SOCKETS : NAMESPACES;
 	for (size_t i = 0; i < sizeof(programs) / sizeof(*programs); i++) {
 		if (argc > 1 && !strcmp(argv[1], programs[i].name)) {
-			run_ranks(argc > 2 ? SOCKETS : PROCESSES, programs[i].ranks,
-				  programs[i].body);
+			run_ranks(way, programs[i].ranks, programs[i].body);
 			return 0;
 		}
 	}

@@ -4,6 +4,7 @@
 #define TESTS_COLLECTIVE_RANKS_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <vaccel/collective.h>
 
@@ -16,6 +17,8 @@ enum way {
 	PROCESSES,
 	/* Processes, with a transport over socket pairs. */
 	SOCKETS,
+	/* The same, each in a network namespace of its own. */
+	NAMESPACES,
 };
 
 struct rank {
@@ -117,13 +120,15 @@ static inline void run_ranks(enum way way, int ranks, void (*body)(struct rank *
 	OK(vaccel_comm_make_id(&id));
 	for (int i = 0; i < ranks; i++)
 		all[i] = (struct rank){ i, ranks, id, rank_options, .body = body };
-	if (way == SOCKETS)
+	if (way >= SOCKETS)
 		pair_sockets(all, ranks);
 	for (int i = 0; i < ranks; i++) {
 		if (way == THREADS) {
 			OK(pthread_create(&threads[i], NULL, be_rank, &all[i]));
 		} else if (!fork()) {
 			close_sockets(all, ranks, i);
+			if (way == NAMESPACES)
+				OK(unshare(CLONE_NEWNET));
 			be_rank(&all[i]);
 			_exit(0);
 		}

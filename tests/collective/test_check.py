@@ -2,6 +2,7 @@
 """The checker, the shuffler and the tracer on the ranks of mistakes.c, and the manual's example."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -31,6 +32,7 @@ def errors(vaccel, build, tmp_path):
         assert report["program_status"] == 0, done.stderr
         assert report["processes"] >= 2
         assert report["commands"]
+        assert not report["unchecked"]
         return [finding for finding in report["findings"] if finding["severity"] == "error"]
 
     return run
@@ -47,7 +49,9 @@ def test_a_slow_rank_is_no_deadlock(errors):
 
 
 def test_a_collective_is_an_access_on_its_stream(errors):
-    assert sorted((lines_of(finding), finding["kind"]) for finding in errors("races")) == [
+    findings = errors("races")
+    assert all(re.search(r"found by rank [01] of 2\n", finding["text"]) for finding in findings)
+    assert sorted((lines_of(finding), finding["kind"]) for finding in findings) == [
         (marked("unwaited"), "race"),
         (marked("wrong_stream"), "race"),
         (marked("changed"), "race"),
@@ -55,8 +59,10 @@ def test_a_collective_is_an_access_on_its_stream(errors):
     ]
 
 
-@pytest.mark.parametrize("way", [(), ("over a transport",)], ids=str)
+@pytest.mark.parametrize("way", [(), ("sockets",), ("namespaces",)], ids=str)
 def test_a_mismatch_is_one_finding_with_each_ranks_line(errors, way):
+    if "namespaces" in way and subprocess.run(["unshare", "--net", "true"], check=False).returncode:
+        pytest.skip("this user cannot make a network namespace")
     (finding,) = errors("mismatch", *way)
     assert finding["kind"] == "collective-mismatch"
     assert lines_of(finding) == marked("mismatch")

@@ -16,6 +16,8 @@
 static bool prints_stacks;
 static void *causes;
 static unsigned int errors;
+/* The process's place in the first of its largest communicators. */
+static int own_rank, most_ranks = 1;
 
 void vck_report_start(void)
 {
@@ -26,6 +28,14 @@ void vck_report_start(void)
 	vck_find_logs();
 	if (suppressions && vaccel_check_suppress(suppressions))
 		vob_fatal("%s", vaccel_last_error());
+}
+
+void vck_note_rank(int rank, int ranks)
+{
+	if (ranks > most_ranks) {
+		own_rank = rank;
+		most_ranks = ranks;
+	}
 }
 
 static bool is_error(const struct vck_finding *finding)
@@ -203,6 +213,8 @@ static char *as_text(const struct vck_finding *finding, const char *advice)
 			memory->kind);
 		print_location(out, "at", vck_locate(memory->site));
 	}
+	if (most_ranks > 1)
+		fprintf(out, "  found by rank %d of %d\n", own_rank, most_ranks);
 	fprintf(out, "  fix: %s\n", advice);
 	fclose(out);
 	return text;

@@ -87,6 +87,9 @@ struct vck_finding {
 
 void vck_report_start(void);
 
+/* The process has joined a communicator, so its findings name its rank. */
+void vck_note_rank(int rank, int ranks);
+
 /* Returns false if the finding is suppressed. */
 bool vck_report(const struct vck_finding *finding);
 
