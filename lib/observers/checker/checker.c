@@ -159,6 +159,7 @@ __attribute__((constructor)) static void start_checker(void)
 		.graph_captured = vck_graph_captured,
 		.graph_launching = vck_graph_launching,
 		.graph_released = vck_graph_released,
+		.joined = vck_note_rank,
 		.locate = vck_locate_for_ranks,
 		.ranks_disagree = vck_ranks_disagree,
 		.stuck_on = vck_stuck_on,
