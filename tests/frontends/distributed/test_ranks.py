@@ -28,7 +28,9 @@ class Run(NamedTuple):
 RUNS = {
     "nccl": Run("operations streams nccl failures"),
     "gloo": Run("operations streams", "gloo"),
+    "training": Run("training", is_slow=True),
     "three-ranks": Run("operations", "vaccel", size=3, is_slow=True),
+    "eight-ranks": Run("training", size=8, is_slow=True),
     "two-machines": Run("network operations streams failures", in_namespaces=True, is_slow=True),
 }
 

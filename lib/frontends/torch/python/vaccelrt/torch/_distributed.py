@@ -17,7 +17,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
-from . import _loader
+from . import _loader, _pipelining
 
 
 def _by_device(backend: str) -> dict[str, str]:
@@ -91,6 +91,7 @@ def _make_groups() -> None:
         arguments = signature.bind(*args, **kwargs).arguments
         asked = arguments["backend"]
         _leave_groups_at_exit(os.getpid())
+        _pipelining.install()
         if not (name := _own_name(asked)):
             if _loader.device_type == "cuda" and "vaccel:" in asked:
                 arguments["backend"] = _joined(_by_device(asked))
