@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The common optimizers need no CPU kernel. test_training.py tries them in each of Paddle's modes."""
+"""The common optimizers need no CPU kernel. test_training.py tries them in every mode."""
 
 import numpy as np
 import paddle

@@ -5,9 +5,10 @@ import json
 
 import paddle
 import pytest
-import vaccelrt.paddle
 from paddle import profiler
 from paddle.profiler.profiler_statistic import StatisticData
+
+import vaccelrt.paddle
 
 pytestmark = pytest.mark.usefixtures("on_vaccel")
 
@@ -40,11 +41,10 @@ def test_the_summary_has_each_operators_time_on_the_device(capsys, tmp_path):
 def test_the_times_are_the_devices_and_not_those_of_the_calls(tmp_path):
     x = paddle.ones([8])
     stream = paddle.device.current_stream()
-    with profiler.Profiler(on_trace_ready=lambda _: None) as profile:
-        with vaccelrt.paddle.hold(stream):
-            x.exp()
-            with profiler.RecordEvent("still held"):
-                pass
+    with profiler.Profiler(on_trace_ready=lambda _: None) as profile, vaccelrt.paddle.hold(stream):
+        x.exp()
+        with profiler.RecordEvent("still held"):
+            pass
     profile.export(str(tmp_path / "trace.json"))
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     starts = {x["name"].split("[")[0]: x["ts"] for x in events if x.get("ph") == "X"}
