@@ -137,6 +137,8 @@ __attribute__((visibility("default"))) void InitPlugin(CustomRuntimeParams *para
 	hooks.synchronize_device = synchronize_device;
 	hooks.blas_axpby = axpby;
 	add_stream_hooks(hooks);
+	add_event_hooks(hooks);
+	add_graph_hooks(hooks);
 	add_memory_hooks(hooks);
 	add_property_hooks(hooks);
 	add_profiler_hooks(hooks);

@@ -37,8 +37,11 @@ C_Status deallocate(C_Device device, void *address, size_t)
 	/* Paddle holds its allocator's lock, which a thread that has the GIL may be waiting for. */
 	if (PyGILState_Check())
 		interruptible.emplace();
-	/* After Ctrl-C the memory is still in use, so it stays allocated. */
-	if (vaccel_device_synchronize(device->id, VACCEL_FOREVER) == -EINTR)
+
+	int status = vaccel_device_synchronize(device->id, VACCEL_FOREVER);
+
+	/* After Ctrl-C, or during a capture, the memory is still in use, so it stays allocated. */
+	if (status == -EINTR || status == -EILSEQ)
 		return C_SUCCESS;
 	vaccel_free(address);
 	vaccel_memory_trim(device->id);

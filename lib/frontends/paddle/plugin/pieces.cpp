@@ -9,6 +9,7 @@
 #include <paddle/phi/core/memory/allocation/allocator_facade.h>
 #include <paddle/phi/core/memory/allocation/stream_safe_custom_device_allocator.h>
 #include <vaccel/check.h>
+#include <vaccel/graph.h>
 
 #include "plugin.h"
 
@@ -61,7 +62,9 @@ void show_pieces(C_Device device, C_Stream stream)
 {
 	auto &facade = allocation::AllocatorFacade::Instance();
 
-	if (vaccel_check_pool_take(nullptr, 0) || !facade.IsStreamSafeCUDAAllocatorUsed())
+	/* During a capture, the allocators are those of the graph's pool. */
+	if (vaccel_check_pool_take(nullptr, 0) || vaccel_capture_count() ||
+	    !facade.IsStreamSafeCUDAAllocatorUsed())
 		return;
 
 	static std::once_flag first_stream[VACCEL_MAX_DEVICES];

@@ -85,12 +85,19 @@ C_Stream current_stream(int device);
 /* The context in which Paddle works on a device. The first call opens the device. */
 vaccel_context_t context_of(int device);
 
+bool is_capturing(vaccel_stream_t stream);
+
+/* Invalidates the capture if the program has waited on the host for one of its events. */
+void refuse_waits_for_captured_events(C_Stream stream);
+
 /* If the checker is on, let it see the tensors that are allocated for a new stream. */
 void show_pieces(C_Device device, C_Stream stream);
 
 void add_stream_hooks(C_DeviceInterface &hooks);
+void add_event_hooks(C_DeviceInterface &hooks);
 void add_memory_hooks(C_DeviceInterface &hooks);
 void add_property_hooks(C_DeviceInterface &hooks);
+void add_graph_hooks(C_DeviceInterface &hooks);
 void add_profiler_hooks(C_DeviceInterface &hooks);
 void add_kernels();
 

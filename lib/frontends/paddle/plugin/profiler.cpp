@@ -143,7 +143,7 @@ void describe(phi::DeviceTraceEvent &work, Timed::Kind kind, size_t bytes)
 /* If the stream has failed, so does the operation, which reports it. */
 Timed::Timed(vaccel_stream_t stream, Kind kind, size_t bytes)
 {
-	if (!recording.is_on)
+	if (!recording.is_on || is_capturing(stream))
 		return;
 
 	vaccel_stream_info info = { sizeof(info) };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Streams, callbacks and events. */
+/* Streams and callbacks. */
 #include <memory>
 
 #include <paddle/common/flags.h>
@@ -73,61 +73,6 @@ C_Status stream_add_callback(C_Device device, C_Stream stream, C_Callback functi
 	return check(status);
 }
 
-/* Paddle itself waits on events that it has not recorded, which is worth no warning. */
-bool is_unrecorded(C_Event event)
-{
-	bool recorded;
-
-	return !vaccel_event_is_recorded(handle(event), &recorded) && !recorded;
-}
-
-C_Status stream_wait_event(C_Device, C_Stream stream, C_Event event)
-{
-	Interruptible interruptible;
-
-	if (is_unrecorded(event))
-		return C_SUCCESS;
-	return check(vaccel_stream_wait_event(handle(stream), handle(event)));
-}
-
-C_Status create_event(C_Device, C_Event *event)
-{
-	Internal internal(true);
-	vaccel_event_t created;
-
-	check(vaccel_event_create(0, &created));
-	*event = reinterpret_cast<C_Event>(created);
-	return C_SUCCESS;
-}
-
-C_Status destroy_event(C_Device, C_Event event)
-{
-	vaccel_event_destroy(handle(event));
-	return C_SUCCESS;
-}
-
-C_Status record_event(C_Device, C_Stream stream, C_Event event)
-{
-	Interruptible interruptible;
-
-	return check_wait(vaccel_event_record(handle(event), handle(stream)));
-}
-
-/* Freeing a tensor asks this, so work that failed counts as over. A wait reports the failure. */
-C_Status query_event(C_Device, C_Event event)
-{
-	return vaccel_event_query(handle(event)) == -EAGAIN ? C_FAILED : C_SUCCESS;
-}
-
-C_Status synchronize_event(C_Device, C_Event event)
-{
-	Interruptible interruptible;
-
-	if (is_unrecorded(event))
-		return C_SUCCESS;
-	return check_wait(vaccel_event_synchronize(handle(event), VACCEL_FOREVER));
-}
-
 } // namespace
 
 C_Stream current_stream(int device)
@@ -145,12 +90,6 @@ void add_stream_hooks(C_DeviceInterface &hooks)
 	hooks.query_stream = query_stream;
 	hooks.synchronize_stream = synchronize_stream;
 	hooks.stream_add_callback = stream_add_callback;
-	hooks.stream_wait_event = stream_wait_event;
-	hooks.create_event = create_event;
-	hooks.destroy_event = destroy_event;
-	hooks.record_event = record_event;
-	hooks.query_event = query_event;
-	hooks.synchronize_event = synchronize_event;
 }
 
 } // namespace vaccel_paddle

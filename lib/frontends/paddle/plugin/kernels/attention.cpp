@@ -26,6 +26,9 @@ int64_t *host_values(Call &call, Tensor *tensor, int64_t count)
 /* The factor of each probability. The gradient draws the same ones again, from the same seed. */
 View dropout_factors(Call &call, const Shape &shape, float rate, const Tensor &seed_offset)
 {
+	/* Each replay would drop the same ones. */
+	check(vaccel_capture_forbid(handle(call.context.stream()), "flash_attn with dropout"));
+
 	int64_t word = *seed_offset.data<int64_t>();
 	std::seed_seq seed{ word, word >> 32 };
 	std::mt19937 engine(seed);

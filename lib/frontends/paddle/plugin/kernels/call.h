@@ -12,6 +12,7 @@
 #include <paddle/phi/common/scalar.h>
 #include <paddle/phi/core/dense_tensor.h>
 #include <vaccel/builder.h>
+#include <vaccel/graph.h>
 
 #include "../plugin.h"
 

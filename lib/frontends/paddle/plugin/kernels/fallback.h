@@ -20,6 +20,14 @@ namespace vaccel_paddle {
  */
 void run_on_cpu(const std::string &name, DataType type, phi::KernelContext &arguments);
 
+/* The same, at once. Unless it @uploads them, the results stay on the host. */
+void run_on_host(const std::string &name, DataType type, phi::KernelContext &arguments,
+		 bool uploads);
+
+/* The same in each replay of the graph that is being captured. */
+void capture_host_node(const std::string &name, DataType type, phi::KernelContext &arguments,
+		       const phi::KernelArgsDef &parameters);
+
 using Memory = std::shared_ptr<phi::Allocation>;
 
 /* Keeps the tensor's shape, type and offset. */

@@ -154,6 +154,11 @@ struct Power {
 	Power(Call &call, const Tensor *in, Tensor *out) : in(in), out(out)
 	{
 		require(in);
+		/* Each replay would start from this value again. */
+		if (is_on_host(*in))
+			check(vaccel_capture_forbid(
+				handle(call.context.stream()),
+				"Adam's first step, with its state on the host,"));
 		value = one_value(call, *in);
 	}
 

@@ -70,6 +70,14 @@ def fail_import(reason: Exception) -> None:
     _on_each_place(fail)
 
 
+def offer_graphs() -> None:
+    """Paddle asks once whether there are graphs, on an import that may precede set_device()."""
+    if graphs := sys.modules.get("paddle.device.cuda.graphs"):
+        vars(graphs)["CoreCUDAGraph"] = sys.modules["paddle.base.core"].CUDAGraph
+        # The program may have imported the function itself.
+        graphs.is_cuda_graph_supported.__code__ = (lambda: True).__code__
+
+
 def offer_properties() -> None:
     """Let paddle.device.get_device_properties() ask us, as it asks two vendors that it names."""
 

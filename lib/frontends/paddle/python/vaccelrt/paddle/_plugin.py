@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 """Compiles and loads the plug-in. Paddle is only half imported when it asks for that."""
 
+import atexit
 import ctypes
 import errno
 import importlib.util
@@ -101,6 +102,9 @@ def initialize(parameters: int, interrupted: int) -> None:
         _defaults.settle_default_device()
         _defaults.seed_devices_with_the_cpu()
         _defaults.when_chosen(_attention.install)
+        _defaults.when_chosen(_defaults.offer_graphs)
+        # Registered after Paddle's own exit handlers, so it runs before them.
+        _defaults.when_chosen(lambda: atexit.register(plugin.vaccel_paddle_finish_replays))
         _defaults.offer_properties()
         _defaults.hide_where_unsupported()
         ctypes.c_void_p.in_dll(plugin, "vaccel_paddle_interrupted").value = interrupted
