@@ -106,7 +106,7 @@ def test_a_training_step_with_dropout_replays_to_the_eager_results(rule):
     [
         ("x.sum().item()", "captur"),
         ("x.numpy()", "captur"),
-        ("paddle.device.synchronize()", "synchronize"),
+        ("paddle.device.synchronize()", "wait for all streams"),
         ("paddle.device.current_stream().record_event().synchronize()", "Event.synchronize"),
         ("paddle.nonzero(x)", "nonzero, whose result's size depends on the data"),
         ("paddle._C_ops.flash_attn(q, q, q, None, None, 0.5, False, False, False, '')", "dropout"),
@@ -144,4 +144,4 @@ for _ in range(2):
     done = script("-c", source, VACCEL_CHECK="1")
     assert done.stdout == "5.0\n"
     assert done.stderr.startswith("vaccel: paddle::gather failed in a graph's replay")
-    assert done.returncode
+    assert done.returncode == 1

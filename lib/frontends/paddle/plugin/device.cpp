@@ -27,11 +27,9 @@ C_Status check_wait(int status)
 }
 
 vaccel_interrupt_fn vaccel_paddle_interrupted;
+thread_local int current_device;
 
 namespace {
-
-/* For Paddle to read back: nearly every other hook is told its device. */
-thread_local int current_device;
 
 /* A bit for each device that Paddle has used. */
 std::atomic<uint32_t> open_devices;
@@ -138,6 +136,7 @@ __attribute__((visibility("default"))) void InitPlugin(CustomRuntimeParams *para
 	hooks.blas_axpby = axpby;
 	add_stream_hooks(hooks);
 	add_event_hooks(hooks);
+	add_collective_hooks(hooks);
 	add_graph_hooks(hooks);
 	add_memory_hooks(hooks);
 	add_property_hooks(hooks);

@@ -120,6 +120,7 @@ C_Status record_event(C_Device, C_Stream stream, C_Event event)
 	Interruptible interruptible;
 
 	captured_events.record(event, stream);
+	note_record(event, stream);
 	return check_wait(vaccel_event_record(handle(event), handle(stream)));
 }
 

@@ -17,10 +17,22 @@ static_assert(int{ C_StreamCaptureModeThreadLocal } == VACCEL_CAPTURE_THREAD_LOC
 	      int{ C_StreamCaptureStatusActive } == VACCEL_CAPTURE_ACTIVE &&
 	      int{ C_StreamCaptureStatusInvalidated } == VACCEL_CAPTURE_INVALIDATED);
 
-C_Status begin_capture(C_Device, C_Stream stream, C_StreamCaptureMode mode)
+/*
+ * A stream_guard() in a capture leaves Paddle allocating from the graph's pool, even once that is
+ * gone. So the capture's end restores this. Paddle makes one capture at a time.
+ */
+const phi::Allocator *allocator_before_capture;
+
+phi::DeviceContext &paddles_context(C_Device device)
+{
+	return *phi::DeviceContextPool::Instance().Get(phi::CustomPlace(device_type, device->id));
+}
+
+C_Status begin_capture(C_Device device, C_Stream stream, C_StreamCaptureMode mode)
 {
 	vaccel_capture_options options = { sizeof(options), mode };
 
+	allocator_before_capture = &paddles_context(device).GetAllocator();
 	return check(vaccel_capture_begin(handle(stream), &options));
 }
 
@@ -28,11 +40,12 @@ C_Status begin_capture(C_Device, C_Stream stream, C_StreamCaptureMode mode)
  * After an exception from here, Paddle would be capturing for ever. So a failed capture first ends
  * once more, with no graph, and the program can go on.
  */
-C_Status end_capture(C_Device, C_Stream stream, C_CudaGraph *graph)
+C_Status end_capture(C_Device device, C_Stream stream, C_CudaGraph *graph)
 {
 	static thread_local bool is_giving_up;
 	vaccel_graph_t captured = 0;
 
+	paddles_context(device).SetAllocator(allocator_before_capture);
 	if (!std::exchange(is_giving_up, false)) {
 		refuse_waits_for_captured_events(stream);
 		try {
@@ -105,9 +118,20 @@ C_Status launch(C_Device, C_GraphExec graph, C_Stream stream)
 	return check(vaccel_graph_launch(handle(graph), handle(stream)));
 }
 
-/* Paddle destroys both forms of a graph together, and the second time the handle is stale. */
+/*
+ * Paddle destroys both forms of a graph together, and the second time the handle is stale. The
+ * replays must be over, since at the program's end it then unloads the kernels that they run.
+ */
 template <typename Graph> C_Status destroy_graph(Graph graph)
 {
+	vaccel_graph_info info = { sizeof(info) };
+	Internal internal(true);
+	Interruptible interruptible;
+
+	if (vaccel_graph_get_info(handle(graph), &info))
+		return C_SUCCESS;
+	if (info.launches && !vaccel_capture_count())
+		vaccel_device_synchronize(info.device, VACCEL_FOREVER);
 	vaccel_graph_destroy(handle(graph));
 	return C_SUCCESS;
 }

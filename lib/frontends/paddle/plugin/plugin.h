@@ -79,6 +79,9 @@ private:
 	Span *span_ = nullptr;
 };
 
+/* As Paddle has set it. Nearly every hook is told its device, and needs no current one. */
+extern thread_local int current_device;
+
 vaccel_device_info device_info(C_Device device);
 C_Stream current_stream(int device);
 
@@ -90,6 +93,9 @@ bool is_capturing(vaccel_stream_t stream);
 /* Invalidates the capture if the program has waited on the host for one of its events. */
 void refuse_waits_for_captured_events(C_Stream stream);
 
+/* Inside a group of collectives, has the event recorded again at its end. */
+void note_record(C_Event event, C_Stream stream);
+
 /* If the checker is on, let it see the tensors that are allocated for a new stream. */
 void show_pieces(C_Device device, C_Stream stream);
 
@@ -97,6 +103,7 @@ void add_stream_hooks(C_DeviceInterface &hooks);
 void add_event_hooks(C_DeviceInterface &hooks);
 void add_memory_hooks(C_DeviceInterface &hooks);
 void add_property_hooks(C_DeviceInterface &hooks);
+void add_collective_hooks(C_DeviceInterface &hooks);
 void add_graph_hooks(C_DeviceInterface &hooks);
 void add_profiler_hooks(C_DeviceInterface &hooks);
 void add_kernels();

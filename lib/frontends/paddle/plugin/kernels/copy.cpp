@@ -203,8 +203,10 @@ void split_with_num(Call &call, const Tensor &x, int, const Scalar &axis, std::v
 	split_along(call, x, axis, out);
 }
 
+/* Paddle stacks a collective's list of outputs before anything has written them. */
 void stack(Call &call, const std::vector<const Tensor *> &x, int axis, Tensor *out)
 {
+	Internal internal(true);
 	View whole = call.output(out);
 	unsigned int along = axis_of(axis, whole.rank);
 

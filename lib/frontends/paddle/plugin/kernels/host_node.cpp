@@ -4,7 +4,6 @@
  * that runs the kernel there, and copies of the results back. So each replay sees new inputs, and
  * draws new random numbers.
  */
-#include <atomic>
 #include <cstdio>
 
 #include "stand_ins.h"
@@ -167,9 +166,6 @@ private:
 	Memory failed_;
 };
 
-/* A bit for each device that has had a host node. */
-std::atomic<uint32_t> devices_with_host_nodes;
-
 } // namespace
 
 void capture_host_node(const std::string &name, DataType type, phi::KernelContext &arguments,
@@ -187,19 +183,7 @@ void capture_host_node(const std::string &name, DataType type, phi::KernelContex
 
 	check(vaccel_capture_retain(
 		stream, [](void *data) { delete static_cast<HostNode *>(data); }, node.get()));
-	devices_with_host_nodes |= 1U << device.GetPlace().GetDeviceId();
 	node.release()->capture(arguments, parameters);
-}
-
-/* For Python to call as the program ends, before Paddle unloads the kernels that replays run. */
-extern "C" __attribute__((visibility("default"))) void vaccel_paddle_finish_replays()
-{
-	Internal internal(true);
-	Interruptible interruptible;
-
-	for (int device = 0; device < VACCEL_MAX_DEVICES; device++)
-		if (devices_with_host_nodes & 1U << device)
-			vaccel_device_synchronize(device, VACCEL_FOREVER);
 }
 
 } // namespace vaccel_paddle

@@ -70,14 +70,6 @@ def fail_import(reason: Exception) -> None:
     _on_each_place(fail)
 
 
-def offer_graphs() -> None:
-    """Paddle asks once whether there are graphs, on an import that may precede set_device()."""
-    if graphs := sys.modules.get("paddle.device.cuda.graphs"):
-        vars(graphs)["CoreCUDAGraph"] = sys.modules["paddle.base.core"].CUDAGraph
-        # The program may have imported the function itself.
-        graphs.is_cuda_graph_supported.__code__ = (lambda: True).__code__
-
-
 def offer_properties() -> None:
     """Let paddle.device.get_device_properties() ask us, as it asks two vendors that it names."""
 
@@ -114,17 +106,23 @@ def _launches_on_devices(innermost: FrameType) -> bool:
     if "paddle.distributed.launch.main" not in callers:
         return False
     arguments = importlib.import_module("paddle.distributed.launch.context.args_envs")
-    return bool(arguments.parse_args()[0].devices)
+    if not (devices := arguments.parse_args()[0].devices):
+        return False
+    # The launcher takes its choice from this list, which it does not pass on to its workers.
+    count = max(map(int, devices.split(","))) + 1
+    os.environ["VACCEL_VISIBLE_DEVICES"] = ",".join(map(str, range(count)))
+    return True
 
 
 def _is_hidden_from(frame: FrameType | None) -> bool:
     """Whether a program that has not chosen vaccel is asking through one of _WANT_A_CARD."""
-    if "VACCEL_VISIBLE_DEVICES" in os.environ or is_default_device():
+    if "VACCEL_VISIBLE_DEVICES" in os.environ:
         return False
     while frame and (module := str(frame.f_globals.get("__name__"))).startswith("paddle."):
         if f"{module}.{frame.f_code.co_name}".startswith(_WANT_A_CARD):
-            chosen = isinstance(_current_place(), sys.modules["paddle.base.core"].CustomPlace)
-            return not chosen and not _launches_on_devices(frame)
+            if _launches_on_devices(frame) or is_default_device():
+                return False
+            return not isinstance(_current_place(), sys.modules["paddle.base.core"].CustomPlace)
         frame = frame.f_back
     return False
 

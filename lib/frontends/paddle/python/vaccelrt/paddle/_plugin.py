@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Compiles and loads the plug-in. Paddle is only half imported when it asks for that."""
 
-import atexit
 import ctypes
 import errno
 import importlib.util
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .._compile import PREFIX, FrontEnd
-from . import _attention, _defaults
+from . import _attention, _collectives, _defaults, _graphs
 
 PADDLE_VERSION = "3.3.1"
 
@@ -36,17 +35,24 @@ def front_end() -> FrontEnd:
     )
 
 
-def _select_visible_devices(runtime: ctypes.CDLL) -> int:
-    """Paddle's launcher numbers its workers' devices by their places in this list."""
-    text = os.environ.get("VACCEL_VISIBLE_DEVICES", "all")
-    if text == "all":
-        return 0
+def _device_list(setting: str) -> list[int] | None:
+    text = os.environ.get(setting, "all")
     try:
-        devices = [int(word) for word in text.split(",") if word.strip()]
+        return None if text == "all" else [int(word) for word in text.split(",") if word.strip()]
     except ValueError:
-        raise RuntimeError(f"VACCEL_VISIBLE_DEVICES={text} is not a list of numbers.") from None
-    array = (ctypes.c_int * len(devices))(*devices)
-    status: int = runtime.vaccel_select_devices(array, ctypes.c_size_t(len(devices)))
+        raise RuntimeError(f"{setting}={text} is not a list of numbers.") from None
+
+
+def _select_devices(runtime: ctypes.CDLL) -> int:
+    """Paddle's launcher numbers its workers' devices by their places among the visible ones."""
+    visible = _device_list("VACCEL_VISIBLE_DEVICES")
+    # Unless the user has said how many embedded devices there are, those that are named exist.
+    if named := visible or _device_list("FLAGS_selected_vaccels"):
+        os.environ.setdefault("VACCEL_DEVICES", str(max(named) + 1))
+    if visible is None:
+        return 0
+    array = (ctypes.c_int * len(visible))(*visible)
+    status: int = runtime.vaccel_select_devices(array, ctypes.c_size_t(len(visible)))
     # A program that has already opened a device keeps the numbers that it has.
     return 0 if status == -errno.EBUSY else status
 
@@ -54,7 +60,7 @@ def _select_visible_devices(runtime: ctypes.CDLL) -> int:
 def _load() -> ctypes.CDLL:
     runtime = ctypes.CDLL(str(PREFIX / "lib/libvaccelrt.so.0"))
     count = ctypes.c_int()
-    if _select_visible_devices(runtime) or runtime.vaccel_device_count(ctypes.byref(count)):
+    if _select_devices(runtime) or runtime.vaccel_device_count(ctypes.byref(count)):
         runtime.vaccel_last_error.restype = ctypes.c_char_p
         raise RuntimeError(f"vaccel error: {os.fsdecode(runtime.vaccel_last_error())}")
     return ctypes.CDLL(str(front_end().build()))
@@ -102,9 +108,8 @@ def initialize(parameters: int, interrupted: int) -> None:
         _defaults.settle_default_device()
         _defaults.seed_devices_with_the_cpu()
         _defaults.when_chosen(_attention.install)
-        _defaults.when_chosen(_defaults.offer_graphs)
-        # Registered after Paddle's own exit handlers, so it runs before them.
-        _defaults.when_chosen(lambda: atexit.register(plugin.vaccel_paddle_finish_replays))
+        _defaults.when_chosen(_graphs.install)
+        _defaults.when_chosen(lambda: _collectives.install(plugin))
         _defaults.offer_properties()
         _defaults.hide_where_unsupported()
         ctypes.c_void_p.in_dll(plugin, "vaccel_paddle_interrupted").value = interrupted
