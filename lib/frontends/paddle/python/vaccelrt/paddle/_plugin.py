@@ -48,7 +48,7 @@ def _select_devices(runtime: ctypes.CDLL) -> int:
     visible = _device_list("VACCEL_VISIBLE_DEVICES")
     # Unless the user has said how many embedded devices there are, those that are named exist.
     if named := visible or _device_list("FLAGS_selected_vaccels"):
-        os.environ.setdefault("VACCEL_DEVICES", str(max(named) + 1))
+        os.environ.setdefault("VACCEL_DEVICES", str(max(0, *named) + 1))
     if visible is None:
         return 0
     array = (ctypes.c_int * len(visible))(*visible)
