@@ -131,6 +131,30 @@ TEST(queries_that_see_no_key_give_zeros)
 	}
 }
 
+/* A mask hides the room that is left in a cache, and each query has its own end. */
+TEST(few_queries_read_no_keys_past_the_last_that_they_see)
+{
+	for_each_round(12) {
+		s64 queries = 1 + round % 3, used = PICK(1, 37, 1000);
+		struct vdev_shape scores = SHAPE(queries, MOST_KEYS);
+		struct vaccel_op op =
+			plain_attention((struct sizes){ queries, MOST_KEYS, 8, 15 + round % 2 });
+		struct vaccel_tensor *mask = &op.operands[VDEV_MASK];
+		bool is_boolean = round >= 6;
+
+		*mask = operand(is_boolean ? T(BOOL) : T(F16), scores, DENSE);
+		for_each_place(at, scores) {
+			bool seen = at[1] < used + 20 * (at[0] % 2);
+
+			rig_set(mask, at, is_boolean ? seen : seen ? 0 : -INFINITY);
+		}
+		ASSERT_TRUE(computes(&op, false, attention_at));
+		rig_set(&op.operands[VDEV_VALUES], (s64[]){ used + 200, 0 }, NAN);
+		ASSERT_EQ(0, rig_run(&op));
+		EXPECT_FALSE(isnan(rig_get(&op.operands[VDEV_Y], (s64[]){ 0, 0 })));
+	}
+}
+
 TEST(large_scores_do_not_overflow)
 {
 	for_each_round(1) {

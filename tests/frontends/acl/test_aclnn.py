@@ -287,6 +287,16 @@ def test_int4_weights_count_half_bytes(aclnn, card):
     assert aclnn.prepare("Abs", last_three, y)[0] == INVALID
 
 
+def test_rows_are_copied_from_any_address(aclnn, card):
+    address = acl.get_data_buffer_addr(card.upload(np.frombuffer(b"?" + Y.tobytes(), "u1")))
+    row, table = (
+        aclnn.lib.aclCreateTensor([1, 6], 2, FLOAT, None, 0, 2, None, 0, address + 1),
+        P[0].copy(),
+    )
+    aclnn.queue("InplaceIndexCopy", table, 0, np.int64([1]), row)
+    np.testing.assert_array_equal(aclnn.read(table), [P[0, 0], Y, P[0, 2]])
+
+
 def test_products_widen_no_weights_into_the_workspace(aclnn):
     x, y, scales = floats(1, 256), floats(1, 8), floats(8, 8)
     weights = np.zeros((8, 256), "f2").T

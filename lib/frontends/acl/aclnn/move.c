@@ -240,6 +240,19 @@ OPERATOR(IndexSelect, take(e, TENSOR(out), TENSOR(self), dim, along(e, TENSOR(in
 OPERATOR(Embedding, take(e, TENSOR(out), TENSOR(weight), 0, TENSOR(indices)),
 	 const aclTensor *weight, const aclTensor *indices, const aclTensor *out)
 
+/* The same memory with an axis for each element's bytes, which need no alignment. */
+static struct vaccel_tensor as_bytes(struct vaccel_tensor x)
+{
+	uint64_t size = vaccel_type_size(x.type);
+
+	for (unsigned int axis = 0; axis < x.rank; axis++)
+		x.strides[axis] = (int64_t)(x.strides[axis] * size);
+	x.dims[x.rank] = (int64_t)size;
+	x.strides[x.rank++] = 1;
+	x.type = VACCEL_TYPE_U8;
+	return x;
+}
+
 static void index_copy(struct executor *e, struct vaccel_tensor y, int64_t dim,
 		       struct vaccel_tensor index, struct vaccel_tensor x)
 {
@@ -250,6 +263,11 @@ static void index_copy(struct executor *e, struct vaccel_tensor y, int64_t dim,
 	op.along.axis = axis_of(e, y, dim);
 	shape.dims[op.along.axis] = vaccel_tensor_elements(&index);
 	require_shape(e, x, shape);
+	if (!failed(e) && x.type == y.type && x.rank < VACCEL_MAX_RANK &&
+	    (x.addr | y.addr) % vaccel_type_size(x.type)) {
+		x = as_bytes(x);
+		y = as_bytes(y);
+	}
 	emit_op(e->builder, &op, y, x, along(e, index, op.along.axis, y.rank));
 }
 

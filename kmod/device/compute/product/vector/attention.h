@@ -216,6 +216,31 @@ static void attend_strip(struct attention_slice *slice, s64 query, s64 rows,
 	}
 }
 
+/*
+ * Leave out the keys at the end of the block that the mask hides from every query. A cache of keys
+ * is mostly such room for later tokens, and for few queries, staging it is most of the work.
+ */
+static void drop_hidden_keys(struct attention_slice *slice)
+{
+	const struct vdev_attention_plan *plan = slice->plan;
+	const struct vdev_matrix *mask = &plan->matrices[VDEV_MASK];
+	float *terms = (float *)slice->room->mask[0];
+	s64 needed = 0;
+
+	if (!mask->type || !slice->keys.count || plan->domain != VACCEL_TYPE_F32 ||
+	    plan->queries.parts > 1 || plan->queries.total > VDEV_STRIP)
+		return;
+	for (s64 query = 0; query < (mask->row ? plan->queries.total : 1); query++) {
+		s64 end = slice->keys.count;
+
+		load_mask(slice, terms, query);
+		while (end > needed && terms[end - 1] == -VEC_INFINITY)
+			end--;
+		needed = end;
+	}
+	slice->keys.count = min(round_up(needed, VDEV_PANEL), slice->keys.count);
+}
+
 /* Make panels of the block's keys and values, unless the last slice left them. */
 static void stage_block(struct attention_slice *slice, struct vdev_scratch *scratch, s64 head)
 {
@@ -266,6 +291,7 @@ int VEC_NAME(vdev_attention_slice)(const struct vdev_work *work, struct vdev_lan
 	end = slice.keys.first + slice.keys.count;
 	slice.last = end == plan->keys.total ||
 		     (slice.causal && end >= slice.queries.first + slice.queries.count);
+	drop_hidden_keys(&slice);
 	stage_block(&slice, scratch, head);
 	prefetch_nothing(&slice.scoring);
 	prefetch_nothing(&slice.weighing);
