@@ -48,8 +48,8 @@ struct vrt_pool *vrt_mempool_part(struct vrt_mempool *pool, struct vrt_stream *s
 	struct vrt_mempool_part *part;
 
 	SLIST_FOREACH(part, &pool->parts, node)
-	if (part->pools->stream == stream)
-		return &part->pools[small];
+		if (part->pools->stream == stream)
+			return &part->pools[small];
 	part = calloc(1, sizeof(*part));
 	if (!part)
 		return NULL;
@@ -73,8 +73,8 @@ struct vrt_block *vrt_mempool_take_spare(const struct vrt_stream *stream, size_t
 
 	LIST_FOREACH(pool, &spare_pools, node)
 		SLIST_FOREACH(part, &pool->parts, node)
-	if (!block && part->pools->stream == stream)
-		block = vrt_pool_take(&part->pools[size <= VRT_SMALL_BLOCK], size);
+			if (!block && part->pools->stream == stream)
+				block = vrt_pool_take(&part->pools[size <= VRT_SMALL_BLOCK], size);
 	return block;
 }
 
