@@ -40,11 +40,16 @@ void add_counter(CachingAllocator::Stat &stat, const vaccel_counter &counter)
 	stat.freed += counter.removed;
 }
 
-/* As on CUDA this waits, so that what is given back does not depend on timing. */
+/*
+ * As on CUDA this waits, so that what is given back does not depend on timing; and during a
+ * capture, which allows no such wait, it gives back nothing.
+ */
 void trim_all()
 {
 	const InternalWaits internal(true);
 
+	if (vaccel_capture_count())
+		return;
 	for (DeviceIndex device = 0; device < device_count(); device++) {
 		/* A stream that has failed uses no memory, and is for its own waits to report. */
 		if (in_use(device) && vaccel_device_synchronize(device, VACCEL_FOREVER) == -EINTR)
@@ -80,7 +85,10 @@ struct DeviceMemory final : DeviceAllocator {
 
 		if (C10_UNLIKELY(memory_limits[device]))
 			check_limit(device, bytes);
-		check(vaccel_malloc_on(VACCEL_CURRENT, bytes, 0, &address));
+		if (const vaccel_mempool_t pool = routed_pool())
+			check(vaccel_mempool_malloc(pool, VACCEL_CURRENT, bytes, &address));
+		else
+			check(vaccel_malloc_on(VACCEL_CURRENT, bytes, 0, &address));
 		start_using(device);
 		if (address)
 			note_allocation(address, bytes, device);

@@ -42,7 +42,32 @@ void track_forward_sites();
 /* generator.cpp */
 const at::Generator &default_generator(DeviceIndex device);
 at::Generator new_generator(DeviceIndex device);
-const at::Generator &cpu_generator_of(const at::Generator &generator);
+
+/* Whether the current stream is capturing a graph. */
+inline bool is_capturing()
+{
+	return C10_UNLIKELY(vaccel_capture_count()) && getCurrentVaccelStream().is_capturing();
+}
+
+/* If it is, refuse @what, as a card would. That invalidates the capture. */
+inline void forbid_in_capture(const std::string &what)
+{
+	if (C10_UNLIKELY(vaccel_capture_count()))
+		check(vaccel_capture_forbid(VACCEL_CURRENT, what.c_str()));
+}
+
+/* graph/graph.cpp: give torch.accelerator our graphs, for the device of this upper-case name. */
+void register_graphs(const char *device_name);
+
+/*
+ * graph/host_node.cpp: make each replay of the current stream's capture do @work on the host, or
+ * @if_cancelled after a failure.
+ */
+void add_host_node(std::string name, std::function<void()> work,
+		   std::function<void()> if_cancelled = {});
+
+/* graph/pools.cpp: the private pool that use_mem_pool() has chosen for an allocation, or 0. */
+vaccel_mempool_t routed_pool();
 
 /* interrupt.cpp: if this thread is in a backward pass, let Ctrl-C end its waits. */
 void watch_backward_pass();

@@ -116,6 +116,12 @@ vaccel_wait_reason histc_waits(Arguments arguments)
 		    VACCEL_WAIT_FOR_VALUE);
 }
 
+/* Unless it is told not to, it checks the lengths on the host. */
+vaccel_wait_reason segment_reduce_waits(Arguments arguments)
+{
+	return when(!arguments[2].isNone() && !arguments[6].toBool(), VACCEL_WAIT_FOR_VALUE);
+}
+
 } // namespace
 
 WaitRule wait_rule_of(const OperatorName &name)
@@ -146,6 +152,7 @@ WaitRule wait_rule_of(const OperatorName &name)
 		{ "aten::nonzero", shape },
 		{ "aten::normal", reads_value<1> },
 		{ "aten::repeat_interleave", repeat_interleave_waits },
+		{ "aten::segment_reduce", segment_reduce_waits },
 		{ "aten::unique_consecutive", shape },
 		{ "aten::unique_dim", shape },
 		{ "aten::unique_dim_consecutive", shape },
@@ -166,10 +173,14 @@ void debug_synchronization()
 		TORCH_WARN(message);
 }
 
-void CardWait::begin(vaccel_wait_reason reason)
+void CardWait::begin(vaccel_wait_reason reason, const std::string &name)
 {
 	if (!reason)
 		return;
+	/* A copy is refused where it is made, with the remedy. */
+	if (is_capturing() && name != "aten::copy_")
+		forbid_in_capture(str(name == "aten::_local_scalar_dense" ? "item()" : name,
+				      ", which makes the host wait,"));
 	debug_synchronization();
 	reason_.emplace(reason);
 }

@@ -23,7 +23,8 @@ void debug_synchronization();
 /* For the length of an operator that would wait: tells the debug mode, and then the checker. */
 class CardWait {
 public:
-	void begin(vaccel_wait_reason reason);
+	/* A capture refuses the operator, which is called @name. */
+	void begin(vaccel_wait_reason reason, const std::string &name);
 
 	void end()
 	{

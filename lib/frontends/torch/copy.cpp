@@ -16,7 +16,6 @@
 
 #include "fallback.h"
 #include "kernel.h"
-#include "usage.h"
 
 namespace c10::vaccel {
 namespace {
@@ -131,14 +130,9 @@ void copy_strided(const Tensor &to, const Tensor &from)
 
 void copy_through_cpu(const Tensor &to, const Tensor &from)
 {
-	Mirrors mirrors;
+	Stack arguments = { to, from, false };
 
-	Usage::of({ "aten::copy_", "" }).fall_back();
-
-	const IValue source = mirrors.to_cpu(IValue(from), true);
-
-	mirrors.to_cpu(IValue(to), false).toTensor().copy_(source.toTensor());
-	mirrors.write_back(to);
+	run_on_cpu(Dispatcher::singleton().findSchemaOrThrow("aten::copy_", ""), &arguments);
 }
 
 void copy_within_device(const Tensor &to, const Tensor &from)
@@ -166,6 +160,11 @@ void transfer(const Tensor &to, const Tensor &from, const Tensor &host, bool non
 {
 	const VaccelStream stream = getCurrentVaccelStream();
 
+	/* Programs match PyTorch's words for this. */
+	if (is_capturing() && !is_pinned_tensor(host))
+		forbid_in_capture(
+			"a copy with pageable memory (Cannot copy between CPU and CUDA "
+			"tensors during CUDA graph capture unless the CPU tensor is pinned)");
 	check(vaccel_copy_async(stream, to.mutable_data_ptr(), from.const_data_ptr(), to.nbytes()));
 
 	const int status = non_blocking ? 0 : vaccel_stream_synchronize(stream, VACCEL_FOREVER);

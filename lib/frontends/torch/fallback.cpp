@@ -8,17 +8,11 @@
 
 #include <ATen/EmptyTensor.h>
 
+#include "generator.h"
 #include "usage.h"
 
 namespace c10::vaccel {
 namespace {
-
-bool is_generator(const Argument &argument)
-{
-	const auto *optional = argument.type()->castRaw<OptionalType>();
-
-	return optional && optional->getElementType()->kind() == TypeKind::GeneratorType;
-}
 
 /* Whether a card takes this CPU tensor: a single value, the indices of x[...], or lengths. */
 bool may_be_on_cpu(const Argument &argument, const IValue &value, const Tensor &tensor)
@@ -27,13 +21,6 @@ bool may_be_on_cpu(const Argument &argument, const IValue &value, const Tensor &
 		return true;
 	return (value.isList() && argument.name() == "indices") ||
 	       argument.name().ends_with("_lengths");
-}
-
-Tensor with_view_bits(Tensor tensor, const Tensor &model)
-{
-	tensor._set_conj(model.is_conj());
-	tensor._set_neg(model.is_neg());
-	return tensor;
 }
 
 ScalarType widened(ScalarType type)
@@ -76,49 +63,6 @@ bool lacks_16_bit_kernel(const std::exception &error)
 	       (says("not implemented for") || says("doesn't support") || says("Unsupported"));
 }
 
-/* If the call was widened, @narrow is the type in which it is to give its floats. */
-Tensor upload_result(const Tensor &cpu, const OperatorName &name, std::optional<ScalarType> narrow)
-{
-	if (cpu.is_quantized() || cpu.is_nested() || cpu.layout() != kStrided)
-		refuse_tensors(name, cpu.is_quantized() ? "quantized" :
-				     cpu.is_nested()	? "nested" :
-				     cpu.is_mkldnn()	? "MKL-DNN" :
-							  "sparse");
-
-	ScalarType type = cpu.scalar_type();
-
-	if (narrow && type == kFloat)
-		type = *narrow;
-	else if (narrow == kHalf && type == kComplexFloat)
-		type = kComplexHalf;
-
-	Tensor result = with_view_bits(allocate(cpu.sizes(), type, dense_strides(cpu)), cpu);
-
-	copy_tensor(result, cpu);
-	return result;
-}
-
-Stack arguments_for_cpu(const FunctionSchema &schema, ArrayRef<IValue> arguments, Mirrors &mirrors,
-			bool widen)
-{
-	Stack cpu;
-
-	for (size_t i = 0; i < arguments.size(); i++) {
-		const IValue &value = arguments[i];
-
-		if (is_generator(schema.arguments()[i]))
-			cpu.emplace_back(cpu_generator_of(value.isNone() ? default_generator(-1) :
-									   value.toGenerator()));
-		else if (value.isDevice())
-			cpu.emplace_back(Device(kCPU));
-		else if (widen && is_dtype(schema.arguments()[i], value))
-			cpu.emplace_back(widened(value.toScalarType()));
-		else
-			cpu.push_back(mirrors.to_cpu(value, is_read(schema, arguments, i)));
-	}
-	return cpu;
-}
-
 /* The CPU has no kernel under the name by which convolution reaches us. */
 OperatorHandle cpu_operator(const OperatorHandle &op)
 {
@@ -126,6 +70,25 @@ OperatorHandle cpu_operator(const OperatorHandle &op)
 		return op;
 	return Dispatcher::singleton().findSchemaOrThrow("aten::convolution",
 							 op.operator_name().overload_name.c_str());
+}
+
+Stack run_now(const OperatorHandle &op, const Stack &arguments)
+{
+	const auto download = [](const Tensor &mirror, const Tensor &original) {
+		const InternalWaits internal(true);
+
+		copy_tensor(mirror, original, false);
+	};
+	const CpuCall call(op, arguments, download, [](const IValue &generator) {
+		return random_state_of(generator)->now()->start_drawing();
+	});
+
+	return call.deliver([&](const Tensor &given, const Tensor &cpu) {
+		const Tensor target = call.target_for(given, cpu);
+
+		copy_tensor(target, cpu);
+		return target;
+	});
 }
 
 void refuse_key(const OperatorHandle &op, DispatchKeySet keys, Stack *)
@@ -145,6 +108,20 @@ void refuse_key(const OperatorHandle &op, DispatchKeySet keys, Stack *)
 }();
 
 } // namespace
+
+bool is_generator(const Argument &argument)
+{
+	const auto *optional = argument.type()->castRaw<OptionalType>();
+
+	return optional && optional->getElementType()->kind() == TypeKind::GeneratorType;
+}
+
+Tensor with_view_bits(Tensor tensor, const Tensor &model)
+{
+	tensor._set_conj(model.is_conj());
+	tensor._set_neg(model.is_neg());
+	return tensor;
+}
 
 void refuse_tensors(const OperatorName &name, const char *kind)
 {
@@ -203,7 +180,46 @@ std::optional<size_t> argument_returned(const FunctionSchema &schema, size_t ind
 	return std::nullopt;
 }
 
-Tensor Mirrors::to_cpu(const Tensor &tensor, bool read)
+CpuCall::CpuCall(const OperatorHandle &op, const Stack &arguments, const Fetch &fetch,
+		 const Draw &draw)
+	: op_(op), arguments_(arguments)
+{
+	try {
+		run(fetch, draw);
+	} catch (const std::exception &error) {
+		if (!lacks_16_bit_kernel(error))
+			throw;
+		/* Start afresh, since the kernel may have changed its arguments. */
+		widened_ = true;
+		pairs_.clear();
+		results_.clear();
+		run(fetch, draw);
+	}
+}
+
+void CpuCall::run(const Fetch &fetch, const Draw &draw)
+{
+	const FunctionSchema &schema = op_.schema();
+
+	for (size_t i = 0; i < arguments_.size(); i++) {
+		const IValue &value = arguments_[i];
+		const auto mirror = [&](const Tensor &tensor) {
+			return mirror_of(tensor, is_read(schema, arguments_, i) ? &fetch : nullptr);
+		};
+
+		if (is_generator(schema.arguments()[i]))
+			results_.emplace_back(draw(value));
+		else if (value.isDevice())
+			results_.emplace_back(Device(kCPU));
+		else if (widened_ && is_dtype(schema.arguments()[i], value))
+			results_.emplace_back(widened(value.toScalarType()));
+		else
+			results_.push_back(map_tensors(value, mirror));
+	}
+	cpu_operator(op_).redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &results_);
+}
+
+Tensor CpuCall::mirror_of(const Tensor &tensor, const Fetch *fetch)
 {
 	const ScalarType type = widened_ ? widened(tensor.scalar_type()) : tensor.scalar_type();
 
@@ -220,31 +236,55 @@ Tensor Mirrors::to_cpu(const Tensor &tensor, bool read)
 
 		pair = pairs_.insert(pair, { tensor, with_view_bits(mirror, tensor), false });
 	}
-	if (read && !std::exchange(pair->downloaded, true)) {
-		const InternalWaits internal(true);
-
-		copy_tensor(pair->mirror, tensor, false);
-	}
+	if (fetch && !std::exchange(pair->fetched, true))
+		(*fetch)(pair->mirror, tensor);
 	return pair->mirror;
 }
 
-IValue Mirrors::to_cpu(const IValue &value, bool read)
+Stack CpuCall::deliver(const Store &store) const
 {
-	return map_tensors(value, [&](const Tensor &tensor) { return to_cpu(tensor, read); });
+	const FunctionSchema &schema = op_.schema();
+	Stack results;
+
+	for (size_t i = 0; i < arguments_.size(); i++)
+		if (is_written(schema, arguments_, i))
+			for_each_tensor(arguments_[i], [&](const Tensor &tensor) {
+				for (const Pair &pair : pairs_)
+					if (pair.original.is_same(tensor))
+						store(tensor, pair.mirror);
+			});
+	for (size_t i = 0; i < results_.size(); i++) {
+		if (const std::optional<size_t> given = argument_returned(schema, i))
+			results.push_back(arguments_[*given]);
+		else
+			results.push_back(map_tensors(results_[i], [&](const Tensor &result) {
+				return store(Tensor(), result);
+			}));
+	}
+	return results;
 }
 
-void Mirrors::write_back(const IValue &value) const
+Tensor CpuCall::target_for(const Tensor &given, const Tensor &cpu) const
 {
-	for_each_tensor(value, [&](const Tensor &tensor) {
-		for (const auto &[original, mirror, downloaded] : pairs_) {
-			if (!original.is_same(tensor))
-				continue;
-			if (tensor.sizes() != mirror.sizes())
-				tensor.resize_(mirror.sizes())
-					.as_strided_(mirror.sizes(), dense_strides(mirror));
-			copy_tensor(tensor, mirror);
-		}
-	});
+	if (given.defined()) {
+		if (given.sizes() != cpu.sizes())
+			given.resize_(cpu.sizes()).as_strided_(cpu.sizes(), dense_strides(cpu));
+		return given;
+	}
+	if (cpu.is_quantized() || cpu.is_nested() || cpu.layout() != kStrided)
+		refuse_tensors(op_.operator_name(), cpu.is_quantized() ? "quantized" :
+						    cpu.is_nested()    ? "nested" :
+						    cpu.is_mkldnn()    ? "MKL-DNN" :
+									 "sparse");
+
+	const auto narrow = widened_ ? narrow_type(op_.schema(), arguments_) : std::nullopt;
+	ScalarType type = cpu.scalar_type();
+
+	if (narrow && type == kFloat)
+		type = *narrow;
+	else if (narrow == kHalf && type == kComplexFloat)
+		type = kComplexHalf;
+	return with_view_bits(allocate(cpu.sizes(), type, dense_strides(cpu)), cpu);
 }
 
 void run_on_cpu(const OperatorHandle &op, Stack *stack)
@@ -254,39 +294,17 @@ void run_on_cpu(const OperatorHandle &op, Stack *stack)
 	const VaccelGuard guard(common_device(schema, arguments));
 	Usage &usage = Usage::of(schema.operator_name());
 	const Running running(usage, arguments);
-	const OperatorHandle target = cpu_operator(op);
-	std::optional<ScalarType> narrow;
-	Mirrors mirrors;
 
-	TORCH_CHECK_NOT_IMPLEMENTED(target.hasComputedKernelForDispatchKey(DispatchKey::CPU),
-				    "vaccel cannot run ", usage.name,
-				    ", which has no kernel for vaccel or for the CPU.");
+	TORCH_CHECK_NOT_IMPLEMENTED(
+		cpu_operator(op).hasComputedKernelForDispatchKey(DispatchKey::CPU),
+		"vaccel cannot run ", usage.name,
+		", which has no kernel for vaccel or for the CPU.");
 	usage.fall_back();
-
-	Stack cpu = arguments_for_cpu(schema, arguments, mirrors, false);
-
-	try {
-		target.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &cpu);
-	} catch (const std::exception &error) {
-		if (!lacks_16_bit_kernel(error))
-			throw;
-		/* Start afresh, since the kernel may have changed its arguments. */
-		narrow = narrow_type(schema, arguments);
-		mirrors = Mirrors(true);
-		cpu = arguments_for_cpu(schema, arguments, mirrors, true);
-		target.redispatchBoxed(DispatchKeySet(DispatchKey::CPU), &cpu);
-	}
-	for (size_t i = 0; i < arguments.size(); i++)
-		if (is_written(schema, arguments, i))
-			mirrors.write_back(arguments[i]);
-	for (size_t i = 0; i < cpu.size(); i++) {
-		if (const std::optional<size_t> given = argument_returned(schema, i))
-			stack->push_back(arguments[*given]);
-		else
-			stack->push_back(map_tensors(cpu[i], [&](const Tensor &result) {
-				return upload_result(result, schema.operator_name(), narrow);
-			}));
-	}
+	if (C10_UNLIKELY(has_marked_outputs))
+		check_marked_outputs(schema, arguments);
+	for (IValue &result :
+	     is_capturing() ? capture_on_cpu(op, arguments) : run_now(op, arguments))
+		stack->push_back(std::move(result));
 }
 
 TORCH_LIBRARY_IMPL(_, PrivateUse1, library)

@@ -100,6 +100,8 @@ public:
 		const Running running(usage_, torch::jit::last(*stack, arguments_));
 		Call call;
 
+		if (C10_UNLIKELY(has_marked_outputs))
+			check_marked_outputs(op.schema(), torch::jit::last(*stack, arguments_));
 		try {
 			execute(op, *stack, call);
 		} catch (const Unsupported &) {

@@ -130,13 +130,14 @@ read_history(bool live)
 	return { rows, files, functions, lines };
 }
 
-/* A row for each block: segment, stream, address, bytes, requested bytes, and state. */
+/* A row for each block: segment, stream, address, bytes, requested bytes, state and pool. */
 Rows memory_blocks(int64_t device)
 {
 	const auto add = [](const vaccel_block_info *block, void *rows) {
 		static_cast<Rows *>(rows)->push_back(
 			{ int64_t(block->segment), int64_t(block->stream), int64_t(block->base),
-			  int64_t(block->bytes), int64_t(block->requested_bytes), block->state });
+			  int64_t(block->bytes), int64_t(block->requested_bytes), block->state,
+			  int64_t(block->pool) });
 	};
 	Rows rows;
 

@@ -53,6 +53,11 @@ void release_gate(int64_t gate)
 /* Keep the current stream busy. Unlike a callback, this tells the host nothing of its progress. */
 void delay_stream(int64_t nanoseconds)
 {
+	if (is_capturing())
+		return add_host_node("sleep", [nanoseconds] {
+			std::this_thread::sleep_for(std::chrono::nanoseconds(nanoseconds));
+		});
+
 	Event reached(device_type());
 	const VaccelStream stream = getCurrentVaccelStream();
 

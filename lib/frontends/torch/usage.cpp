@@ -70,7 +70,7 @@ Running::Running(const Usage &usage, ArrayRef<IValue> arguments) : outermost_(!i
 		return;
 	/* This may throw, so it comes before anything that must be undone. */
 	if (usage.wait_rule)
-		wait_.begin(usage.wait_rule(arguments));
+		wait_.begin(usage.wait_rule(arguments), usage.name);
 	inside_operator = true;
 	old_label_ = vaccel_set_label(usage.name.c_str());
 }

@@ -24,12 +24,15 @@ ARGUMENTS = {
     **dict.fromkeys(["all_reduce", "reduce", "broadcast"], lambda: [[torch.ones(1).cuda()]]),
     **dict.fromkeys(["all_gather", "reduce_scatter"], lambda: [[], []]),
     **dict.fromkeys(["range_push", "range_start", "mark", "range"], lambda: ["name"]),
+    "graph": lambda: [torch.cuda.CUDAGraph()],
+    "make_graphed_callables": lambda: [torch.neg, (torch.ones(1).cuda(),)],
+    "use_mem_pool": lambda: [torch.cuda.MemPool()],
 }
 REFUSED = """
-    CUDAGraph CUDAPluggableAllocator GreenContext HostMemPool LocalizedAllocator MemPool
+    CUDAPluggableAllocator GreenContext HostMemPool LocalizedAllocator
     caching_allocator_disabled change_current_allocator current_blas_handle current_solver_handle
-    export_dot export_graph_data graph graph_pool_handle list_gpu_processes make_graphed_callables
-    memory_usage power_draw temperature use_mem_pool utilization
+    export_graph_data list_gpu_processes
+    memory_usage power_draw temperature utilization
     all_gather all_reduce broadcast reduce reduce_scatter
 """
 

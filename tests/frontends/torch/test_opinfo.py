@@ -225,6 +225,52 @@ def test_operators_match_the_cpu(dtype, form, share):
         assert set(PARTLY_ON_DEVICE) & set(+compared) <= stayed
 
 
+def replayed(op, sample):
+    """The operator's eager result and its replayed one; or None if either is refused."""
+    x, args, kwargs = tree_map(
+        lambda v: moved(v, "vaccel"), (sample.input, sample.args, sample.kwargs)
+    )
+    if op.name == "tensor_split":
+        args = sample.args
+    graph = torch.vaccel.Graph()
+    try:
+        eager = evaluate(op, sample, "plain", "vaccel")
+    except Exception:
+        return None
+    try:
+        with torch.vaccel.graph(graph):
+            result = op(x, *args, **kwargs)
+    except torch.AcceleratorError:
+        return None
+    torch.manual_seed(0)
+    graph.replay()
+    return result, eager
+
+
+@pytest.mark.slow
+def test_a_replay_gives_the_eager_result(monkeypatch):
+    from torch.testing._internal import common_methods_invocations as database
+
+    # A random operator's entry seeds before each call, which a capture refuses.
+    monkeypatch.setattr(database, "wrapper_set_seed", lambda op, *a, **k: op(*a, **k))
+    failures, compared, refused = {}, set(), set()
+    warnings.simplefilter("ignore")
+    for op in operators():
+        dtype = torch.float32 if op.supports_dtype(torch.float32, "cpu") else torch.int64
+        samples = list(op.sample_inputs("cpu", dtype)) if op.supports_dtype(dtype, "cpu") else []
+        for sample in samples[:: max(1, len(samples) // 2)]:
+            try:
+                pair = replayed(op, sample)
+                (compared if pair else refused).add(op.full_name)
+                if pair:
+                    torch.testing.assert_close(*pair, rtol=0, atol=0, equal_nan=True)
+            except Exception as error:
+                failures[op.full_name] = f"{sample.summary()}: {error}"
+    print(f"{len(compared)} operators; refused:", *sorted(refused))
+    assert not failures, "\n".join(f"* {name}: {text}" for name, text in failures.items())
+    assert len(compared) > 5 * len(refused)
+
+
 def test_the_lists_name_operators_of_the_database():
     from torch.testing._internal.common_methods_invocations import op_db
 

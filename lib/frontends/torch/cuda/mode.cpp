@@ -13,6 +13,9 @@ namespace {
 	if (const auto *listener = c10::impl::GPUTrace::get_trace()) \
 	(*listener)->trace_gpu_##what(kCUDA __VA_OPT__(, ) __VA_ARGS__)
 
+/* torch.Event has no flag for this, so Python sets it around an event's first record. */
+thread_local bool makes_external_events;
+
 /* What Python calls cuda_stream: the handle, but 0 for a default stream. */
 uintptr_t cuda_stream(const Stream &stream)
 {
@@ -38,6 +41,8 @@ struct CudaGuardImpl final : RegisteredGuardImpl {
 	{
 		const bool is_new = !*event;
 
+		if (is_new && makes_external_events)
+			*event = new_event(flags, VACCEL_EVENT_EXTERNAL);
 		RegisteredGuardImpl::record(event, stream, device, flags);
 		if (is_new)
 			TRACE(event_creation, uintptr_t(*event));
@@ -110,6 +115,7 @@ void enter_cuda_mode()
 	at::setHostAllocator(kCUDA, pinned_allocator(), above_nvidias);
 	c10d::TimerRegistry()->Register(
 		kCUDA, [](Device) { return std::make_unique<HostTimer>(); }, REGISTRY_PREFERRED);
+	register_graphs("CUDA");
 	register_profiler();
 	take_over_kernels();
 }
@@ -119,6 +125,7 @@ void enter_cuda_mode()
 TORCH_LIBRARY_FRAGMENT(vaccel, library)
 {
 	library.def("enter_cuda_mode", enter_cuda_mode);
+	library.def("make_external_events", [](bool on) { makes_external_events = on; });
 }
 
 } // namespace c10::vaccel

@@ -17,13 +17,16 @@ struct ProfilerStubs final : torch::profiler::impl::ProfilerStubs {
 	{
 		vaccel_event_t made;
 
-		check(vaccel_event_create(VACCEL_EVENT_TIMING, &made));
-		event->reset((void *)made,
-			     [](void *handle) { vaccel_event_destroy(vaccel_event_t(handle)); });
 		if (device)
 			*device = current_device();
 		if (cpu_ns)
 			*cpu_ns = getTime();
+		/* An operator that is being captured takes no time on the device. */
+		if (is_capturing())
+			return;
+		check(vaccel_event_create(VACCEL_EVENT_TIMING, &made));
+		event->reset((void *)made,
+			     [](void *handle) { vaccel_event_destroy(vaccel_event_t(handle)); });
 		check(vaccel_event_record(made, VACCEL_CURRENT));
 	}
 
@@ -33,6 +36,8 @@ struct ProfilerStubs final : torch::profiler::impl::ProfilerStubs {
 	{
 		const impl::VaccelGuardImpl guard;
 
+		if (!*start || !*end)
+			return 0;
 		guard.synchronizeEvent(start->get());
 		guard.synchronizeEvent(end->get());
 		return float(guard.elapsedTime(start->get(), end->get(), -1) * 1000);

@@ -37,10 +37,28 @@ inline const char *out_of_memory() noexcept
 	return device_type() == kCUDA ? "CUDA out of memory. vaccel: " : "vaccel out of memory: ";
 }
 
+/* Programs that ask whether code can be captured know a refusal by CUDA's number, or its words. */
+[[noreturn]] inline void throw_capture_error()
+{
+	const vaccel_capture_error code = vaccel_capture_last_error();
+	const char *const words =
+		code == VACCEL_CAPTURE_ERROR_UNSUPPORTED ?
+			"operation not permitted when stream is capturing: " :
+		code == VACCEL_CAPTURE_ERROR_INVALIDATED ?
+			"operation failed due to a previous error during capture: " :
+		code == VACCEL_CAPTURE_ERROR_UNJOINED ? "capturing stream has unjoined work: " :
+							"";
+
+	throw AcceleratorError({ __func__, __FILE__, __LINE__ }, code,
+			       str("vaccel error: ", words, vaccel_last_error()));
+}
+
 [[noreturn]] C10_NOINLINE inline void throw_error(int status)
 {
 	if (status == -EINTR && detail::interruption)
 		std::rethrow_exception(std::exchange(detail::interruption, nullptr));
+	if (status == -EILSEQ)
+		throw_capture_error();
 	TORCH_CHECK_WITH(OutOfMemoryError, status != -ENOMEM, out_of_memory(), vaccel_last_error());
 	TORCH_CHECK(status != -ECHILD,
 		    "Cannot use vaccel in a process forked from one that has used it. To use "

@@ -118,6 +118,17 @@ struct VaccelGuardImpl : c10::impl::DeviceGuardImplInterface {
 		VaccelStream(stream).synchronize();
 	}
 
+	bool isStreamCapturing(const Stream &stream) const override
+	{
+		return VaccelStream(stream).is_capturing();
+	}
+
+	/* This overrides from torch 2.16 on. */
+	uint64_t getStreamCaptureId(const Stream &stream) const
+	{
+		return VaccelStream(stream).capture_info().id;
+	}
+
 	/* This overrides from torch 2.16 on. Older ones record an event, and wait for that. */
 	void waitStream(const Stream &waiter, const Stream &source) const
 	{
@@ -136,14 +147,8 @@ struct VaccelGuardImpl : c10::impl::DeviceGuardImplInterface {
 		TORCH_CHECK(device == -1 || device == stream.device_index(), "Event device index ",
 			    +device, " does not match recording stream's device index ",
 			    +stream.device_index(), ".");
-		if (!*event) {
-			/* The lowest bit is TIMING, which was BACKEND_DEFAULT before torch 2.16. */
-			const bool is_timed = int(flags) & 1;
-			vaccel_event_t made;
-
-			check(vaccel_event_create(is_timed ? VACCEL_EVENT_TIMING : 0, &made));
-			*event = reinterpret_cast<void *>(made);
-		}
+		if (!*event)
+			*event = new_event(flags, 0);
 		check(vaccel_event_record(handle(*event), VaccelStream(stream)));
 	}
 
@@ -177,6 +182,17 @@ struct VaccelGuardImpl : c10::impl::DeviceGuardImplInterface {
 	{
 		if (event)
 			vaccel_event_destroy(handle(event));
+	}
+
+protected:
+	static void *new_event(EventFlag flags, unsigned int our_flags)
+	{
+		/* The lowest bit is TIMING, which was BACKEND_DEFAULT before torch 2.16. */
+		const bool is_timed = int(flags) & 1;
+		vaccel_event_t made;
+
+		check(vaccel_event_create(our_flags | (is_timed ? VACCEL_EVENT_TIMING : 0), &made));
+		return reinterpret_cast<void *>(made);
 	}
 
 private:

@@ -77,6 +77,22 @@ public:
 		check(vaccel_stream_synchronize(stream(), VACCEL_FOREVER));
 	}
 
+	/* The graph capture that the stream is in; all zero if it is in none. */
+	vaccel_capture_info capture_info() const
+	{
+		vaccel_capture_info info = {};
+
+		info.size = sizeof(info);
+		if (vaccel_capture_count())
+			check(vaccel_capture_get_info(stream(), &info));
+		return info;
+	}
+
+	bool is_capturing() const
+	{
+		return capture_info().status != VACCEL_CAPTURE_NONE;
+	}
+
 	/* As in CUDA, a lower number is more urgent: the runtime's priority, negated. */
 	int priority() const
 	{

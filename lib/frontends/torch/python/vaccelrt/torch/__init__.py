@@ -7,7 +7,7 @@ that PyTorch expects in Python:
     _build, _loader       compile the back end against the installed torch, load it and start it
     _integration          register the device type, when torch is imported
     _first_use            catch the uses that come before the back end has been compiled
-    module                torch.vaccel, gathered from devices, streams, memory, random and fallback
+    module                torch.vaccel, gathered from the modules whose names have no underscore
     _composite            operators that are written with other operators
     _compiler             torch.compile
     _distributed          process groups

@@ -2,9 +2,9 @@
 """Compiles the back end for the calls that need it but do not tell torch.vaccel.
 
 This is used only while the cache has no compiled back end; afterwards `import torch` loads it. Most
-uses of the device call torch.vaccel._lazy_init() first. Streams, events, generators and pinned
-memory do not: they look for the C++ hooks, and raise before they have done anything. So each of
-those built-ins gets a second try, after the back end has been compiled and loaded.
+uses of the device call torch.vaccel._lazy_init() first. Streams, events, graphs, generators and
+pinned memory do not: they look for the C++ hooks, and raise before they have done anything. So each
+of those built-ins gets a second try, after the back end has been compiled and loaded.
 
 PyTorch has no single place to hook instead:
 
@@ -47,6 +47,17 @@ def _start_if_needed(error: BaseException) -> bool:
     return True
 
 
+def _start_before(owner: type, name: str) -> None:
+    method = getattr(owner, name)
+
+    @functools.wraps(method)
+    def start_and_call(*args: object, **kwargs: object) -> object:
+        _loader.init()
+        return method(*args, **kwargs)
+
+    setattr(owner, name, start_and_call)
+
+
 def watch() -> None:
     """This must do no harm with any version of torch, so a name may be missing."""
     for owner, names in (
@@ -58,12 +69,7 @@ def watch() -> None:
         for name in names.split():
             _retry.retry_after(_start_if_needed, getattr(owner, name, None))
 
-    pin_memory = torch.Tensor.pin_memory
-
-    @functools.wraps(pin_memory)
-    def start_and_pin(*args: object, **kwargs: object) -> object:
-        _loader.init()
-        return pin_memory(*args, **kwargs)
-
-    torch.Tensor.pin_memory = start_and_pin
+    _start_before(torch.Tensor, "pin_memory")
+    if graph := getattr(torch.accelerator, "Graph", None):
+        _start_before(graph, "__init__")
     torch._C._accelerator_isAllocatorInitialized = _loader.is_initialized

@@ -25,12 +25,24 @@ def _refuse_sharing(method: str) -> None:
     setattr(torch.UntypedStorage, method, share_unless_ours)
 
 
+def _spare_cpu_optimizers() -> None:
+    """Each optimizer step, even on the CPU, would open the device to ask about graph capture."""
+    # A release that is too old for vaccel lacks it, and must still be able to import this.
+    check: Any = getattr(torch.optim.Optimizer, "_accelerator_graph_capture_health_check", None)
+
+    @functools.wraps(check)
+    def check_if_in_use(self: torch.optim.Optimizer) -> None:
+        if not torch.compiler.is_compiling() and _loader.is_initialized():
+            check(self)
+
+    torch.optim.Optimizer._accelerator_graph_capture_health_check = check_if_in_use
+
+
 def install() -> None:
     torch.utils.rename_privateuse1_backend("vaccel")
     torch._register_device_module("vaccel", module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
-    # Each optimizer step, even on the CPU, would open the device to ask about graph capture.
-    torch.optim.Optimizer._accelerator_graph_capture_health_check = lambda self: None
+    _spare_cpu_optimizers()
     _refuse_sharing("_share_fd_cpu_")
     _refuse_sharing("_share_filename_cpu_")
     # An error here must not break `import torch`. The first use of the device raises it again.

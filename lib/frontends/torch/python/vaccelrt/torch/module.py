@@ -3,7 +3,8 @@
 
 from typing import Any
 
-from . import _loader, memory, random, streams
+from . import _loader, graphs, memory, random, streams
+from ._graphed import make_graphed_callables
 from ._loader import init, is_initialized
 from .devices import (
     DeviceProperties,
@@ -21,6 +22,7 @@ from .devices import (
     synchronize,
 )
 from .fallback import OperatorCounts, allow_fallback, operator_counts
+from .graphs import Graph, graph
 from .memory import (
     empty_cache,
     max_memory_allocated,
@@ -34,6 +36,7 @@ from .memory import (
     reset_accumulated_memory_stats,
     reset_peak_memory_stats,
 )
+from .pools import MemPool, graph_pool_handle, use_mem_pool
 from .random import (
     default_generator,
     get_rng_state,
@@ -60,8 +63,11 @@ from .streams import (
 from .sync_debug import get_sync_debug_mode, set_sync_debug_mode
 
 __all__ = [
+    "CUDAGraph",
     "DeviceProperties",
     "Event",
+    "Graph",
+    "MemPool",
     "OperatorCounts",
     "Stream",
     "StreamContext",
@@ -82,12 +88,16 @@ __all__ = [
     "get_rng_state_all",
     "get_stream_from_external",
     "get_sync_debug_mode",
+    "graph",
+    "graph_pool_handle",
+    "graphs",
     "init",
     "initial_seed",
     "is_available",
     "is_bf16_supported",
     "is_current_stream_capturing",
     "is_initialized",
+    "make_graphed_callables",
     "manual_seed",
     "manual_seed_all",
     "max_memory_allocated",
@@ -113,7 +123,10 @@ __all__ = [
     "stream",
     "streams",
     "synchronize",
+    "use_mem_pool",
 ]
+
+CUDAGraph = Graph
 
 # The names by which PyTorch calls a device's module.
 _lazy_init = init

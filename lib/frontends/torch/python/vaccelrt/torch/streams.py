@@ -115,5 +115,5 @@ def stream(stream: torch.Stream | None) -> StreamContext:
 
 
 def is_current_stream_capturing() -> bool:
-    """vaccel captures no graphs."""
-    return False
+    """Whether the current stream is capturing a graph. This does not start the device."""
+    return _loader.is_initialized() and torch.ops.vaccel.is_capturing()

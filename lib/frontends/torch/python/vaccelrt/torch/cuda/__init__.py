@@ -23,6 +23,7 @@ from . import (
     _cudart,
     _devices,
     _distributed,
+    _graphs,
     _memory,
     _patch,
     _streams,
@@ -79,8 +80,9 @@ def enter() -> None:
 
     _hide_nvidias_software()
     _patch.refuse_by_default()
-    for part in _devices, _streams, _memory, _tensor_types, _cudart, _comm, _tools, _aliases:
+    for part in _devices, _streams, _memory, _graphs, _tensor_types, _cudart, _comm, _tools:
         part.install()
+    _aliases.install()
     _compiler.install()
     if torch.distributed.is_available():
         _distributed.install()

@@ -2,6 +2,7 @@
 """How our functions take the place of PyTorch's, and how the rest of CUDA is refused."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -15,10 +16,9 @@ _HARMLESS = "CompiledVersion", "_cudnn_benchmark_limit", "_conv_benchmark_empty_
 
 # Public names of torch.cuda, by what they would need.
 _UNSUPPORTED = {
-    "captures no graphs": "CUDAGraph graph graph_pool_handle make_graphed_callables export_dot "
-    "export_graph_data",
-    "has one allocator": "MemPool HostMemPool use_mem_pool LocalizedAllocator "
-    "CUDAPluggableAllocator change_current_allocator",
+    "describes a graph only by debug_dump()": "export_graph_data",
+    "has one allocator": "HostMemPool LocalizedAllocator CUDAPluggableAllocator "
+    "change_current_allocator",
     "runs no CUDA code": "GreenContext current_blas_handle current_solver_handle _compile_kernel",
     "has no NVML": "list_gpu_processes memory_usage power_draw temperature utilization",
 }
@@ -47,6 +47,23 @@ def bind(**functions: Callable[..., Any]) -> None:
         if name in vars(torch._C):
             replace(vars(torch._C)[name], function, name)
         setattr(torch._C, name, function)
+
+
+def rebase(old: type, base: type) -> type:
+    """Replace a class of PyTorch's by one with the same Python code, over a base of ours."""
+    members = {
+        name: each for name, each in vars(old).items() if not inspect.isgetsetdescriptor(each)
+    }
+    new = type(old.__name__, (base,), members)
+    # super() finds its class in a cell that all the methods share.
+    for member in members.values():
+        code = getattr(member, "__code__", None)
+        if code and "__class__" in code.co_freevars:
+            member.__closure__[code.co_freevars.index("__class__")].cell_contents = new
+    replace(old, new)
+    # For whoever imported the old class before the mode began.
+    old.__new__ = staticmethod(lambda cls, *args, **kwargs: new(*args, **kwargs))  # type: ignore[method-assign]
+    return new
 
 
 def refuse_by_default() -> None:

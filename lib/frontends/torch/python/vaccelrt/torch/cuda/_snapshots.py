@@ -1,20 +1,13 @@
 # SPDX-License-Identifier: MIT
 """Memory snapshots and their history, in the form that PyTorch's viewer reads."""
 
-import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 
+from .._segments import Record, segments
 from . import _patch
 
-Record = dict[str, Any]
-
-# In the order of enum vaccel_block_state.
-_STATES = "inactive", "active_allocated", "active_pending_free"
-# The runtime keeps allocations up to 1 MiB together, in segments of this size.
-_SMALL_SEGMENT = 2 << 20
 _skipped_actions: set[str] = set()
 
 
@@ -27,39 +20,9 @@ def _history(live: bool) -> Iterator[tuple[int, Record]]:
         yield device, event | {"compile_context": "N/A", "user_metadata": "", "pool_id": (0, 0)}
 
 
-def _segments(device: int, frames: dict[int, list[Record]]) -> Iterator[Record]:
-    rows = torch.ops.vaccel.memory_blocks(device)
-    default_stream = torch.cuda.default_stream(device)._handle if rows else 0
-    for (segment, stream), group in itertools.groupby(sorted(rows), lambda row: row[:2]):
-        blocks = [
-            {
-                "address": address,
-                "size": size,
-                "requested_size": requested,
-                "state": _STATES[state],
-                "frames": frames.get(address, []),
-            }
-            for _, _, address, size, requested, state in group
-        ]
-        active = [block for block in blocks if block["state"] != "inactive"]
-        total = sum(block["size"] for block in blocks)
-        yield {
-            "device": device,
-            "address": segment,
-            "stream": 0 if stream == default_stream else stream,
-            "total_size": total,
-            "allocated_size": sum(b["size"] for b in active if b["state"] == "active_allocated"),
-            "active_size": sum(block["size"] for block in active),
-            "requested_size": sum(block["requested_size"] for block in active),
-            "segment_type": "small" if total <= _SMALL_SEGMENT else "large",
-            "segment_pool_id": (0, 0),
-            "is_expandable": False,
-            "frames": [],
-            "blocks": blocks,
-        }
-
-
-def _snapshot(pool: object = None) -> Record:
+def _snapshot(request: tuple[int, ...] | None = None) -> Record:
+    """`request` starts with the id of the only pool to show, or with (0, 0) for all memory."""
+    pool = request[:2] if request and any(request[:2]) else None
     devices = range(torch.cuda.device_count())
     frames = {event["addr"]: event["frames"] for _, event in _history(live=True)}
     traces: list[list[Record]] = [[] for _ in devices]
@@ -71,7 +34,7 @@ def _snapshot(pool: object = None) -> Record:
             if action not in _skipped_actions
         ]
     return {
-        "segments": [segment for device in devices for segment in _segments(device, frames)],
+        "segments": segments(pool, frames),
         "device_traces": traces,
         "allocator_settings": {},
         "external_annotations": [],

@@ -31,6 +31,7 @@ class Event(torch.Event):
     ) -> Self:
         event = super().__new__(cls, "cuda", enable_timing=enable_timing, blocking=blocking)
         event._has_timing = enable_timing
+        event._is_external = external
         return event
 
     @property
@@ -46,7 +47,14 @@ class Event(torch.Event):
         return ctypes.c_void_p(self.cuda_event)
 
     def record(self, stream: torch.Stream | None = None) -> None:
-        super().record(torch.cuda.current_stream() if stream is None else stream)
+        stream = torch.cuda.current_stream() if stream is None else stream
+        if not self._is_external or self.cuda_event:
+            return super().record(stream)
+        torch.ops.vaccel.make_external_events(True)
+        try:
+            super().record(stream)
+        finally:
+            torch.ops.vaccel.make_external_events(False)
 
     def wait(self, stream: torch.Stream | None = None) -> None:
         super().wait(torch.cuda.current_stream() if stream is None else stream)
