@@ -164,7 +164,7 @@ struct vrt_observer {
 extern const struct vrt_observer *vrt_observers[VRT_MAX_OBSERVERS + 1];
 extern bool vrt_hold_doorbells;
 
-/* From a constructor only. */
+/* From a constructor; or under the lock, if the observer can begin in the middle of a call. */
 void vrt_observer_add(const struct vrt_observer *observer);
 
 /* A benchmark sets this to 0, to measure what the hooks cost. */
