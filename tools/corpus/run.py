@@ -46,7 +46,7 @@ def fault_of(run: Run, result: checked.Result, folder: str) -> str | None:
         return result.failure
     if not result.commands:
         return "there was no device work to check"
-    if result.streams < 2:
+    if result.streams < run.streams:
         return "the driver did not reach a second stream"
     found = [lines_of(finding, folder) for finding in result.findings]
     if missed := [race for race in run.races if not any(is_at(race, lines) for lines in found)]:

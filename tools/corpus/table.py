@@ -22,6 +22,8 @@ class Run:
     ranks: int = 1
     is_fix: bool = False
     """Its waits are then deleted in turn."""
+    streams: int = 2
+    """The fewest that the driver must reach, or its silence would mean nothing."""
 
     def __str__(self) -> str:
         return f"{self.release}: {self.command}"
@@ -61,6 +63,10 @@ def diffusers(version: str, hub: str = "") -> Release:
 
 def deepspeed(version: str, *supplies: Callable[[], None]) -> Release:
     return Release("deepspeed", version, supplies=supplies)
+
+
+def opennmt(version: str) -> Release:
+    return Release("OpenNMT-py", version, supplies=[missing.opennmt_packages])
 
 
 def torchrec(version: str) -> Release:
@@ -105,13 +111,9 @@ SHIPPED = [
         ["memory_stashing.py:251 memory_stashing.py:326"],
     ),
     Run(torchrec("1.9.2"), "torchrec_stash --two-streams", is_fix=True),
-    *pair(
-        Release("OpenNMT-py", "3.0.4", supplies=[missing.opennmt_packages]),
-        Release("OpenNMT-py", "3.1.1", supplies=[missing.opennmt_packages]),
-        "opennmt_all_reduce",
-        ["distributed.py:55 distributed.py:56"],
-        ranks=2,
-    ),
+    Run(opennmt("3.0.4"), "opennmt_all_reduce", ["distributed.py:55 distributed.py:56"], ranks=2),
+    # The fix makes the collective synchronous, which leaves one stream.
+    Run(opennmt("3.1.1"), "opennmt_all_reduce", ranks=2, is_fix=True, streams=1),
     *pair(
         deepspeed("0.14.2", missing.jit_script, missing.elastic_names),
         deepspeed("0.14.3", missing.jit_script, missing.elastic_names),

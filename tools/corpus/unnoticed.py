@@ -11,6 +11,7 @@ OWN_STREAM = "it names the stream that allocated the memory"
 NEVER_FREED = "the tensor is a view of a buffer that lasts for the whole run"
 FREED_AFTER_WAIT = "the memory is freed only after its own stream has waited for the other"
 NO_HANDOVER = "the gathered weights are next used on the same stream"
+BACK_PRESSURE = "it only keeps the host from running far ahead, and is reached only if it does"
 NO_BUCKET = "it guards the bucket, which these gradients are too large to enter"
 
 HARMLESS = {
@@ -27,6 +28,7 @@ HARMLESS = {
         "partition_parameters.py:771": OWN_STREAM,
         "partition_parameters.py:1998": NO_HANDOVER,
         "partition_parameters.py:2056": NO_HANDOVER,
+        "partitioned_param_coordinator.py:380": BACK_PRESSURE,
         "stage3.py:1620": NEVER_FREED,
         "stage3.py:2042": NEVER_FREED,
         "timer.py:238": TIMER,
