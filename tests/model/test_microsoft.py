@@ -53,7 +53,8 @@ CASES = [
      "(k, g, w, p, e, a, b, m, s, t, s, t, s, z, u, u, z, u)",
      {"p": u8(6, 8), "e": u8(2, 8), "a": u8(8), "b": u8(8), **EMBEDDING, **QUANTISED}),
     ((2, 3, 8), "y = ms.Attention<num_heads=2>(x, w, b, m)", {"m": i32([3, 1]), **PROJECTION}),
-    ((2, 3, 8), "y = ms.Attention<num_heads=2>(x, w, b, m)", {"m": i32([3, 2, 1, 0]), **PROJECTION}),
+    ((2, 3, 8), "y = ms.Attention<num_heads=2>(x, w, b, m)",
+     {"m": i32([3, 2, 1, 0]), **PROJECTION}),
     ((2, 3, 8), 'y = ms.Attention<num_heads=2, qkv_hidden_sizes=[4, 4, 16], scale=0.2>'
      '(x, w, b, m, "", a)', {"m": EMBEDDING["m"], "a": (1, 2, 3, 3), **PROJECTION}),
     ((2, 3, 8), 'y, y1 = ms.Attention<num_heads=2, unidirectional=1>(x, w, b, "", p)',
