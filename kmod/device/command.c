@@ -125,6 +125,7 @@ static int begin_transfer(struct vdev_queue *queue, const struct vaccel_cmd *cmd
 		return VDEV_COMMAND_DONE;
 	}
 	job->is_op = false;
+	job->is_brief = false;
 	job->binding_count = 1 + copy;
 	return VDEV_COMMAND_JOB;
 }
@@ -173,44 +174,10 @@ static int reach_operand(struct vdev_queue *queue, u32 index, const struct vdev_
 	return 0;
 }
 
-/*
- * Check and plan the private copy of an operation. For a tiny one that takes longer than the
- * arithmetic, so the engine memoizes the result for operations that a list repeats exactly.
- */
-static const char *check_and_plan(struct vdev_engine *engine, struct vdev_queue *queue,
-				  struct vdev_extent extents[VACCEL_MAX_OPERANDS])
-{
-	const struct vdev_config *config = &engine->device->config;
-	struct vdev_work *work = &queue->job.work;
-	struct vdev_memo *memo = NULL;
-	const char *why;
-
-	if (queue->listed.active && queue->entry.cmd.call.count <= VDEV_MEMOS)
-		memo = &engine->memos[queue->list_index];
-	work->isa = config->isa;
-	if (memo && memo->of == work &&
-	    !memcmp(&memo->work.op, &work->op, VDEV_OP_SIZE(work->op.count))) {
-		memcpy(work->plan, memo->work.plan, sizeof(work->plan));
-		memcpy(extents, memo->extents, sizeof(memo->extents));
-		work->tiles = memo->work.tiles;
-		return NULL;
-	}
-
-	why = vdev_op_check(&work->op, extents);
-	if (why)
-		return why;
-	vdev_op_plan(work, config->engines);
-	if (memo) {
-		memo->of = work;
-		memo->work = *work;
-		memcpy(memo->extents, extents, work->op.count * sizeof(*extents));
-	}
-	return NULL;
-}
-
 static noinline int begin_op(struct vdev_engine *engine, struct vdev_queue *queue,
 			     const struct vaccel_cmd *cmd)
 {
+	const struct vdev_config *config = &engine->device->config;
 	struct vdev_extent extents[VACCEL_MAX_OPERANDS];
 	struct vdev_job *job = &queue->job;
 	struct vdev_work *work = &job->work;
@@ -220,15 +187,20 @@ static noinline int begin_op(struct vdev_engine *engine, struct vdev_queue *queu
 	err = fetch_op(queue, cmd, &work->op);
 	if (err)
 		return err;
-	why = check_and_plan(engine, queue, extents);
+	work->isa = config->isa;
+	why = vdev_check_and_plan(queue->listed.active ? &engine->memos : NULL, work,
+				  config->engines, extents);
 	if (why)
 		return vdev_queue_fail(queue, -EINVAL, 0, "%s", why);
 
 	job->binding_count = 0;
 	memset(work->data, 0, sizeof(work->data));
-	for (u32 i = 0; i < work->op.count; i++)
+	job->is_brief = work->tiles == 1;
+	for (u32 i = 0; i < work->op.count; i++) {
 		if (extents[i].size && reach_operand(queue, i, &extents[i]))
 			return -EFAULT;
+		job->is_brief &= extents[i].size <= VDEV_BRIEF_SIZE;
+	}
 
 	job->is_op = true;
 	return work->tiles ? VDEV_COMMAND_JOB : VDEV_COMMAND_DONE;

@@ -61,7 +61,7 @@ void vdev_transfer_run(const struct vdev_transfer *transfer, u64 tile)
 }
 
 /* Divide the tiles of the decoded operation or transfer into a range for each engine. */
-void vdev_job_start(struct vdev_engine *engine, struct vdev_queue *queue)
+static void divide(struct vdev_engine *engine, struct vdev_queue *queue)
 {
 	struct vdev_job *job = &queue->job;
 	u64 tiles = job->is_op ? job->work.tiles :
@@ -84,7 +84,6 @@ void vdev_job_start(struct vdev_engine *engine, struct vdev_queue *queue)
 	}
 
 	job->active = true;
-	job->id = ++engine->jobs * VDEV_MAX_ENGINES + engine->index;
 	WRITE_ONCE(job->shared, job->ranges > 1);
 	WRITE_ONCE(job->generation, queue->translations.generation);
 	WRITE_ONCE(job->drained, false);
@@ -215,6 +214,41 @@ static int run_slice(struct vdev_engine *engine, struct vdev_job *job, struct vd
 	vdev_host_vector_end();
 	lane->step++;
 	return more;
+}
+
+/*
+ * Begin the decoded operation or transfer. Returns false if it is over already.
+ *
+ * For a tiny operation, sharing out the tiles would take longer than the arithmetic. So the leader
+ * runs the first slice of a lone tile at once. No other engine is in the job, so every lane is free.
+ */
+bool vdev_job_start(struct vdev_engine *engine, struct vdev_queue *queue)
+{
+	struct vdev_share *share = &queue->shares[0];
+	struct vdev_job *job = &queue->job;
+	int more;
+
+	job->id = ++engine->jobs * VDEV_MAX_ENGINES + engine->index;
+	if (!job->is_brief) {
+		divide(engine, queue);
+		return true;
+	}
+	share->lane.tile = 0;
+	share->lane.step = 0;
+	more = run_slice(engine, job, &share->lane);
+	if (!more)
+		return false;
+
+	vdev_engine_account(engine);
+	divide(engine, queue);
+	atomic64_set(&share->taken, 1);
+	if (more < 0) {
+		WRITE_ONCE(job->error, more);
+	} else {
+		WRITE_ONCE(share->lane_state, LANE_PAUSED);
+		atomic64_inc(&job->paused);
+	}
+	return true;
 }
 
 /* Run the tile until it is done, or the engine must stop. Returns whether it may take another. */

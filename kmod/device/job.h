@@ -12,6 +12,9 @@ struct vdev_queue;
 /* A tile of a copy or fill. One that fits in a tile needs no job. */
 #define VDEV_TRANSFER_TILE (128U << 10)
 
+/* Reading the clock takes longer than a command on so few bytes, so they share a reading. */
+#define VDEV_BRIEF_SIZE 1024
+
 /**
  * struct vdev_transfer - a copy or a fill
  * @dst: where to.
@@ -36,6 +39,7 @@ struct vdev_binding_ref {
  * struct vdev_job - the long command of a queue. Its leader writes all but the atomic parts
  * @active: it has begun and is not over.
  * @is_op: @work describes it, rather than @transfer.
+ * @is_brief: it is an operation of one tile, on no more than VDEV_BRIEF_SIZE bytes of each operand.
  * @shared: it is worth several engines.
  * @id: unique on its device.
  * @ranges: how many shares have tiles.
@@ -54,6 +58,7 @@ struct vdev_binding_ref {
 struct vdev_job {
 	bool active;
 	bool is_op;
+	bool is_brief;
 	bool shared;
 	u64 id;
 	u32 ranges;
@@ -96,7 +101,7 @@ struct vdev_share {
 void vdev_transfer_run(const struct vdev_transfer *transfer, u64 tile);
 
 /* For the queue's leader. */
-void vdev_job_start(struct vdev_engine *engine, struct vdev_queue *queue);
+bool vdev_job_start(struct vdev_engine *engine, struct vdev_queue *queue);
 bool vdev_job_finished(struct vdev_job *job);
 void vdev_job_open(struct vdev_queue *queue);
 

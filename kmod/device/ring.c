@@ -10,8 +10,7 @@
 #define COALESCE_NS 400
 #define MAX_COALESCE_NS (4 * NSEC_PER_USEC)
 
-/* Reading the clock takes longer than a command on so few bytes, so they share a reading. */
-#define BRIEF_SIZE 1024
+/* How many brief commands may share a reading of the clock. */
 #define MAX_UNTIMED 8
 
 #define PREFETCH_AHEAD 6
@@ -78,13 +77,15 @@ static bool may_go_untimed(const struct vdev_queue *queue, const struct vaccel_c
 	if (cmd->profile)
 		return false;
 	/* The clock was read after its last slice. */
-	if (cmd->code == VACCEL_CMD_OP && queue->job.work.tiles)
+	if (cmd->code == VACCEL_CMD_OP && queue->job.work.tiles && !queue->job.is_brief)
 		return true;
+	if (cmd->code == VACCEL_CMD_OP && queue->job.is_brief)
+		return queue->listed.active || queue->head + 1 != queue->tail;
 	if (queue->head + 1 == queue->tail)
 		return false;
 	return cmd->code == VACCEL_CMD_WAIT || cmd->code == VACCEL_CMD_CALL ||
-	       (cmd->code == VACCEL_CMD_COPY && cmd->copy.size <= BRIEF_SIZE) ||
-	       (cmd->code == VACCEL_CMD_FILL && cmd->fill.size <= BRIEF_SIZE);
+	       (cmd->code == VACCEL_CMD_COPY && cmd->copy.size <= VDEV_BRIEF_SIZE) ||
+	       (cmd->code == VACCEL_CMD_FILL && cmd->fill.size <= VDEV_BRIEF_SIZE);
 }
 
 static enum vdev_step finish(struct vdev_engine *engine, struct vdev_queue *queue,
@@ -167,8 +168,7 @@ static enum vdev_step begin(struct vdev_engine *engine, struct vdev_queue *queue
 	case VDEV_COMMAND_DONE:
 		return finish(engine, queue, frame);
 	case VDEV_COMMAND_JOB:
-		vdev_job_start(engine, queue);
-		return VDEV_STEP_JOB;
+		return vdev_job_start(engine, queue) ? VDEV_STEP_JOB : finish(engine, queue, frame);
 	case VDEV_COMMAND_LATER:
 		return frame->cmd.code == VACCEL_CMD_WAIT ? step_wait(engine, queue) :
 							    VDEV_STEP_MADE;

@@ -4,6 +4,7 @@
 #define VDEV_SCHEDULER_H
 
 #include "compute/compute.h"
+#include "memo.h"
 #include "device.h"
 
 /* A working engine consults the scheduler after the first slice that ends this much later. */
@@ -91,20 +92,6 @@ struct vdev_scheduler {
 	struct vdev_context *polled[VDEV_MAX_CONTEXTS];
 };
 
-#define VDEV_MEMOS 8
-
-/**
- * struct vdev_memo - an operation of a short list, as it was checked and planned
- * @of: the work that it was planned in, which the plan may point into; or NULL.
- * @work: a copy of that.
- * @extents: of its operands.
- */
-struct vdev_memo {
-	const struct vdev_work *of;
-	struct vdev_work work;
-	struct vdev_extent extents[VACCEL_MAX_OPERANDS];
-};
-
 /**
  * struct vdev_engine - a thread of the device
  * @device: its own.
@@ -129,7 +116,7 @@ struct vdev_memo {
  * @scratch_job: the id of the job that @scratch was last used for.
  * @scratch: its working memory.
  * @scratch_buffer: holds that.
- * @memos: for each position in a short list, the last operation that it ran there.
+ * @memos: operations of lists that it has checked and planned.
  */
 struct vdev_engine {
 	struct vdev_device *device ____cacheline_aligned;
@@ -155,7 +142,7 @@ struct vdev_engine {
 	u64 scratch_job;
 	struct vdev_scratch scratch;
 	struct vdev_buffer *scratch_buffer;
-	struct vdev_memo memos[VDEV_MEMOS];
+	struct vdev_memos memos;
 };
 
 void vdev_sched_init(struct vdev_device *device);

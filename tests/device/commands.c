@@ -238,6 +238,30 @@ TEST_F(device, one_list_runs_on_other_bases)
 	}
 }
 
+/* The engine remembers an operation that a list repeats. Here that is followed by a near twin. */
+TEST_F(device, a_list_checks_what_differs_from_a_repeated_operation)
+{
+	struct client *client = self->client;
+	struct region x = bind_copy(client, (s32[32]){ 1, 2, 3, [16] = 4, 5 }, 128);
+	struct region y = bind_new(client, 128, RIG_RW);
+	struct vaccel_op op = negation(y.addr, x.addr, 2);
+	struct vaccel_cmd list[64];
+
+	for (size_t i = 0; i < ARRAY_SIZE(list); i++)
+		list[i] = op_cmd(client, &op);
+	op = negation(y.addr + 64, x.addr + 64, 2);
+	list[62] = op_cmd(client, &op);
+	op = negation(y.addr, x.addr, 3);
+	list[63] = op_cmd(client, &op);
+	submit(&self->queue, call_cmd(client, list, ARRAY_SIZE(list)));
+	ASSERT_EQ(0, finish(&self->queue));
+	EXPECT_EQ(0, memcmp(y.mem, (s32[32]){ -1, -2, -3, [16] = -4, -5 }, 128));
+
+	op = negation(y.addr + 2, x.addr, 2);
+	list[63] = op_cmd(client, &op);
+	EXPECT_TRUE(refused(client, call_cmd(client, list, ARRAY_SIZE(list)), -EINVAL, "multiple"));
+}
+
 TEST_F(device, bad_lists)
 {
 	struct client *client = self->client;

@@ -163,6 +163,26 @@ TEST(heavy_work_is_divided_so_that_it_is_no_hang)
 	ASSERT_EQ(4, load(x));
 }
 
+TEST(an_operation_on_few_bytes_may_take_many_slices)
+{
+	vaccel_stream_t stream = new_stream();
+	float *x = pinned_memory(8);
+	struct vaccel_op sum;
+
+	vaccel_op_init(&sum, VACCEL_OP_REDUCE, 2);
+	sum.reduce.fn = VACCEL_REDUCE_SUM;
+	sum.reduce.axes = 1;
+	OK(vaccel_tensor_init(&sum.operands[0], x + 1, VACCEL_TYPE_F32, 1, (int64_t[]){ 1 }));
+	OK(vaccel_tensor_init(&sum.operands[1], x, VACCEL_TYPE_F32, 1, (int64_t[]){ 1 << 22 }));
+	sum.operands[1].strides[0] = 0;
+	begin(stream);
+	add(stream, x, x, 1);
+	OK(vaccel_launch(stream, &sum));
+	add(stream, x + 1, x + 1, 1);
+	replay(end(stream), stream);
+	ASSERT_EQ((1 << 22) + 1, (int)x[1]);
+}
+
 static void twice(void *data, int status)
 {
 	OK(status);

@@ -102,7 +102,10 @@ const char *vdev_op_shape(const struct vaccel_op *op, struct vdev_shape *shape);
 /* As vaccel_pack_layout(), for a checked operation. Returns the size, or 0 to stay plain. */
 u64 vdev_pack_layout(const struct vaccel_op *op, enum vaccel_isa isa, struct vaccel_tensor *packed);
 
-/* Plan a checked operation. Reads work->op and work->isa, but not work->data. */
+/*
+ * Plan a checked operation. Reads work->op and work->isa, but not work->data. Neither this nor the
+ * check may depend on an operand's address beyond its alignment to 64: memo.c reuses their results.
+ */
 void vdev_op_plan(struct vdev_work *work, unsigned int engines);
 
 /*
