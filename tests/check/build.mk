@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # These run on both back ends, and turn the checker on for themselves.
-check_tests := $(foreach name,corpus_native corpus_acl front_end graphs operators signals reuse, \
+check_tests := $(foreach name,corpus_native corpus_acl front_end graph_oracle graphs operators signals reuse, \
 	$(call program,tests/check/$(name),tests/check/$(name).c,-lascendcl -ljansson))
 $(check_tests): $(ACL_LIBRARY) | $(BUILD)/tests/frontends/models/made
 $(call obj,tests/check/corpus_acl.c): FLAGS += $(ACL_FLAGS) \
