@@ -74,6 +74,13 @@ struct vrt_backend {
 	int (*export_point)(struct vrt_link *link, uint32_t timeline, uint64_t point, int *fd);
 	int (*import_point)(struct vrt_link *link, int fd, uint64_t point,
 			    struct vaccel_timeline *imported);
+
+	/*
+	 * NULL unless the device is in this process. Run a copy or a binary operation on the calling
+	 * thread, which holds the runtime's lock. Returns false, having done nothing, for any other
+	 * command, and for one that a queue would fail.
+	 */
+	bool (*run_here)(struct vrt_link *link, const struct vaccel_cmd *cmd);
 };
 
 extern const struct vrt_backend vrt_kernel_backend;

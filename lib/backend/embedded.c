@@ -280,6 +280,13 @@ static int embedded_import_point(struct vrt_link *link, int fd, uint64_t point,
 	return vrt_embedded_import_point(context_of(link), fd, point, imported);
 }
 
+static bool embedded_run_here(struct vrt_link *base, const struct vaccel_cmd *cmd)
+{
+	const struct embedded_link *link = container_of(base, struct embedded_link, link);
+
+	return vrt_embedded_run_here(link->context, cmd, configs[link->number].isa);
+}
+
 const struct vrt_backend vrt_embedded_backend = {
 	.name = "embedded",
 	.probe = embedded_probe,
@@ -294,4 +301,5 @@ const struct vrt_backend vrt_embedded_backend = {
 	.share_timeline = embedded_share_timeline,
 	.export_point = embedded_export_point,
 	.import_point = embedded_import_point,
+	.run_here = embedded_run_here,
 };

@@ -29,6 +29,10 @@ int vrt_embedded_map(struct vdev_context *context, uint64_t offset, size_t size,
 		     void **addr);
 void vrt_embedded_unmap(void *addr);
 
+/* embedded_inline.c */
+bool vrt_embedded_run_here(struct vdev_context *context, const struct vaccel_cmd *cmd,
+			   enum vaccel_isa isa);
+
 /* embedded_points.c */
 int vrt_embedded_arm(struct vdev_context *context, const struct vaccel_arm *request);
 int vrt_embedded_export_point(struct vdev_context *context, uint32_t timeline, uint64_t point,

@@ -12,6 +12,8 @@
 
 #define OPERANDS 3
 #define DESCRIPTION_SIZE VDEV_OP_SIZE(OPERANDS)
+/* Up to this many bytes, a command takes less time than passing it to an engine. */
+#define INLINE_SIZE (32 << 10)
 /* For each rank a send, a conversion and an operation; and the few that end a sum and a job. */
 #define COMMANDS_IN_ROUND(ranks) (3 * (unsigned int)(ranks) + 8)
 
@@ -104,10 +106,24 @@ static struct vaccel_cmd *add_command(struct vrt_stream *stream, enum vaccel_cmd
 	return cmd;
 }
 
+/* Take the last command back and run it now, if it is small and no other is waiting before it. */
+static void try_inline(struct vcl_comm *comm, const struct vaccel_cmd *cmd, size_t size)
+{
+	struct vrt_stream *stream = comm->stream;
+
+	if (size < INLINE_SIZE && stream->tail == stream->published + 1 && vrt_backend->run_here &&
+	    vrt_backend->run_here(comm->context->link, cmd))
+		stream->tail--;
+}
+
+/* With nothing in the ring, the next step ends the job sooner than an engine would. */
 void vcl_device_signal(struct vcl_comm *comm, uint64_t job)
 {
-	struct vaccel_cmd *cmd = add_command(comm->stream, VACCEL_CMD_SIGNAL);
+	struct vaccel_cmd *cmd;
 
+	if (comm->stream->tail == comm->stream->published)
+		return;
+	cmd = add_command(comm->stream, VACCEL_CMD_SIGNAL);
 	cmd->sync.point = job;
 	cmd->sync.timeline = comm->timeline->handle;
 }
@@ -122,6 +138,7 @@ void vcl_device_copy(struct vcl_comm *comm, void *dst, const void *src, size_t s
 	cmd->copy.dst = (uintptr_t)dst;
 	cmd->copy.src = (uintptr_t)src;
 	cmd->copy.size = size;
+	try_inline(comm, cmd, size);
 }
 
 void vcl_device_op(struct vcl_comm *comm, enum vaccel_op_code code, unsigned int fn,
@@ -142,6 +159,7 @@ void vcl_device_op(struct vcl_comm *comm, enum vaccel_op_code code, unsigned int
 	memcpy(place, &op, DESCRIPTION_SIZE);
 	cmd->op.addr = (uintptr_t)place;
 	cmd->op.size = DESCRIPTION_SIZE;
+	try_inline(comm, cmd, y->dims[0] * vaccel_type_size(y->type));
 }
 
 struct vaccel_tensor vcl_vector(const void *addr, unsigned int type, size_t count)

@@ -191,7 +191,7 @@ static enum vcl_need start_job(struct vcl_comm *comm)
 	return VCL_NEEDS_NOTHING;
 }
 
-/* The device has raised the timeline itself, unless its last batch had messages to send. */
+/* The device has raised the timeline itself, unless its last batch was empty or sent messages. */
 static enum vcl_need end_job(struct vcl_comm *comm)
 {
 	if (vrt_timeline_value(comm->timeline) < comm->run.job->number)

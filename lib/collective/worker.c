@@ -16,7 +16,8 @@ void vcl_worker_kick(struct vcl_comm *comm)
 		;
 	/* The other ranks depend on the job, so it cannot wait for the end of a batch of doorbells. */
 	vrt_doorbells_flush();
-	vcl_bell_ring(&comm->board->bell);
+	if (!STAILQ_EMPTY(&comm->jobs))
+		vcl_bell_ring(&comm->board->bell);
 }
 
 static void work(struct vcl_comm *comm)

@@ -122,7 +122,7 @@ static void moves_every_size(struct rank *self)
 {
 	/* The last count is more than all the slots of a pair hold; where that is slow, than one. */
 	const size_t large = (is_slow() ? 140003 : 1100003) / (self->ranks + (self->ranks == 1));
-	const size_t counts[] = { 0, 3, large };
+	const size_t counts[] = { 0, 3, is_slow() ? 100 : 5000, large };
 	struct buffers b = { .self = self, .room = large * self->ranks };
 
 	b.src = device_memory((b.room + 1) * 4);
@@ -188,6 +188,11 @@ static void reduces_every_type(struct rank *self)
 	CHECK(reduce_one(self, rank, VACCEL_TYPE_BOOL, VACCEL_COMM_PROD, NULL) == 0);
 	CHECK(reduce_one(self, rank, VACCEL_TYPE_BOOL, VACCEL_COMM_MIN, NULL) == 0);
 	CHECK(isnan(reduce_one(self, rank == 1 ? NAN : 1, VACCEL_TYPE_F32, VACCEL_COMM_MAX, NULL)));
+
+	/* A thread that does the device's work flushes denormals as it does, and then no longer. */
+	CHECK(reduce_one(self, (const double[]){ 0x1.8p-126, -0x1p-126, 0 }[rank], VACCEL_TYPE_F32,
+			 VACCEL_COMM_SUM, NULL) == 0);
+	CHECK(*(volatile float *)&(float){ 0x1p-126F } / 2 != 0);
 
 	/* Only the order of the ranks gives 1, and only float32 keeps both of the small terms. */
 	CHECK(reduce_one(self, (const double[]){ 0x1p30, -0x1p30, 1 }[rank], VACCEL_TYPE_F32,
