@@ -27,7 +27,7 @@ class Run(NamedTuple):
 
 RUNS = {
     "nccl": Run("operations streams nccl failures"),
-    "gloo": Run("operations streams", "gloo"),
+    "gloo": Run("operations streams gloo", "gloo"),
     "training": Run("training", is_slow=True),
     "three-ranks": Run("operations", "vaccel", size=3, is_slow=True),
     "eight-ranks": Run("training", size=8, is_slow=True),

@@ -87,3 +87,29 @@ def the_profiler_names_collectives(rank, join):
     with torch.autograd.profiler.profile() as profile:
         _sum()
     assert "nccl:all_reduce" in [event.name for event in profile.function_events]
+
+
+def detailed_debugging(rank, join):
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    join()
+    dist.all_gather_object(ranks := [None, None], rank)
+    assert ranks == [0, 1] and _sum() == 2
+
+
+def sync_batch_norm_keeps_channels_last(rank, join):
+    join()
+    x = torch.full([2, 3, 4, 4], float(rank), device="cuda").to(memory_format=torch.channels_last)
+    y = torch.nn.SyncBatchNorm(3, eps=1e-9).cuda()(x)
+    assert y.is_contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(y, 2 * x - 1)
+
+
+def collectives_in_a_graph(rank, join):
+    join()
+    x, whole = torch.ones(2, device="cuda"), torch.empty(4, device="cuda")
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        dist.all_reduce(x)
+        dist.all_gather_into_tensor(whole, x + rank, async_op=True).wait()
+    for total in 2, 4, 8:
+        graph.replay()
+        assert whole.tolist() == [total] * 2 + [total + 1] * 2
