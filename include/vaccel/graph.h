@@ -237,6 +237,13 @@ int vaccel_mempool_create(unsigned int flags, vaccel_mempool_t *pool);
 /* Its allocations stay valid until they are freed. Return: 0 or -EBADF. */
 int vaccel_mempool_destroy(vaccel_mempool_t pool);
 
+/*
+ * Give the device back the pool's unused memory, as vaccel_memory_trim() does once the pool is
+ * destroyed. This does not wait, and does nothing while a graph or a capture uses the pool.
+ * Return: 0, -EBADF, or -EILSEQ as an unsafe call.
+ */
+int vaccel_mempool_trim(vaccel_mempool_t pool);
+
 /* Allocate device memory in stream order, capturing or not. Return: as vaccel_malloc_on(). */
 int vaccel_mempool_malloc(vaccel_mempool_t pool, vaccel_stream_t stream, size_t size, void **ptr);
 

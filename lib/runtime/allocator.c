@@ -267,6 +267,23 @@ void vrt_allocator_trim(int device)
 	}
 }
 
+void vrt_allocator_trim_mempool(const struct vrt_mempool *mempool)
+{
+	struct vrt_segment *segment, *next;
+	struct vrt_context *context;
+	struct vrt_point until;
+
+	poll_uses();
+	LIST_FOREACH(context, &vrt_contexts, node) {
+		for (segment = LIST_FIRST(&context->segments); segment; segment = next) {
+			next = LIST_NEXT(segment, node);
+			if (!context->dead && segment->pool && segment->pool->mempool == mempool &&
+			    vrt_segment_is_idle(segment) && !is_busy(segment, &until))
+				release_idle(segment);
+		}
+	}
+}
+
 static int add_segment(struct vrt_pool *pool, struct vrt_segment *segment)
 {
 	int err = vrt_pool_add(pool, segment);

@@ -48,6 +48,9 @@ int vrt_allocate(struct vrt_context *context, struct vrt_stream *stream,
 		 struct vrt_block **block);
 void vrt_allocator_trim(int device);
 
+/* Release those of a private pool's idle segments that no queued work can use. */
+void vrt_allocator_trim_mempool(const struct vrt_mempool *mempool);
+
 /* Make a registered or imported segment a block of the program's; on failure, release it. */
 int vrt_allocator_adopt(struct vrt_segment *segment);
 

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "capture.h"
 #include "stream.h"
 
 /* One stream's large and small blocks. It holds a reference, since graphs outlive streams. */
@@ -104,5 +105,18 @@ int vaccel_mempool_destroy(vaccel_mempool_t handle)
 		return -EBADF;
 	pool->users--;
 	vrt_handle_close(&pool->object);
+	return 0;
+}
+
+int vaccel_mempool_trim(vaccel_mempool_t handle)
+{
+	VRT_CALL();
+	VRT_AUTO struct vrt_mempool *pool = NULL;
+
+	VRT_TRY(vrt_mempool_get(handle, &pool));
+	VRT_TRY(vrt_forbid_unsafe("emptying a pool"));
+	/* The handle is one user. */
+	if (pool->users == 1)
+		vrt_allocator_trim_mempool(pool);
 	return 0;
 }

@@ -121,6 +121,31 @@ TEST(pools_that_do_not_split_or_that_spare_their_memory)
 	CHECK(memory_on(stream, 130 * MIB) == large);
 }
 
+TEST(a_pool_can_be_trimmed_once_its_graphs_have_ended)
+{
+	vaccel_mempool_t pool = new_pool(0);
+	vaccel_stream_t stream = new_stream();
+	vaccel_graph_t graph;
+	void *temporary;
+
+	begin_with(stream, 0, pool);
+	OK(vaccel_free(memory_on(stream, 4)));
+	GIVES(-EILSEQ, vaccel_mempool_trim(pool));
+	GIVES(-EILSEQ, vaccel_capture_end(stream, &graph));
+
+	begin_with(stream, 0, pool);
+	temporary = memory_on(stream, 4);
+	store(stream, temporary, 1);
+	OK(vaccel_free(temporary));
+	graph = end(stream);
+	OK(vaccel_mempool_trim(pool));
+	ASSERT_EQ(2 * MIB, reserved_after_trim());
+	OK(vaccel_graph_destroy(graph));
+	ASSERT_EQ(2 * MIB, reserved_after_trim());
+	OK(vaccel_mempool_trim(pool));
+	ASSERT_EQ(0, reserved_after_trim());
+}
+
 /* How many lines the replay writes to standard error. */
 static int warnings_of_replay(vaccel_graph_t graph, vaccel_stream_t stream)
 {

@@ -40,22 +40,13 @@ void add_counter(CachingAllocator::Stat &stat, const vaccel_counter &counter)
 	stat.freed += counter.removed;
 }
 
-/*
- * As on CUDA this waits, so that what is given back does not depend on timing; and during a
- * capture, which allows no such wait, it gives back nothing.
- */
 void trim_all()
 {
 	const InternalWaits internal(true);
 
-	if (vaccel_capture_count())
-		return;
-	for (DeviceIndex device = 0; device < device_count(); device++) {
-		/* A stream that has failed uses no memory, and is for its own waits to report. */
-		if (in_use(device) && vaccel_device_synchronize(device, VACCEL_FOREVER) == -EINTR)
-			throw_error(-EINTR);
-		check(vaccel_memory_trim(device));
-	}
+	if (wait_before_trimming())
+		for (DeviceIndex device = 0; device < device_count(); device++)
+			check(vaccel_memory_trim(device));
 }
 
 /* The bytes of each device that the process may allocate, if it has set itself a limit. */
@@ -226,6 +217,19 @@ const AllocatorRegisterer<kVaccel> device_registration(device_memory);
 const at::HostAllocatorRegistry<kVaccel> pinned_registration(pinned_memory);
 
 } // namespace
+
+bool wait_before_trimming()
+{
+	const InternalWaits internal(true);
+
+	if (vaccel_capture_count())
+		return false;
+	for (DeviceIndex device = 0; device < device_count(); device++)
+		/* A stream that has failed uses no memory, and is for its own waits to report. */
+		if (in_use(device) && vaccel_device_synchronize(device, VACCEL_FOREVER) == -EINTR)
+			throw_error(-EINTR);
+	return true;
+}
 
 Allocator *device_allocator()
 {

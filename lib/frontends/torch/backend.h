@@ -31,6 +31,11 @@ Allocator *device_allocator();
 at::HostAllocator *pinned_allocator();
 bool is_pinned(const void *address);
 void resize_storage(const Storage &storage, size_t bytes);
+/*
+ * As on CUDA, giving memory back waits for the devices, so that how much goes does not depend on
+ * timing. A capture allows no such wait, so this is then false, and nothing may be given back.
+ */
+bool wait_before_trimming();
 
 /* memory_history.cpp: tell whoever watches device memory. */
 void note_allocation(void *address, size_t bytes, DeviceIndex device);

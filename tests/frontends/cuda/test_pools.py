@@ -71,8 +71,9 @@ def test_use_mem_pool_takes_this_threads_allocations():
     del a, b
     reserved()
     assert [segment["allocated_size"] for segment in outer.snapshot()] == [0]
+    allocate()
     del outer, inner
-    assert torch.cuda.memory_reserved() == before
+    assert torch.cuda.memory_reserved() == before + 4 * MIB
 
 
 def test_the_newer_of_a_capture_and_use_mem_pool_wins():

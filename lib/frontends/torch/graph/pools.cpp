@@ -137,6 +137,15 @@ void end_pool_use(int64_t first, int64_t second)
 		    ")");
 }
 
+/* Give back the memory of a pool whose last use is about to end. */
+void trim_pool(int64_t first, int64_t second)
+{
+	const InternalWaits internal(true);
+
+	if (count_uses(first, second) == 1 && wait_before_trimming())
+		check(vaccel_mempool_trim(PoolUse({ first, second }).handle));
+}
+
 std::vector<int64_t> id_of_pool(int64_t handle)
 {
 	const std::lock_guard guard(pool_table->lock);
@@ -192,6 +201,7 @@ TORCH_LIBRARY_FRAGMENT(vaccel, library)
 	library.def("pool_new_number", [] { return int64_t(new_pool_id(true).second); });
 	library.def("pool_acquire", use_pool);
 	library.def("pool_release", end_pool_use);
+	library.def("pool_trim", trim_pool);
 	library.def("pool_use_count", count_uses);
 	library.def("pool_begin_route", begin_route);
 	library.def("pool_end_route", end_route);

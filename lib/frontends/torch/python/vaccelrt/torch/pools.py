@@ -22,9 +22,9 @@ def graph_pool_handle() -> PoolId:
 
 
 def _end(pool: PoolId) -> None:
-    torch.ops.vaccel.pool_release(*pool)
-    if _loader.is_initialized():
-        torch.accelerator.empty_cache()
+    if not _loader.is_in_bad_fork():
+        torch.ops.vaccel.pool_trim(*pool)
+        torch.ops.vaccel.pool_release(*pool)
 
 
 class PoolBase:

@@ -34,8 +34,7 @@ def install() -> None:
     for reason, names in _UNSUPPORTED.items():
         for name in names.split():
             setattr(graph_class, name, _patch.refusal(f"CUDAGraph.{name}", reason))
-    module.CUDAGraph = module.Graph = graph_class
-    module.MemPool = pool_class
+    vars(module).update(CUDAGraph=graph_class, Graph=graph_class, MemPool=pool_class)
     torch.cuda.graphs._dump_graph_dot = _dump
     _patch.replace(torch.cuda.make_graphed_callables, _graphed.make_graphed_callables)
     _patch.bind(

@@ -49,7 +49,7 @@ def bind(**functions: Callable[..., Any]) -> None:
         setattr(torch._C, name, function)
 
 
-def rebase(old: type, base: type) -> type:
+def rebase(old: type, base: type) -> Any:
     """Replace a class of PyTorch's by one with the same Python code, over a base of ours."""
     members = {
         name: each for name, each in vars(old).items() if not inspect.isgetsetdescriptor(each)
@@ -62,7 +62,7 @@ def rebase(old: type, base: type) -> type:
             member.__closure__[code.co_freevars.index("__class__")].cell_contents = new
     replace(old, new)
     # For whoever imported the old class before the mode began.
-    old.__new__ = staticmethod(lambda cls, *args, **kwargs: new(*args, **kwargs))  # type: ignore[method-assign]
+    old.__new__ = staticmethod(lambda cls, *args, **kwargs: new(*args, **kwargs))  # type: ignore[assignment]
     return new
 
 
