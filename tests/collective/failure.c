@@ -136,6 +136,7 @@ static void one_differs(struct rank *self)
 	const struct difference *call = self->rank == 1 ? difference : &usual;
 	uint32_t *words = filled(2, 9);
 
+	start_together(self);
 	if (call->broadcasts)
 		OK(vaccel_broadcast(self->comm, self->stream, words, words, 1, WORD, 0));
 	else

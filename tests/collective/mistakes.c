@@ -91,6 +91,7 @@ static void mismatch(struct rank *self)
 {
 	uint32_t *x = filled(4, 1);
 
+	start_together(self);
 	if (self->rank != 1)
 		OK(vaccel_broadcast(self->comm, self->stream, x, x, 4, WORD, 0)); /* mismatch */
 	else

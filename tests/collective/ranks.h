@@ -148,6 +148,13 @@ static inline int sum_in_place(vaccel_comm_t comm, vaccel_stream_t stream, void 
 				 NULL);
 }
 
+/* A report names only the ranks that make their calls within a second of each other. */
+static inline void start_together(const struct rank *self)
+{
+	OK(sum_in_place(self->comm, self->stream, NULL, 0));
+	finish(self->stream);
+}
+
 /* Device memory of @count words, each of them @value. */
 static inline uint32_t *filled(size_t count, uint32_t value)
 {
