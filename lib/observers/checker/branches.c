@@ -65,9 +65,12 @@ static void forget(struct vck_access *entry)
 static void free_segment(void *data)
 {
 	struct segment *segment = data;
+	struct vck_access *entry, *next;
 
-	while (segment->history.count)
-		forget(TAILQ_FIRST(&segment->history.accesses));
+	for (entry = TAILQ_FIRST(&segment->history.accesses); entry; entry = next) {
+		next = TAILQ_NEXT(entry, node);
+		free(entry);
+	}
 	free(segment);
 }
 

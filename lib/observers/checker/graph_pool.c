@@ -63,11 +63,16 @@ static void forget(struct vck_access *entry)
 void vck_graph_pool_released(struct vrt_segment *segment)
 {
 	struct graph_pool *pool = segment->checked_for_graphs;
+	struct vck_access *entry, *next;
 
-	while (pool && pool->accesses.count)
+	if (!pool)
+		return;
+	while (pool->accesses.count)
 		vck_access_drop(TAILQ_FIRST(&pool->accesses.accesses));
-	while (pool && pool->contents.count)
-		forget(TAILQ_FIRST(&pool->contents.accesses));
+	for (entry = TAILQ_FIRST(&pool->contents.accesses); entry; entry = next) {
+		next = TAILQ_NEXT(entry, node);
+		forget(entry);
+	}
 	free(pool);
 }
 
