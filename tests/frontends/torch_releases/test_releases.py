@@ -17,7 +17,7 @@ from vaccelrt.torch._build import NEWEST_TORCH, OLDEST_TORCH
 WHEELS = "2.13.0", "2.14.1", "2.15.0"
 CPU_ONLY = "2.14.1"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vaccel/torch-versions")
-SUITES = "tests/frontends/torch", "tests/frontends/cuda"
+SUITES = "tests/frontends/torch", "tests/frontends/cuda", "tests/frontends/distributed"
 
 
 @contextlib.contextmanager

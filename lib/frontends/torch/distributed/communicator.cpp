@@ -59,7 +59,10 @@ int64_t nanoseconds(Timeout timeout)
 
 void check_collective(int status)
 {
-	for (const int failure : { ECONNRESET, ETIME, EPROTO, EDEADLK, ECANCELED })
+	/* Programs know a timeout by these words of PyTorch's. */
+	TORCH_CHECK_WITH(DistBackendError, status != -ETIME,
+			 "vaccel caught collective operation timeout: ", vaccel_last_error());
+	for (const int failure : { ECONNRESET, EPROTO, EDEADLK, ECANCELED })
 		TORCH_CHECK_WITH(DistBackendError, status != -failure,
 				 "vaccel error: ", vaccel_last_error());
 	check(status);

@@ -34,7 +34,7 @@ std::optional<DeviceIndex> device_of(ArrayRef<Call> calls)
 
 const Usage &usage_of(const char *name, bool asynchronous)
 {
-	return Usage::of({ str("c10d::", name, asynchronous ? " (async)" : ""), "" });
+	return Usage::of({ std::string("c10d::") + name + (asynchronous ? " (async)" : ""), "" });
 }
 
 const Tensor &only(const Tensors &tensors)
@@ -133,7 +133,7 @@ Group::WorkPtr Group::submit(Call call, bool asynchronous, Timeout timeout)
 	}
 
 	auto work = make_intrusive<StreamWork>(call.type, ++sequence_,
-					       str(name_, ":", call.name).c_str(), call.inputs);
+					       (name_ + ":" + call.name).c_str(), call.inputs);
 
 	work->keep(call.inputs, call.outputs);
 	queue(call, *work, asynchronous, timeout);

@@ -123,7 +123,7 @@ def a_wait_runs_out(rank, join):
     join()
     if rank == 0:
         work = dist.all_reduce(_ones(), async_op=True)  # may be reported
-        with pytest.raises(dist.DistBackendError, match="rank 1"):
+        with pytest.raises(dist.DistBackendError, match=r"collective operation timeout.*rank 1"):
             work.wait(SHORT)
     _stay_until_both_are_done()
 
