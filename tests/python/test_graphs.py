@@ -53,10 +53,13 @@ def test_a_model_runs_in_a_graph(small_models):
 
 def test_a_refusal_names_its_line_and_spoils_the_capture():
     x, graph = rt.zeros(4), rt.Graph()
-    with pytest.raises(rt.CaptureError) as at_end, graph.capture(mode="thread_local") as stream:
-        with pytest.raises(rt.CaptureError, match="pageable") as at_once:
-            line = inspect.currentframe().f_lineno + 1
-            x.numpy()
+    with (
+        pytest.raises(rt.CaptureError) as at_end,
+        graph.capture(mode="thread_local") as stream,
+        pytest.raises(rt.CaptureError, match="pageable") as at_once,
+    ):
+        line = inspect.currentframe().f_lineno + 1
+        x.numpy()
     assert (at_once.value.reason, at_end.value.reason) == (900, 901)
     assert f"{__file__}:{line}" in str(at_once.value)
     assert str(at_once.value) in str(at_end.value)
