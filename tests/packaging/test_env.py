@@ -12,7 +12,8 @@ PROJECTS = {
         "main.c",
         """
         set(TOOLKIT $ENV{ASCEND_TOOLKIT_HOME})
-        if(NOT EXISTS ${TOOLKIT}/include/aclnn/aclnn_base.h OR NOT EXISTS ${TOOLKIT}/lib64/libopapi.so)
+        if(NOT EXISTS ${TOOLKIT}/include/aclnn/aclnn_base.h
+            OR NOT EXISTS ${TOOLKIT}/lib64/libopapi.so)
             message(FATAL_ERROR "no toolkit")
         endif()
         target_include_directories(main PRIVATE ${TOOLKIT}/include $ENV{DDK_PATH}/runtime/include)
@@ -34,7 +35,7 @@ PROJECTS = {
         """,
         """
         #include "QAicApi.hpp"
-        int main() { std::vector<QID> ids; qaic::rt::Util().getDeviceIds(ids); return ids.empty(); }
+        int main() { std::vector<QID> ids; return qaic::rt::Util().getDeviceIds(ids); }
         """,
     ),
 }
@@ -65,7 +66,9 @@ def prefixes(root, build, tmp_path_factory):
 def test_a_vendors_project_builds_and_runs(prefixes, tmp_path, front_end, place):
     name, rules, source = PROJECTS[front_end]
     language = "C" if front_end == "acl" else "CXX"
-    head = f"cmake_minimum_required(VERSION 3.16)\nproject(user {language})\nadd_executable(main {name})"
+    head = f"""cmake_minimum_required(VERSION 3.16)
+        project(user {language})
+        add_executable(main {name})"""
     (tmp_path / "CMakeLists.txt").write_text(head + rules)
     (tmp_path / name).write_text(source)
     script = 'eval "$("$0" env $1)" && cmake . && cmake --build . && ./main'

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""aclmdlRI, and virtual memory. Only C has these calls. tests/runtime covers what is behind them."""
+"""aclmdlRI and virtual memory, which only C has. tests/runtime covers what is behind them."""
 
 import numpy as np
 

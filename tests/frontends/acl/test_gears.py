@@ -15,7 +15,10 @@ INVALID, INPUT_NOT_MATCH, NOT_DYNAMIC = 100000, 100017, 100019
 POOLED = """pooled (float[1, 2, h, w] x) => (float[1, 2, oh, ow] y) {
     y = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)
 }"""
-SUMS = "sums (float[n, 3] x, float[n, m] z) => (float[n, 1] y) { a = Concat <axis = 1> (x, z)\n y = ReduceMax <axes = [1]> (a) }"
+LARGEST = """largest (float[n, 3] x, float[n, m] z) => (float[n, 1] y) {
+    both = Concat <axis = 1> (x, z)
+    y = ReduceMax <axes = [1]> (both)
+}"""
 IMAGES = "images (float[n, h, w, 3] x) => (float[n, h, w, 3] y) { y = Neg(x) }"
 
 
@@ -48,7 +51,7 @@ def counting(*shape):
 
 def test_declared_batch_sizes_describe_the_model_as_a_card_does(card, monkeypatch):
     monkeypatch.setenv("VACCEL_ACL_DYNAMIC_BATCH_SIZE", "1, 8,2,3,4,5")
-    model = Model(card, SUMS)
+    model = Model(card, LARGEST)
     assert mdl.get_dynamic_batch(model.desc) == ({"batchCount": 6, "batch": [1, 8, 2, 3, 4, 5]}, 0)
     assert mdl.get_dynamic_hw(model.desc, -1) == ({"hwCount": 0, "hw": []}, 0)
     assert (mdl.get_num_inputs(model.desc), model.index) == (3, 2)
@@ -86,7 +89,7 @@ def test_declared_image_sizes(card, monkeypatch):
 
 def test_declared_dimensions(card, monkeypatch):
     monkeypatch.setenv("VACCEL_ACL_DYNAMIC_DIMS", "1,1,4;2,2,1")
-    model = Model(card, SUMS)
+    model = Model(card, LARGEST)
     count = card.value(mdl.get_input_dynamic_gear_count(model.desc, -1))
     gears = card.value(mdl.get_input_dynamic_dims(model.desc, -1, count))
     assert [gear["dims"] for gear in gears] == [[1, 3, 1, 4], [2, 3, 2, 1]]
@@ -111,5 +114,5 @@ def test_with_no_gears_declared_any_size_may_be_chosen(card):
 @pytest.mark.parametrize("text", ["1,", "1;2", "0", "two", "1" + ",1" * 128])
 def test_a_malformed_list_is_refused(card, monkeypatch, text):
     monkeypatch.setenv("VACCEL_ACL_DYNAMIC_BATCH_SIZE", text)
-    assert Model(card, SUMS).status == INVALID
+    assert Model(card, LARGEST).status == INVALID
     assert 'must be like "1,2,4"' in acl.get_recent_err_msg()

@@ -92,7 +92,7 @@ aclError choose_plan(struct model *model, const struct dataset *input)
 	model->latest = model->plan;
 	if (!is_described(input) && !has_gear(input))
 		return ACL_SUCCESS;
-	arrays = calloc(model->inputs + 1, sizeof(*arrays));
+	arrays = calloc(model->inputs ?: 1, sizeof(*arrays));
 	if (!arrays)
 		return acl_out_of_memory();
 	for (size_t i = 0; !code && i < model->inputs; i++)
