@@ -189,19 +189,17 @@ static struct range merged_range(const struct vrt_segment *reservation, struct r
 	const struct vrt_backing *last = NULL;
 	struct range range = place;
 
-	for_each_unit_near(near, place)
-	{
+	for_each_unit_near(near, place) {
 		const struct vrt_backing *backing = involved(reservation, place, near);
 
 		if (!backing || backing == last)
 			continue;
 		last = backing;
-		for_each_unit(
-			at, backing->binding.addr,
-			backing->binding.addr +
-				backing->binding.size) if (vrt_unit_at(reservation, at)->physical)
-			range = (struct range){ min(range.begin, at),
-						max(range.end, at + VACCEL_MAPPING_UNIT) };
+		for_each_unit(at, backing->binding.addr,
+			      backing->binding.addr + backing->binding.size)
+			if (vrt_unit_at(reservation, at)->physical)
+				range = (struct range){ min(range.begin, at),
+							max(range.end, at + VACCEL_MAPPING_UNIT) };
 	}
 	return range;
 }
@@ -246,15 +244,16 @@ static int merge(struct vrt_segment *reservation, struct vrt_physical *physical,
 		VRT_TRY(vrt_backing_create(context, size, &merged));
 	VRT_TRY(wait_until_unused(reservation, context, range));
 	VRT_TRY(copy_part(physical, merged, place.begin - range.begin));
-	for_each_unit(at, range.begin, range.end) if (starting_at(reservation, at))
-		VRT_TRY(copy_part(starting_at(reservation, at), merged, at - range.begin));
+	for_each_unit(at, range.begin, range.end)
+		if (starting_at(reservation, at))
+			VRT_TRY(copy_part(starting_at(reservation, at), merged, at - range.begin));
 
-	for_each_unit(at, range.begin, range.end) if (vrt_unit_at(reservation, at)->backing)
-		vrt_backing_unbind(reservation, vrt_unit_at(reservation, at)->backing);
+	for_each_unit(at, range.begin, range.end)
+		if (vrt_unit_at(reservation, at)->backing)
+			vrt_backing_unbind(reservation, vrt_unit_at(reservation, at)->backing);
 	/* If this fails, no contents are lost, and work on them faults until they are mapped anew. */
 	err = bind_at(reservation, merged, range.begin);
-	for_each_unit(at, range.begin, range.end)
-	{
+	for_each_unit(at, range.begin, range.end) {
 		part = at == place.begin ? physical : starting_at(reservation, at);
 		if (part && part->addr)
 			part->backing->mapped--;
@@ -271,8 +270,7 @@ int vrt_backing_place(struct vrt_segment *reservation, struct vrt_physical *phys
 	struct range place = { addr, addr + physical->size };
 	uint64_t offset = there ? addr - there->binding.addr : 0;
 
-	for_each_unit_near(near, place)
-	{
+	for_each_unit_near(near, place) {
 		const struct vrt_backing *other = involved(reservation, place, near);
 
 		if (other && other != there)
