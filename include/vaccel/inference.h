@@ -40,6 +40,19 @@ struct vaccel_dmabuf {
 };
 
 /**
+ * struct vaccel_retained - an output that stays on the device, as an input of the next inference
+ * @input: its index among the inputs.
+ * @output: its index among the outputs.
+ *
+ * The state starts as zeros, in the input's first shape. Each inference that succeeds replaces it,
+ * in the order of submission.
+ */
+struct vaccel_retained {
+	uint32_t input;
+	uint32_t output;
+};
+
+/**
  * struct vaccel_inference_set_options - how to make a set
  * @size: of this structure.
  * @flags: VACCEL_INFERENCE_* bits.
@@ -51,6 +64,8 @@ struct vaccel_dmabuf {
  * @dmabufs: for a set that copies nothing: the inputs and then the outputs of the
  *	first inference, then those of the second, and so on.
  * @dmabuf_count: how many: @activations * @depth * (inputs + outputs).
+ * @retained: the state of a set that has one activation and no dma-bufs.
+ * @retained_count: how many.
  */
 struct vaccel_inference_set_options {
 	uint32_t size;
@@ -61,6 +76,8 @@ struct vaccel_inference_set_options {
 	size_t input_count;
 	const struct vaccel_dmabuf *dmabufs;
 	size_t dmabuf_count;
+	const struct vaccel_retained *retained;
+	size_t retained_count;
 };
 
 /*
@@ -111,6 +128,12 @@ int vaccel_inference_find(vaccel_inference_set_t set, int fd, uint64_t offset,
  */
 int vaccel_inference_write(vaccel_inference_t inference, size_t index,
 			   const struct vaccel_array *array);
+
+/*
+ * Take an input from the set's retained state, until it is next written. Its array has no data.
+ * Return: as vaccel_inference_release(), or -EINVAL if the set retains nothing for @index.
+ */
+int vaccel_inference_use_retained(vaccel_inference_t inference, size_t index);
 
 /*
  * An input or an output, in place: for filling or reading with no copy. It lasts until the input is

@@ -21,7 +21,7 @@ INSTALL_AND_RUN = """
     python3 -m venv venv
     venv/bin/pip install --quiet vaccelrt-*.whl
     . venv/bin/activate
-    python -c 'import acl, qaicrt, numpy; numpy.save("x.npy", numpy.ones((1, 4), "f4"))'
+    python -c 'import acl, qaic, qaicrt, numpy; numpy.save("x.npy", numpy.ones((1, 4), "f4"))'
     vaccel run affine.onnx x.npy --output-dir out
     python -c 'import numpy; print(numpy.load("out/y.npy").tolist())'
     vaccel check -- python python_model.py affine.onnx

@@ -139,7 +139,7 @@ INTERFACES: dict[str, Callable[[], set[str]]] = {
     "vaccelrt.paddle": functools.partial(python_functions, "vaccelrt.paddle"),
     "torch.vaccel": torch_functions,
     "acl": acl_functions,
-    "qaicrt": functools.partial(python_functions, "qaicrt"),
+    "qaicrt": functools.partial(python_functions, "qaicrt", "qaic"),
 }
 
 

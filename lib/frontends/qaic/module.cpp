@@ -6,6 +6,7 @@
  * buffers are owned by qaicrt.QBuffer objects, whose addresses and sizes are read at submit().
  */
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -13,7 +14,7 @@
 
 #include <unistd.h>
 
-#include <vaccel-qaic/inference_set.hpp>
+#include <vaccel-qaic/program.hpp>
 
 namespace nb = nanobind;
 
@@ -92,7 +93,7 @@ using Set = Ref<InferenceSet>;
 /* What a context has logged during this thread's call. Python decides whether to print it. */
 thread_local std::string logged;
 
-nb::bytes bytesOf(const std::string &text)
+nb::bytes toBytes(const std::string &text)
 {
 	return nb::bytes(text.data(), text.size());
 }
@@ -103,7 +104,7 @@ template <class Call> nb::tuple outcome(Call call)
 	logged.clear();
 	int status = withoutGil(call);
 
-	return nb::make_tuple(status, bytesOf(logged));
+	return nb::make_tuple(status, toBytes(logged));
 }
 
 /* The same for a call that also gives a handle: (outcome, the handle or None). */
@@ -199,35 +200,43 @@ struct Python {
 
 	static void bindQpc(nb::module_ &module)
 	{
-		auto create = [](const nb::bytes &bytes) -> Ref<Qpc> {
+		auto create = [](const nb::bytes &bytes, const Symbols &symbols) -> Ref<Qpc> {
 			std::string path = bytes.c_str();
 
-			return withoutGil([&] { return Qpc::open(path); });
+			return withoutGil([&] { return Qpc::open(path, symbols); });
 		};
 		auto mappings = [](Ref<Qpc> &self) {
 			nb::list result;
 
-			for (const BufferMapping &each : self->getBufferMappings())
+			for (const BufferMappingV2 &each : self->getBufferMappingsV2()) {
+				const vaccel_array &array = self->shapes_[0][each.index];
+
 				result.append(nb::make_tuple(
-					bytesOf(each.bufferName), int(each.ioType),
-					self->sizes_[each.index], int(each.dataType)));
+					toBytes(each.bufferName), int(each.ioType), array.bytes,
+					each.isPartialBufferAllowed, int(each.dataType), array.type,
+					each.dimensions.second));
+			}
 			return result;
 		};
 
 		nb::class_<Ref<Qpc>>(module, "Qpc")
 			.def_static("create", create)
-			.def("mappings", mappings);
+			.def("mappings", mappings)
+			.def("descriptor",
+			     [](Ref<Qpc> &self) { return toBytes(self->descriptor_); });
 	}
 
 	static nb::tuple setBuffers(Handle &self, const std::string &call, size_t first, size_t end,
-				    const nb::list &objects)
+				    const nb::list &objects,
+				    const std::optional<std::vector<BufferDimensions>> &dimensions)
 	{
 		Buffers buffers;
 
 		for (nb::handle object : objects)
 			buffers.emplace_back(QBuffer{}, share(nb::borrow(object)));
 		return outcome([&] {
-			return self->execObj_->set(call.c_str(), first, end, std::move(buffers));
+			return self->execObj_->set(call.c_str(), first, end, std::move(buffers),
+						   dimensions ? &*dimensions : nullptr);
 		});
 	}
 
@@ -276,7 +285,14 @@ struct Python {
 			.def("address", [](Handle &self) { return uintptr_t(self.shared.get()); })
 			.def("inference", [](Handle &self) { return self->inference_; })
 			.def("id", [](Handle &self) { return self->id_; })
-			.def("setBuffers", setBuffers)
+			.def("setBuffers", setBuffers, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+			     nb::arg().none())
+			.def("wait",
+			     [](Handle &self, uint32_t timeoutMs) {
+				     return outcome([&] {
+					     return self->execObj_->waitForCompletion(timeoutMs);
+				     });
+			     })
 			.def("fill", fill)
 			.def("buffers", buffers)
 			.def("result", result)
@@ -305,7 +321,7 @@ struct Python {
 		});
 	}
 
-	static nb::tuple submit(Set &self, Handle &handle, uint64_t id)
+	static Buffers currentBuffers(Handle &handle)
 	{
 		const Qpc &qpc = *handle->qpc_;
 		Buffers current = handle->execObj_->read(handle->execObj_->buffers_);
@@ -317,6 +333,13 @@ struct Python {
 			if (i < qpc.inputs_)
 				settleShape(current[i], qpc.model_.handle, i);
 		}
+		return current;
+	}
+
+	static nb::tuple submit(Set &self, Handle &handle, uint64_t id)
+	{
+		Buffers current = currentBuffers(handle);
+
 		return outcome([&] { return self->queue(handle.shared, id, &current); });
 	}
 
@@ -350,6 +373,57 @@ struct Python {
 		return outcome([&] { return self->waitForCompletion(timeoutUs); });
 	}
 
+	/* Python reaches every ExecObj through a handle, so a program's gets one of no set. */
+	static Handle createExecObj(Ref<Program> &self, Ref<Context> &context)
+	{
+		auto handle = std::make_shared<InferenceHandle>();
+
+		handle->execObj_ = ExecObj::Factory(context.shared, self.shared);
+		handle->qpc_ = self->qpc_;
+		return handle;
+	}
+
+	template <QStatus (Program::*method)()> static nb::tuple change(Ref<Program> &self)
+	{
+		return outcome([&] { return (self.shared.get()->*method)(); });
+	}
+
+	static void bindProgram(nb::module_ &module)
+	{
+		auto create = [](Ref<Context> &context, std::optional<QID> device, Ref<Qpc> &qpc,
+				 const std::string &mapping) -> Ref<Program> {
+			QAicProgramProperties properties;
+
+			properties.devMapping = mapping.c_str();
+			return Program::Factory(context.shared, device, qpc.shared, properties);
+		};
+
+		nb::class_<Ref<Program>>(module, "Program")
+			.def_static("create", create)
+			.def("execObj", createExecObj)
+			.def("load", change<&Program::load>)
+			.def("unload", change<&Program::unload>)
+			.def("activate", change<&Program::activate>)
+			.def("deactivate", change<&Program::deactivate>);
+	}
+
+	static void bindQueue(nb::module_ &module)
+	{
+		auto create = [](Ref<Context> &context, std::optional<QID> device) -> Ref<Queue> {
+			return Queue::Factory(context.shared, device);
+		};
+		auto enqueue = [](Ref<Queue> &self, Handle &handle) {
+			Buffers current = currentBuffers(handle);
+
+			return outcome(
+				[&] { return self->enqueueWith(handle->execObj_, &current); });
+		};
+
+		nb::class_<Ref<Queue>>(module, "Queue")
+			.def_static("create", create)
+			.def("enqueue", enqueue);
+	}
+
 	static void bindSet(nb::module_ &module)
 	{
 		nb::class_<Set>(module, "Set")
@@ -376,4 +450,6 @@ NB_MODULE(_core, module)
 	Python::bindQpc(module);
 	Python::bindHandle(module);
 	Python::bindSet(module);
+	Python::bindProgram(module);
+	Python::bindQueue(module);
 }

@@ -38,6 +38,29 @@ static void lower_gather_elements(struct node *node)
 }
 
 /*
+ * In the functions of Qualcomm's domain, a coordinate of INT32_MAX marks padding: a scatter drops
+ * that row, and a gather's result there is masked afterwards. Give which rows of *@index are
+ * padding, and make those coordinates 0. In any other function, give NULL.
+ */
+static const struct value *take_padding(const struct node *node, const struct value **index)
+{
+	const Onnx__FunctionProto *function = node->scope->function;
+	const struct value *marks, *rows = NULL;
+	unsigned int last;
+
+	if (!function || strcmp(onnx_text(function->domain), "com.qualcomm.cloud") != 0)
+		return NULL;
+	last = ir_axis(node->ir, -1, (*index)->rank);
+	*index = ir_cast(*index, VACCEL_TYPE_I64);
+	marks = ir_binary(VACCEL_BINARY_EQ, *index, ir_int(node->ir, INT32_MAX));
+	*index = ir_select(marks, ir_int(node->ir, 0), *index);
+	for (int64_t i = 0; i < marks->dims[last]; i++)
+		rows = rows ? ir_binary(VACCEL_BINARY_OR, rows, ir_pick(marks, last, i)) :
+			      ir_pick(marks, last, i);
+	return rows;
+}
+
+/*
  * Each row of @index names a place along the axes of @x from @first on. Give the row-major number
  * of each place. Looking a coordinate up among those that exist wraps it, or faults.
  */
@@ -69,6 +92,7 @@ static void lower_gather_nd(struct node *node)
 	int64_t batches, rows, inner;
 	struct shape shape;
 
+	take_padding(node, &index);
 	places = flat_places(node, x, index, batch);
 	end = batch + index->dims[index->rank - 1];
 	shape = places->shape;
@@ -117,14 +141,24 @@ static void lower_scatter_nd(struct node *node)
 {
 	const struct value *x = node_input(node, 0), *index = index_input(node, 1), *places, *y;
 	unsigned int last = ir_axis(node->ir, -1, index->rank);
+	const struct value *padding = take_padding(node, &index);
 	struct shape rows;
+	int64_t count;
 
 	places = flat_places(node, x, index, 0);
 	rows = SHAPE(ir_elements(places), ir_span(x, index->dims[last], x->rank));
-	y = scatter(node, ir_reshape(x, SHAPE(ir_span(x, 0, index->dims[last]), rows.dims[1])),
-		    ir_reshape(node_input(node, 2), rows),
+	count = ir_span(x, 0, index->dims[last]);
+	y = ir_reshape(x, SHAPE(count, rows.dims[1]));
+	if (padding && count) {
+		/* Padding goes to a spare row, which is then cut off. */
+		const struct value *parts[] = { y, ir_slice(y, 0, 0, 1, 1) };
+
+		y = ir_concat(parts, 2, 0);
+		places = ir_select(padding, ir_int(node->ir, count), places);
+	}
+	y = scatter(node, y, ir_reshape(node_input(node, 2), rows),
 		    ir_broadcast(ir_along(places, 0, 2), rows), 0);
-	node->out[0] = ir_reshape(y, x->shape);
+	node->out[0] = ir_reshape(padding ? ir_slice(y, 0, 0, count, 1) : y, x->shape);
 }
 
 static void check_max_unpool(const struct node *node)

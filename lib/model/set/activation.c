@@ -84,12 +84,15 @@ static int enqueue(struct set *set, struct activation *activation, struct infere
 	const struct plan *plan = inference->plan->plan;
 	int err = make_ready(set, activation, plan->info.work_bytes);
 
+	err = err ?: inference_bind_states(inference, activation->stream);
 	if (!err && inference->stamps[0])
 		err = vaccel_event_record(inference->stamps[0], activation->stream);
 	if (!err)
 		err = vaccel_operator_execute(plan->recording, activation->stream, inference->args,
 					      plan_add_args(plan, inference->args,
 							    activation->work));
+	if (!err)
+		inference_retain_outputs(inference, activation->stream);
 	/*
 	 * This fails only if the inference has failed, which is then reported when it is collected.
 	 */
@@ -146,8 +149,10 @@ static void reap(struct set *set, struct activation *activation)
 		if (status == -EAGAIN)
 			break;
 		finish(oldest, status);
-		if (status)
+		if (status) {
+			inference_restore_states(oldest);
 			requeue(set, activation);
+		}
 	}
 }
 
@@ -221,10 +226,13 @@ void set_stop_activations(struct set *set)
 		TAILQ_FOREACH(inference, &activation->running, link) {
 			plan_record_stream(inference->plan->plan, activation->stream);
 			for (unsigned int port = 0; port < set->port_count; port++)
-				if (inference->args[port])
+				if (inference->args[port] && !inference->slots[port].retained)
 					vaccel_record_stream(inference->args[port],
 							     activation->stream);
 		}
+		for (unsigned int j = 0; set->states && j < set->model->info.inputs; j++)
+			if (activation->load && set->states[j].memory)
+				vaccel_record_stream(set->states[j].memory, activation->stream);
 		stop(set, activation);
 	}
 }

@@ -103,7 +103,8 @@ int inference_init_buffers(struct inference *inference, const struct vaccel_arra
 void inference_free_buffers(struct inference *inference)
 {
 	for (unsigned int i = 0; inference->args && i < inference->set->port_count; i++)
-		memory_free(inference->set->context, inference->args[i]);
+		if (!inference->slots || !inference->slots[i].retained)
+			memory_free(inference->set->context, inference->args[i]);
 	free(inference->arrays);
 	free(inference->slots);
 	free(inference->args);
@@ -118,6 +119,7 @@ int inference_prepare(struct inference *inference)
 	for (unsigned int i = 0; i < inputs; i++)
 		if (inference->slots[i].refused)
 			return fail_at(inference, i, vrt_fail(-EINVAL, "writing it failed"));
+	inference_take_state_shapes(inference);
 	if (!inference->fitted || inference->plan->plan->draws ||
 	    !plan_fits(inference->plan->plan, inference->arrays)) {
 		err = set_choose_plan(set, inference->arrays, &inference->plan);
@@ -145,7 +147,7 @@ void inference_copy_outputs(struct inference *inference)
 				min(inference->arrays[i].bytes, inference->slots[i].copy_size));
 }
 
-static bool is_shaped_as(const struct vaccel_array *given, const struct vaccel_array *array)
+bool array_is_shaped_as(const struct vaccel_array *given, const struct vaccel_array *array)
 {
 	return given && given->type == array->type && given->rank == array->rank &&
 	       (!given->bytes || given->bytes == array->bytes) &&
@@ -158,7 +160,10 @@ static int write_input(struct inference *inference, size_t index, const struct v
 	struct vaccel_array array = inference->arrays[index];
 	int err = 0;
 
-	if (!is_shaped_as(given, &array))
+	if (inference->slots[index].retained)
+		inference->args[index] = NULL;
+	inference->slots[index].retained = false;
+	if (!inference->args[index] || !array_is_shaped_as(given, &array))
 		err = port_take(&ports[index], "input", given, &array) ?:
 			      resize(inference, index, array);
 	if (err || !given->data || !array.bytes)

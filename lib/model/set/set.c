@@ -18,6 +18,7 @@ static void free_set(struct set *set)
 		pthread_mutex_destroy(&inference->lock);
 		free(inference->error);
 	}
+	set_free_states(set);
 	set_free_plans(set);
 	vrt_object_put(&set->model->object);
 	pthread_mutex_destroy(&set->plans_lock);
@@ -123,6 +124,7 @@ static int populate(struct set *set)
 		return fail_no_memory();
 	err = port_take_inputs(set->model, set->options.inputs, set->options.input_count, &inputs);
 	err = err ?: plan_resolve_context(&set->context);
+	err = err ?: set_init_states(set, inputs);
 	err = err ?: plan_first(set, inputs);
 	while (!err && set->count < count)
 		err = add_inference(set, inputs);

@@ -34,6 +34,8 @@ enum inference_state {
  * @dmabuf: in a dma-buf set, the part that it is.
  * @dmabuf_device: with the inode, which dma-buf that is.
  * @dmabuf_inode: see above.
+ * @retained: this input is the set's state, and has no memory of its own.
+ * @state_before: the shape of this input's state when the inference was queued.
  */
 struct slot {
 	size_t capacity;
@@ -44,6 +46,22 @@ struct slot {
 	struct vaccel_dmabuf dmabuf;
 	dev_t dmabuf_device;
 	ino_t dmabuf_inode;
+	bool retained;
+	struct vaccel_array state_before;
+};
+
+/**
+ * struct state - what a set retains for one input
+ * @output: the port that replaces it, or 0 if nothing is retained.
+ * @array: its shape, once all that is queued has run.
+ * @memory: on the device; NULL until it is needed.
+ * @capacity: in bytes.
+ */
+struct state {
+	unsigned int output;
+	struct vaccel_array array;
+	void *memory;
+	size_t capacity;
 };
 
 struct cached_plan {
@@ -127,6 +145,7 @@ struct activation {
  * @serial: of the last submission.
  * @available: the longest there first.
  * @finished: likewise.
+ * @states: one for each input, or NULL if the set retains nothing.
  * @activations: options.activations of them.
  */
 struct set {
@@ -148,6 +167,7 @@ struct set {
 	uint64_t serial;
 	struct inference_list available;
 	struct inference_list finished;
+	struct state *states;
 	struct activation activations[SET_MAX_ACTIVATIONS];
 };
 
@@ -166,6 +186,18 @@ void inference_free_buffers(struct inference *inference);
 /* Choose a plan for the inputs, and make room for its outputs. */
 int inference_prepare(struct inference *inference);
 void inference_copy_outputs(struct inference *inference);
+bool array_is_shaped_as(const struct vaccel_array *given, const struct vaccel_array *array);
+
+/* retained.c */
+
+int set_init_states(struct set *set, const struct vaccel_array *inputs);
+void set_free_states(struct set *set);
+/* With the inference's lock held. */
+void inference_take_state_shapes(struct inference *inference);
+/* With the set's lock held: before queueing the inference, after that, and after its fault. */
+int inference_bind_states(struct inference *inference, vaccel_stream_t stream);
+void inference_retain_outputs(struct inference *inference, vaccel_stream_t stream);
+void inference_restore_states(const struct inference *inference);
 
 /* user_buffers.c: with the set's lock held */
 

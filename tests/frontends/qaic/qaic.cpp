@@ -7,6 +7,7 @@
 #include <array>
 
 #include "QAicApi.hpp"
+#include "qaicapihpp/QAicApiDataTypes.hpp"
 #include <acl/acl.h>
 
 using namespace qaic::rt;
@@ -272,6 +273,33 @@ void eightThreadsLoseNothing()
 	CHECK(std::all_of(seen.begin(), seen.end(), [](auto &count) { return count == 1; }));
 }
 
+void aProgramRunsWithTheDimensionsOfItsMappings()
+{
+	auto context = Context::Factory(nullptr, { 0 });
+	auto qpc = Qpc::Factory(MODELS "/affine");
+	auto program = Program::Factory(context, 0, qpc);
+	auto exec = ExecObj::Factory(context, program);
+	auto queue = Queue::Factory(context, 0);
+	BufferIdentifiers identifiers(qpc->getBufferMappingsV2());
+	const BufferIdentifier &output = identifiers.getBufferIdentifierVec().at(1);
+	Floats x = { 1, 2 }, y = {};
+	QData descriptor;
+
+	CHECK(output.getBufferIndex() == 1 && output.getBufferName() == "y");
+	OK(qpc->getIoDescriptor(&descriptor));
+	CHECK(memmem(descriptor.data, descriptor.size, "default", 7));
+	OK(program->load());
+	OK(program->activate());
+	OK(exec->setData({ bufferOf(x), bufferOf(y) }, identifiers.getBufferSizeDimensionPair()));
+	OK(queue->enqueue(exec));
+	OK(exec->waitForCompletion());
+	CHECK(y[0] == 3 && y[1] == 5);
+	OK(program->deactivate());
+	context->setLogLevel(QL_OFF);
+	CHECK(queue->enqueue(exec) == QS_INVAL);
+	OK(program->unload());
+}
+
 } // namespace
 
 int main()
@@ -281,6 +309,7 @@ int main()
 		CASE(mappingsDescribeTheModel),
 		CASE(aHandleGoesRoundBesideAcl),
 		CASE(waitingFillsAVector),
+		CASE(aProgramRunsWithTheDimensionsOfItsMappings),
 		CASE(dimensionsSettleAnOpenShape),
 		CASE(failuresDoNotDrainASet),
 		CASE(theNextHandleHasTheBuffersOfAFailedInference),

@@ -48,8 +48,7 @@ def test_an_exec_obj_takes_the_buffers_of_a_vector(small_models):
     assert inferences.getCompleted() == (OK, handle)
     assert (handle.id(), handle.getBuffers()) == (9, (OK, buffers))
     np.testing.assert_array_equal(y, 2 * x + 1)
-    with pytest.raises(NotImplementedError, match="does not offer Program"):
-        qaicrt.ExecObj(qaicrt.Context(), None)
+    assert handle.execObj().waitForCompletion() == QStatus.QS_UNSUPPORTED
 
 
 def test_unsigned_bytes_are_not_called_quantised(tmp_path):

@@ -58,8 +58,8 @@ def test_devices():
     assert qaicrt.Util().getDeviceInfo(99)[0] == QStatus.QS_NODEV
     with pytest.raises(RuntimeError, match="no device 99"):
         qaicrt.Context([99])
-    with pytest.raises(AttributeError, match=r"does not offer qaicrt\.Program"):
-        _ = qaicrt.Program
+    with pytest.raises(AttributeError, match=r"does not offer qaicrt\.InferenceSetGroup"):
+        _ = qaicrt.InferenceSetGroup
 
 
 def test_a_qpc_holds_one_model(small_models, tmp_path):

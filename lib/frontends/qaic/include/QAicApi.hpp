@@ -21,7 +21,7 @@
 #include <thread>
 #include <unordered_map>
 
-#include "vaccel-qaic/inference_set.hpp"
+#include "vaccel-qaic/program.hpp"
 
 namespace qaic_fs = std::filesystem;
 

@@ -166,6 +166,8 @@ public:
 private:
 	friend class ExecObj;
 	friend class InferenceSet;
+	friend class Program;
+	friend class Queue;
 	friend struct detail::Python;
 
 	Context(std::vector<QID> devices, LogCallback log, void *logUserData)

@@ -55,12 +55,27 @@ struct ProfilingInfo {
 	uint32_t activationIndex;
 };
 
-/* The buffers of one inference: the inputs and then the outputs. */
+class Program;
+using shProgram = std::shared_ptr<Program>;
+class ExecObj;
+using shExecObj = std::shared_ptr<ExecObj>;
+
+/* The buffers of one inference: the inputs and then the outputs. One of size 0 is skipped. */
 class ExecObj {
 public:
+	/* These two are in program.hpp. A timeout of 0 has no limit. */
+	static shExecObj Factory(const shContext &context, const shProgram &program);
+	QStatus waitForCompletion(uint32_t timeoutMs = 0);
+
+	QStatus setData(const std::vector<QBuffer> &buffers,
+			const std::vector<BufferDimensions> &dimensions)
+	{
+		return set("setData", 0, buffers_.size(), detail::buffersOf(buffers), &dimensions);
+	}
+
 	QStatus setData(const std::vector<QBuffer> &buffers)
 	{
-		return set("setData", 0, buffers_.size(), detail::buffersOf(buffers));
+		return setData(buffers, {});
 	}
 
 	/* An output that was given no buffer is in one that lasts until the next submit(). */
@@ -84,28 +99,45 @@ public:
 private:
 	friend class InferenceHandle;
 	friend class InferenceSet;
+	friend class Program;
+	friend class Queue;
 	friend struct detail::Python;
 
 	/*
 	 * Replace the buffers from @first up to @end. A wrong count is remembered, so that submit()
 	 * fails too, and does not run the old buffers in place of the new.
 	 */
-	QStatus set(const char *call, size_t first, size_t end, detail::Buffers buffers)
+	QStatus set(const char *call, size_t first, size_t end, detail::Buffers buffers,
+		    const std::vector<BufferDimensions> *dimensions = nullptr)
 	{
 		std::string refusal;
 
 		if (buffers.size() != end - first)
 			refusal = "the model needs " + std::to_string(end - first) +
 				  " buffers here, not " + std::to_string(buffers.size());
+		else if (dimensions && !dimensions->empty() && !takes(*dimensions))
+			refusal = "each buffer needs dimensions, and at most " +
+				  std::to_string(VACCEL_MAX_RANK);
 		{
 			std::lock_guard<std::mutex> guard(lock_);
 
 			refusal_ = refusal;
+			/* A handle keeps what setBufferDimensions() gave it. */
+			if (refusal.empty() && dimensions && (program_ || !dimensions->empty()))
+				dimensions_ = *dimensions;
 			if (refusal.empty())
 				std::swap_ranges(buffers.begin(), buffers.end(),
 						 buffers_.data() + first);
 		}
 		return context_->report(call, refusal.empty() ? 0 : -EINVAL, refusal.c_str());
+	}
+
+	bool takes(const std::vector<BufferDimensions> &dimensions) const
+	{
+		auto fits = [](const auto &each) { return each.second.size() <= VACCEL_MAX_RANK; };
+
+		return dimensions.size() == buffers_.size() &&
+		       std::all_of(dimensions.begin(), dimensions.end(), fits);
 	}
 
 	/* A copy of a member that lock_ guards. */
@@ -124,24 +156,23 @@ private:
 	}
 
 	shContext context_;
+	/* Null for a handle's. The program's lock guards its last run. */
+	shProgram program_;
+	std::shared_ptr<void> run_;
 	/*
-	 * Guards the next three. No buffer is destroyed under it, since its owner's destructor may
+	 * Guards the next four. No buffer is destroyed under it, since its owner's destructor may
 	 * wait for Python's lock.
 	 */
 	mutable std::mutex lock_;
 	detail::Buffers buffers_;
 	/* Copies of the outputs that were given no buffer, at the same indices. */
 	detail::Buffers results_;
+	std::vector<BufferDimensions> dimensions_;
 	std::string refusal_;
 	/* What the last submit() used. The runtime has their addresses until it is collected. */
 	detail::Buffers submitted_;
 	std::optional<ProfilingInfo> profile_;
 };
-
-using shExecObj = std::shared_ptr<ExecObj>;
-
-/* An element's size and a shape. */
-using BufferDimensions = std::pair<uint32_t, std::vector<uint32_t>>;
 
 /*
  * One use of one of a set's inferences, from getAvailable() to putCompleted(). Its outputs can
@@ -186,17 +217,17 @@ public:
 	/* One for each mapping. Those of the inputs settle a model's open dimensions. */
 	QStatus setBufferDimensions(const std::vector<BufferDimensions> &dimensions)
 	{
-		if (dimensions.size() != qpc_->mappings_.size())
+		std::lock_guard<std::mutex> guard(execObj_->lock_);
+
+		if (!execObj_->takes(dimensions))
 			return QS_INVAL;
-		for (const auto &each : dimensions)
-			if (each.second.size() > VACCEL_MAX_RANK)
-				return QS_INVAL;
-		dimensions_ = dimensions;
+		execObj_->dimensions_ = dimensions;
 		return QS_SUCCESS;
 	}
 
 private:
 	friend class InferenceSet;
+	friend class Program;
 	friend struct detail::Python;
 
 	/* A Failed handle is already back in its set: a program may well never put it back. */
@@ -209,7 +240,6 @@ private:
 
 	shQpc qpc_;
 	shExecObj execObj_ = std::make_shared<ExecObj>();
-	std::vector<BufferDimensions> dimensions_;
 	vaccel_inference_set_t set_ = 0;
 	vaccel_inference_t inference_ = 0;
 	std::atomic<State> state_{ State::Held };

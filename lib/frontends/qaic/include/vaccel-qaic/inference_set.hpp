@@ -137,6 +137,7 @@ public:
 	}
 
 private:
+	friend class Program;
 	friend struct detail::Python;
 
 	InferenceSet(shContext context, shQpc qpc, std::optional<QID> device, uint32_t depth,
@@ -170,6 +171,14 @@ private:
 		options.depth = depth;
 		options.dmabufs = parts.data();
 		options.dmabuf_count = parts.size();
+		if (qpc_->specialized_) {
+			options.inputs = qpc_->shapes_[0].data();
+			options.input_count = qpc_->inputs_;
+		}
+		if (activations == 1 && !dmaBufs) {
+			options.retained = qpc_->retained_.data();
+			options.retained_count = qpc_->retained_.size();
+		}
 		detail::require(vaccel_inference_set_create(qpc_->model_.handle,
 							    context_->on(device), &options,
 							    &set_.handle),
@@ -264,21 +273,46 @@ private:
 		       given.wideOffset == own.wideOffset;
 	}
 
-	int writeInput(const InferenceHandle &handle, size_t index) const
+	/* Dimensions of the input's own rank tell an empty input from a skipped one. */
+	bool isSkipped(const ExecObj &exec, const std::vector<BufferDimensions> &dimensions,
+		       size_t index) const
+	{
+		const detail::Buffer &buffer = exec.submitted_[index];
+		bool optional = qpc_->mappings_[index].isPartialBufferAllowed;
+
+		if (index < qpc_->inputs_ && !optional)
+			return false;
+		if (!dimensions.empty() && detail::skips(dimensions[index]))
+			return true;
+		if (index >= qpc_->inputs_)
+			return !buffer.size && !buffer.isMissing();
+		return !buffer.size && !buffer.layout.type &&
+		       (dimensions.empty() || detail::bytesOf(dimensions[index]));
+	}
+
+	int writeInput(const InferenceHandle &handle,
+		       const std::vector<BufferDimensions> &dimensions, size_t index,
+		       const char *&cause) const
 	{
 		const detail::Buffer &buffer = handle.execObj_->submitted_[index];
-		auto port = detail::sized<vaccel_port_info>();
+		const vaccel_port_info &port = qpc_->ports_[index];
 		vaccel_array array = buffer.layout;
 
 		array.data = buffer.buf;
 		array.bytes = buffer.size;
-		if (!handle.dimensions_.empty() &&
-		    !vaccel_inference_set_get_port(set_.handle, VACCEL_PORT_INPUT, index, &port)) {
-			const auto &dims = handle.dimensions_[index].second;
+		/* Programs give a scalar the shape {1}. */
+		if (!dimensions.empty() && port.rank) {
+			const auto &dims = dimensions[index].second;
 
 			array.type = port.type;
 			array.rank = static_cast<uint32_t>(dims.size());
 			std::copy(dims.begin(), dims.end(), array.dims);
+			if (detail::skips(dimensions[index]) ?
+				    port.rank > 1 || port.bytes :
+				    !buffer.size && detail::bytesOf(dimensions[index])) {
+				cause = "an input that is not retained state cannot be skipped";
+				return -EINVAL;
+			}
 		}
 		return vaccel_inference_write(handle.inference_, index, &array);
 	}
@@ -287,10 +321,12 @@ private:
 	int writeBuffers(InferenceHandle &handle, const char *&cause) const
 	{
 		const detail::Buffers &buffers = handle.execObj_->submitted_;
+		const auto dimensions = handle.execObj_->read(handle.execObj_->dimensions_);
 		int err = 0;
 
 		for (size_t i = 0; !cause && !err && i < buffers.size(); i++) {
 			const QBuffer &buffer = buffers[i];
+			bool skipped = isSkipped(*handle.execObj_, dimensions, i);
 
 			if (!dmaBufs_.empty())
 				cause = isOwnDmaBuf(handle, i) ? nullptr :
@@ -299,10 +335,13 @@ private:
 				cause = "the set was not made for dma-bufs";
 			else if (i >= qpc_->inputs_)
 				err = vaccel_inference_set_output(handle.inference_,
-								  i - qpc_->inputs_, buffer.buf,
+								  i - qpc_->inputs_,
+								  skipped ? nullptr : buffer.buf,
 								  buffer.size);
+			else if (skipped)
+				err = vaccel_inference_use_retained(handle.inference_, i);
 			else if (buffer.buf)
-				err = writeInput(handle, i);
+				err = writeInput(handle, dimensions, i, cause);
 			else
 				cause = "an input has no buffer";
 		}
@@ -355,11 +394,12 @@ private:
 	{
 		ExecObj &exec = *handle.execObj_;
 		detail::Buffers results(exec.submitted_.size());
+		const auto dimensions = exec.read(exec.dimensions_);
 
 		for (size_t i = qpc_->inputs_; i < results.size(); i++) {
 			vaccel_array array{};
 
-			if (!exec.submitted_[i].isMissing() ||
+			if (!exec.submitted_[i].isMissing() || isSkipped(exec, dimensions, i) ||
 			    vaccel_inference_get_array(handle.inference_, VACCEL_PORT_OUTPUT,
 						       i - qpc_->inputs_, &array))
 				continue;

@@ -3,23 +3,36 @@
 #ifndef VACCEL_QAIC_QPC_HPP
 #define VACCEL_QAIC_QPC_HPP
 
+#include <algorithm>
+#include <list>
+
 #include <vaccel/compiled.h>
+#include <vaccel/inference.h>
 
 #include "context.hpp"
+#include "io_descriptor.hpp"
+#include "specializations.hpp"
 
 namespace qaic::rt {
 
-/* An input or an output. Its size is in bytes, with every open dimension 1. */
-struct BufferMapping {
-	std::string bufferName;
-	uint32_t index = 0;
-	QAicBufferIoTypeEnum ioType = BUFFER_IO_TYPE_INVAL;
-	uint32_t size = 0;
-	bool isPartialBufferAllowed = false;
-	QAicBufferDataTypeEnum dataType = BUFFER_DATA_TYPE_INVAL;
-};
+namespace detail {
 
-using BufferMappings = std::vector<BufferMapping>;
+inline bool skips(const BufferDimensions &dimensions)
+{
+	return dimensions.second.size() == 1 && !dimensions.second[0];
+}
+
+inline uint64_t bytesOf(const BufferDimensions &dimensions)
+{
+	uint64_t bytes = dimensions.first;
+
+	for (uint32_t size : dimensions.second)
+		if (__builtin_mul_overflow(bytes, size, &bytes))
+			return UINT64_MAX;
+	return bytes;
+}
+
+} // namespace detail
 
 class Qpc;
 using shQpc = std::shared_ptr<Qpc>;
@@ -38,7 +51,7 @@ public:
 
 		detail::require(vaccel_model_open_memory(buffer, size, 0, &qpc->model_.handle),
 				"Qpc");
-		qpc->describe();
+		qpc->describe({});
 		return narrowed(qpc);
 	}
 
@@ -53,20 +66,36 @@ public:
 		return mappings_;
 	}
 
+	const BufferMappingsV2 &getBufferMappingsV2() const
+	{
+		return mappingsV2_;
+	}
+
+	/* A serialized IoDesc, which lasts as long as the QPC. */
+	QStatus getIoDescriptor(QData *ioDesc)
+	{
+		if (!ioDesc)
+			return QS_INVAL;
+		*ioDesc = { descriptor_.size(), reinterpret_cast<uint8_t *>(descriptor_.data()) };
+		return descriptor_.empty() ? QS_UNSUPPORTED : QS_SUCCESS;
+	}
+
 private:
+	friend class Program;
 	friend class InferenceHandle;
 	friend class InferenceSet;
 	friend struct detail::Python;
 
 	Qpc() = default;
 
-	static shQpc open(const std::string &path)
+	static shQpc open(const std::string &path, const detail::Symbols &symbols = {})
 	{
 		shQpc qpc(new Qpc);
 
 		detail::require(vaccel_model_open_compiled(path.c_str(), &qpc->model_.handle),
 				"Qpc");
-		qpc->describe();
+		qpc->describe(symbols.empty() ? detail::findSpecializations(path) :
+						std::vector<detail::Symbols>{ symbols });
 		return qpc;
 	}
 
@@ -74,7 +103,7 @@ private:
 	static shQpc narrowed(shQpc qpc)
 	{
 		for (const BufferMapping &mapping : qpc->mappings_)
-			if (qpc->sizes_[mapping.index] != mapping.size)
+			if (qpc->shapes_[0][mapping.index].bytes != mapping.size)
 				throw std::runtime_error("Qpc: " + mapping.bufferName +
 							 " does not fit a BufferMapping's size");
 		return qpc;
@@ -103,38 +132,136 @@ private:
 		}
 	}
 
-	/* Only a plan knows the sizes that the file leaves open. */
-	void describe()
+	using Plan = detail::Owned<vaccel_plan_destroy>;
+
+	/* Only a plan knows the shapes of outputs that the file leaves open. */
+	detail::Shapes shapesFor(const detail::Symbols &symbols, Plan &plan) const
 	{
-		auto info = detail::sized<vaccel_model_info>();
-		detail::Owned<vaccel_plan_destroy> plan;
+		detail::Shapes shapes;
 
-		detail::require(vaccel_model_get_info(model_.handle, &info), "Qpc");
-		inputs_ = info.inputs;
-		for (uint32_t i = 0; i < info.inputs + info.outputs; i++) {
-			bool input = i < info.inputs;
-			auto kind = input ? VACCEL_PORT_INPUT : VACCEL_PORT_OUTPUT;
-			uint32_t index = input ? i : i - info.inputs;
-			auto port = detail::sized<vaccel_port_info>();
-			int err = vaccel_model_get_port(model_.handle, kind, index, &port);
+		for (vaccel_port_info port : ports_) {
+			size_t index = shapes.size();
+			vaccel_array array{};
 
-			if (!err && !port.bytes && !plan.handle)
-				err = vaccel_plan_create(model_.handle, VACCEL_CURRENT, nullptr, 0,
-							 &plan.handle);
-			if (!err && !port.bytes)
-				err = vaccel_plan_get_port(plan.handle, kind, index, &port);
-			detail::require(err, "Qpc");
-			sizes_.push_back(port.bytes);
-			mappings_.push_back({ port.name, i,
-					      input ? BUFFER_IO_TYPE_INPUT : BUFFER_IO_TYPE_OUTPUT,
-					      static_cast<uint32_t>(port.bytes), false,
-					      dataTypeOf(port.type) });
+			if (index >= inputs_ && !port.bytes) {
+				if (!plan.handle)
+					detail::require(vaccel_plan_create(model_.handle,
+									   VACCEL_CURRENT,
+									   shapes.data(), inputs_,
+									   &plan.handle),
+							"Qpc");
+				detail::require(vaccel_plan_get_port(plan.handle,
+								     VACCEL_PORT_OUTPUT,
+								     index - inputs_, &port),
+						"Qpc");
+			}
+			array.type = port.type;
+			array.rank = port.rank < 0 ? 1 : port.rank;
+			array.bytes = vaccel_type_size(static_cast<vaccel_type>(port.type));
+			for (uint32_t axis = 0; axis < array.rank; axis++) {
+				array.dims[axis] = port.rank < 0 || port.dims[axis] < 0 ?
+							   detail::sizeOf(symbols,
+									  port.symbols[axis]) :
+							   port.dims[axis];
+				if (__builtin_mul_overflow(array.bytes, array.dims[axis],
+							   &array.bytes))
+					throw std::runtime_error(std::string("Qpc: ") + port.name +
+								 " is too large");
+			}
+			shapes.push_back(array);
+		}
+		return shapes;
+	}
+
+	/* The output NAME_RetainedState is the next inference's input NAME. */
+	void pairRetainedState()
+	{
+		std::map<std::string, uint32_t> inputs;
+
+		for (uint32_t i = 0; i < inputs_; i++)
+			for (const char *suffix : { "_RetainedState", "_InternalRetainedState" })
+				inputs[mappings_[i].bufferName + suffix] = i;
+		for (size_t i = inputs_; i < mappings_.size(); i++) {
+			auto found = inputs.find(mappings_[i].bufferName);
+
+			if (found == inputs.end() || ports_[found->second].type != ports_[i].type ||
+			    mappings_[found->second].isPartialBufferAllowed)
+				continue;
+			retained_.push_back({ found->second, static_cast<uint32_t>(i - inputs_) });
+			mappings_[found->second].isPartialBufferAllowed = true;
+			mappings_[i].isPartialBufferAllowed = true;
 		}
 	}
 
+	void describe(const std::vector<detail::Symbols> &specializations)
+	{
+		auto info = detail::sized<vaccel_model_info>();
+		/* Plans that exist together share their weights. */
+		std::list<Plan> plans;
+
+		detail::require(vaccel_model_get_info(model_.handle, &info), "Qpc");
+		inputs_ = info.inputs;
+		ports_.resize(inputs_ + info.outputs, detail::sized<vaccel_port_info>());
+		for (size_t i = 0; i < ports_.size(); i++)
+			detail::require(vaccel_model_get_port(model_.handle,
+							      i < inputs_ ? VACCEL_PORT_INPUT :
+									    VACCEL_PORT_OUTPUT,
+							      i < inputs_ ? i : i - inputs_,
+							      &ports_[i]),
+					"Qpc");
+		specialized_ = !specializations.empty();
+		for (const detail::Symbols &symbols : specializations)
+			shapes_.push_back(shapesFor(symbols, plans.emplace_back()));
+		if (!specialized_)
+			shapes_.push_back(shapesFor({}, plans.emplace_back()));
+		for (uint32_t i = 0; i < ports_.size(); i++)
+			mappings_.push_back(
+				{ ports_[i].name, i,
+				  i < inputs_ ? BUFFER_IO_TYPE_INPUT : BUFFER_IO_TYPE_OUTPUT,
+				  static_cast<uint32_t>(shapes_[0][i].bytes), false,
+				  dataTypeOf(ports_[i].type) });
+		pairRetainedState();
+		for (const BufferMapping &mapping : mappings_)
+			mappingsV2_.push_back({ mapping, dimensionsOf(shapes_[0][mapping.index]) });
+		descriptor_ = detail::ioDescriptor(mappings_, shapes_);
+	}
+
+	static BufferDimensions dimensionsOf(const vaccel_array &array)
+	{
+		return { static_cast<uint32_t>(
+				 vaccel_type_size(static_cast<vaccel_type>(array.type))),
+			 std::vector<uint32_t>(array.dims, array.dims + array.rank) };
+	}
+
+	/* Whether one specialization has all the inputs that are not skipped. */
+	template <class Buffers>
+	bool allows(const Buffers &buffers, const std::vector<BufferDimensions> &dimensions) const
+	{
+		auto matches = [&](const detail::Shapes &shapes) {
+			for (size_t i = 0; i < inputs_; i++) {
+				bool sized = dimensions.empty() || !shapes[i].rank;
+
+				if (!buffers[i].size || (!sized && detail::skips(dimensions[i])))
+					continue;
+				if (sized ? buffers[i].size != shapes[i].bytes :
+					    dimensions[i] != dimensionsOf(shapes[i]))
+					return false;
+			}
+			return true;
+		};
+
+		return !specialized_ || std::any_of(shapes_.begin(), shapes_.end(), matches);
+	}
+
 	detail::Owned<vaccel_model_close> model_;
+	std::vector<vaccel_port_info> ports_;
 	BufferMappings mappings_;
-	std::vector<uint64_t> sizes_;
+	BufferMappingsV2 mappingsV2_;
+	/* One for each specialization. With none, there is one in which open dimensions are 1. */
+	std::vector<detail::Shapes> shapes_;
+	bool specialized_ = false;
+	std::vector<vaccel_retained> retained_;
+	std::string descriptor_;
 	size_t inputs_ = 0;
 };
 

@@ -55,6 +55,11 @@ struct QBuffer {
 	QBufferType type = QBUFFER_TYPE_HEAP;
 };
 
+struct QData {
+	size_t size = 0;
+	uint8_t *data = nullptr;
+};
+
 /*
  * Programs switch over these two with -Werror and no default, so they can have no further values.
  * Only newer programs have a case for UINT8. Its attribute excuses the older ones, except with
@@ -108,12 +113,13 @@ struct QDevInfo {
 	char name[64];
 };
 
-/* These two tune the vendor's host threads and retries, which vaccel does not have. */
+/* But for devMapping, these two tune the vendor's host threads and retries, which vaccel does not have. */
 struct QAicProgramProperties {
 	uint32_t selectMask = 0;
 	uint32_t SubmitNumRetries = 5;
 	uint32_t SubmitRetryTimeoutMs = 0;
 	const char *devMapping = nullptr;
+	uint32_t dataPathTimeoutMs = 0;
 };
 
 struct QAicQueueProperties {

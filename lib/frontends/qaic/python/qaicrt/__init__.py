@@ -25,6 +25,7 @@ from ._enums import (
     QLogLevel,
     QStatus,
 )
+from ._program import BufferDimensionsVecRef, Program, Queue
 from ._set import (
     ExecObj,
     InferenceHandle,
@@ -37,6 +38,7 @@ from ._set import (
 
 __all__ = [
     "BufferDataTypeEnum",
+    "BufferDimensionsVecRef",
     "BufferIoTypeEnum",
     "BufferMapping",
     "Context",
@@ -47,6 +49,7 @@ __all__ = [
     "InferenceVector",
     "Logger",
     "ProfilingInfo",
+    "Program",
     "QAicBufferDataTypeEnum",
     "QAicBufferIoTypeEnum",
     "QAicDeviceType",
@@ -61,6 +64,7 @@ __all__ = [
     "QResourceInfo",
     "QStatus",
     "Qpc",
+    "Queue",
     "Util",
 ]
 

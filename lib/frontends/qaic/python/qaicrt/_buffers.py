@@ -17,6 +17,11 @@ from ._enums import BufferDataTypeEnum, BufferIoTypeEnum, QBufferType, QStatus
 _TYPE_CODES = {np.dtype(name): code for name, code in _types.CODES.items() if name != "bfloat16"}
 
 
+def dtype_of(code: int) -> np.dtype[Any]:
+    """NumPy has no bfloat16, so those are their bits."""
+    return np.dtype(_types.NAMES[code].replace("bfloat", "uint"))
+
+
 class QBuffer(_native.Exporter):
     """The memory of bytes or of an array, which it keeps alive, and does not copy.
 
@@ -67,7 +72,7 @@ class QBuffer(_native.Exporter):
 
 @dataclass
 class BufferMapping:
-    """An input or an output. Its `size` is in bytes, with every open dimension 1."""
+    """An input or an output. Its `size` is in bytes, in the QPC's first specialization."""
 
     bufferName: str
     index: int
@@ -80,15 +85,30 @@ class BufferMapping:
 class Qpc(Logger):
     """A directory that holds one .onnx file, or such a file itself."""
 
-    def __init__(self, basePath: str | os.PathLike[str], filename: str | None = None) -> None:
+    def __init__(
+        self,
+        basePath: str | os.PathLike[str],
+        filename: str | None = None,
+        *,
+        _symbols: dict[str, int] | None = None,
+    ) -> None:
         path = os.path.join(basePath, filename) if filename else basePath
-        self._core = _core.Qpc.create(os.fsencode(path))
-        self._mappings = [
-            BufferMapping(
-                _ffi.text(name), index, BufferIoTypeEnum(io), size, False, BufferDataTypeEnum(type)
+        symbols = {str(name): str(size) for name, size in (_symbols or {}).items()}
+        self._core = _core.Qpc.create(os.fsencode(path), symbols)
+        self._mappings: list[BufferMapping] = []
+        self._layouts: list[tuple[tuple[int, ...], np.dtype[Any]]] = []
+        for index, (name, io, size, partial, type, code, shape) in enumerate(self._core.mappings()):
+            self._mappings.append(
+                BufferMapping(
+                    _ffi.text(name),
+                    index,
+                    BufferIoTypeEnum(io),
+                    size,
+                    partial,
+                    BufferDataTypeEnum(type),
+                )
             )
-            for index, (name, io, size, type) in enumerate(self._core.mappings())
-        ]
+            self._layouts.append((tuple(shape), dtype_of(code)))
         self._inputs = sum(
             each.ioType == BufferIoTypeEnum.BUFFER_IO_TYPE_INPUT for each in self._mappings
         )
@@ -98,6 +118,13 @@ class Qpc(Logger):
         return list(self._mappings)
 
     getBufferMappingsDma = getBufferMappings
+
+    def getIoDescriptor(self) -> tuple[QStatus, bytes]:
+        """A serialized QAicApi_pb2.IoDesc."""
+        if descriptor := self._core.descriptor():
+            return QStatus.QS_SUCCESS, descriptor
+        cause = b"getIoDescriptor: an input or an output has a type that IoDesc cannot name"
+        return self._report(QStatus.QS_UNSUPPORTED, cause), b""
 
 
 class InferenceVector:

@@ -17,9 +17,11 @@ class Context:
 
 class Qpc:
     @staticmethod
-    def create(path: bytes, /) -> Qpc: ...
-    def mappings(self) -> list[tuple[bytes, int, int, int]]:
-        """The name, ioType, size and dataType of each."""
+    def create(path: bytes, symbols: dict[str, str], /) -> Qpc: ...
+    def mappings(self) -> list[tuple[bytes, int, int, bool, int, int, list[int]]]:
+        """The name, ioType, size, isPartialBufferAllowed, dataType, vaccel_type and shape."""
+
+    def descriptor(self) -> bytes: ...
 
 class Handle:
     """A reference to an InferenceHandle and its ExecObj. One handle may have several."""
@@ -31,7 +33,16 @@ class Handle:
         """The runtime's inference that it last used."""
 
     def id(self) -> int: ...
-    def setBuffers(self, call: str, first: int, end: int, buffers: list[QBuffer], /) -> Outcome: ...
+    def setBuffers(
+        self,
+        call: str,
+        first: int,
+        end: int,
+        buffers: list[QBuffer],
+        dimensions: list[tuple[int, list[int]]] | None,
+        /,
+    ) -> Outcome: ...
+    def wait(self, timeoutMs: int, /) -> Outcome: ...
     def fill(self, index: int, buffer: QBuffer, /) -> None:
         """Supply one buffer that is missing."""
 
@@ -41,6 +52,20 @@ class Handle:
 
     def profile(self) -> tuple[int, int, int, int, int]:
         """A QStatus, and the fields of ProfilingInfo."""
+
+class Program:
+    @staticmethod
+    def create(context: Context, device: int | None, qpc: Qpc, devMapping: str, /) -> Program: ...
+    def execObj(self, context: Context, /) -> Handle: ...
+    def load(self) -> Outcome: ...
+    def unload(self) -> Outcome: ...
+    def activate(self) -> Outcome: ...
+    def deactivate(self) -> Outcome: ...
+
+class Queue:
+    @staticmethod
+    def create(context: Context, device: int | None, /) -> Queue: ...
+    def enqueue(self, handle: Handle, /) -> Outcome: ...
 
 class Set:
     @staticmethod

@@ -6,16 +6,21 @@ import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from vaccelrt import _native, _types
+from vaccelrt import _native
 
 from . import _core
-from ._buffers import InferenceVector, QBuffer, Qpc
+from ._buffers import InferenceVector, QBuffer, Qpc, dtype_of
 from ._context import Context, Logger
 from ._enums import QStatus
+
+if TYPE_CHECKING:
+    from ._program import Program
+
+_Dimensions = Iterable[tuple[int, Sequence[int]]]
 
 
 @dataclass(slots=True)
@@ -24,6 +29,7 @@ class QAicProgramProperties:
     SubmitNumRetries: int = 5
     SubmitRetryTimeoutMs: int = 0
     devMapping: str | None = None
+    dataPathTimeoutMs: int = 0
 
 
 @dataclass(slots=True)
@@ -56,7 +62,7 @@ class ProfilingInfo(NamedTuple):
 
 
 class ExecObj:
-    """The buffers of one inference. Each InferenceHandle has one."""
+    """The buffers of one inference. Each InferenceHandle has one, and a Program any number."""
 
     _handle: _core.Handle
     _qpc: Qpc
@@ -64,24 +70,34 @@ class ExecObj:
     # The last inference's outputs that were given no buffer, once getData() has copied them.
     _results: dict[int, QBuffer]
 
-    def __init__(self, *arguments: object) -> None:
-        raise NotImplementedError(
-            "vaccel does not offer Program: get an ExecObj from InferenceHandle.execObj()"
-        )
+    def __init__(self, context: Context, program: "Program") -> None:
+        self._handle = program._core.execObj(context._core)
+        self._qpc, self._log, self._results = program._qpc, context, {}
 
-    def _set(self, call: str, part: slice, buffers: Iterable[QBuffer]) -> QStatus:
+    def _set(
+        self,
+        call: str,
+        part: slice,
+        buffers: Iterable[QBuffer],
+        dimensions: _Dimensions | None = None,
+    ) -> QStatus:
         first, end, _ = part.indices(len(self._qpc._mappings))
-        outcome = self._handle.setBuffers(call, first, end, _checked(call, buffers))
+        pairs = None if dimensions is None else [(size, list(shape)) for size, shape in dimensions]
+        outcome = self._handle.setBuffers(call, first, end, _checked(call, buffers), pairs)
         return self._log._report(*outcome)
 
-    def setData(self, buffers: Sequence[QBuffer]) -> QStatus:
-        return self._set("setData", slice(None), buffers)
+    def setData(self, buffers: Sequence[QBuffer], bufferDimensions: _Dimensions = ()) -> QStatus:
+        """The inputs and then the outputs. One of size 0 is skipped."""
+        return self._set("setData", slice(None), buffers, bufferDimensions)
+
+    def waitForCompletion(self, timeoutMs: int = 0) -> QStatus:
+        """Wait for the run that Queue.enqueue() began. A timeout of 0 has no limit."""
+        return self._log._report(*_native.call(self._handle.wait, (timeoutMs,)))
 
     def _instead_of_missing(self, index: int) -> QBuffer:
         if index not in self._results and (result := self._handle.result(index)):
             data, code, shape = result
-            dtype = _types.NAMES[code].replace("bfloat", "uint")
-            self._results[index] = QBuffer(np.frombuffer(data, dtype).reshape(shape))
+            self._results[index] = QBuffer(np.frombuffer(data, dtype_of(code)).reshape(shape))
         if index in self._results:
             return self._results[index]
         zeros = QBuffer(bytearray(self._qpc._mappings[index].size))

@@ -1,0 +1,3 @@
+/* SPDX-License-Identifier: MIT */
+/* The vendor's name for the header of BufferMapping, BufferIdentifiers and their like. */
+#include "../vaccel-qaic/mappings.hpp"
