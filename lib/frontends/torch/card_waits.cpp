@@ -5,6 +5,8 @@
 #include <atomic>
 #include <unordered_map>
 
+#include <torch/headeronly/version.h>
+
 #include "fallback.h"
 
 namespace c10::vaccel {
@@ -91,13 +93,16 @@ vaccel_wait_reason index_put_waits(Arguments arguments)
 {
 	const Tensor &values = arguments[2].toTensor();
 	const bool is_number = values.is_cpu() && values.numel() == 1;
+	/* Older releases put the number of x[mask] = 1 on any device but CUDA before they call us. */
+	const bool was_number = TORCH_VERSION_MINOR < 16 && device_type() != kCUDA && !values.dim();
 	size_t indices = 0, device_masks = 0;
 
 	for_each_tensor(arguments[1], [&](const Tensor &index) {
 		indices++;
 		device_masks += is_mask(index) && !index.is_cpu();
 	});
-	if (is_number && indices == 1 && device_masks == 1 && !arguments[3].toBool())
+	if ((is_number || was_number) && indices == 1 && device_masks == 1 &&
+	    !arguments[3].toBool())
 		return VACCEL_WAIT_UNSTATED;
 	return index_waits(arguments) ?: when(is_number, VACCEL_WAIT_FOR_UPLOAD);
 }

@@ -136,7 +136,7 @@ int Graph::stop_capturing(vaccel_graph_t *graph)
 		       vaccel_capture_end(stream, graph);
 }
 
-void Graph::finish_capture()
+std::string Graph::finish_capture()
 {
 	TORCH_CHECK(capture_, "capture_end() was called without capture_begin().");
 	TORCH_CHECK(getCurrentVaccelStream() == *stream_,
@@ -147,14 +147,16 @@ void Graph::finish_capture()
 		reset();
 		throw;
 	}
-	if (!graph_info(graph_).nodes)
-		TORCH_WARN("The ", kind_of_graph(),
-			   " Graph is empty. Its work may have gone to another device or stream.");
+	if (graph_info(graph_).nodes)
+		return "";
+	return str("The ", kind_of_graph(),
+		   " Graph is empty. Its work may have gone to another device or stream.");
 }
 
 void Graph::capture_end()
 {
-	finish_capture();
+	if (const std::string warning = finish_capture(); !warning.empty())
+		TORCH_WARN(warning);
 	if (!keeps_graph_)
 		instantiate();
 }
@@ -307,7 +309,7 @@ TORCH_LIBRARY_FRAGMENT(vaccel, library)
 	library.def("graph_create", [](bool keep) { return int64_t(new Graph({ keep })); });
 	library.def("graph_destroy", [](int64_t graph) { delete &graph_at(graph); });
 	library.def("graph_begin", begin_capture);
-	library.def("graph_end", [](int64_t graph) { graph_at(graph).finish_capture(); });
+	library.def("graph_end", [](int64_t graph) { return graph_at(graph).finish_capture(); });
 	library.def("graph_instantiate", [](int64_t graph) { graph_at(graph).instantiate(); });
 	library.def("graph_is_instantiated",
 		    [](int64_t graph) { return graph_at(graph).is_instantiated(); });

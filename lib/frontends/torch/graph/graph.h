@@ -77,8 +77,11 @@ public:
 	void enable_debug_mode() override;
 	void debug_dump(const std::string &path) override;
 
-	/* capture_end() without instantiate(). Python's class runs its hooks between the two. */
-	void finish_capture();
+	/*
+	 * capture_end() without instantiate(), since Python's class runs its hooks between the two.
+	 * It returns any warning: in older releases, an operator's own would not reach Python.
+	 */
+	std::string finish_capture();
 	vaccel_graph_t handle(const char *call) const;
 	std::vector<MempoolId_t> pools() const;
 	void retain_pool(MempoolId_t id);

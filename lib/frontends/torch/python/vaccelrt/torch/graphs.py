@@ -3,6 +3,7 @@
 
 import contextlib
 import os
+import warnings
 import weakref
 from typing import Any, ClassVar, Self
 
@@ -53,7 +54,8 @@ class GraphBase:
             torch.ops.vaccel.graph_instantiate(self._address)
 
     def capture_end_pre(self) -> None:
-        torch.ops.vaccel.graph_end(self._address)
+        if warning := torch.ops.vaccel.graph_end(self._address):
+            warnings.warn(warning, stacklevel=2)
 
     def capture_end_post(self) -> None:
         """A card frees its description of the graph here. Ours is the graph itself."""
