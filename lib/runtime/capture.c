@@ -19,8 +19,10 @@ static int widen(struct vrt_position *position, uint32_t count)
 	if (count <= position->count)
 		return 0;
 	last = reallocarray(position->last, count, sizeof(*last));
-	if (!last)
-		return vrt_no_memory();
+	if (!last) {
+		vrt_no_memory();
+		return -ENOMEM;
+	}
 	memset(last + position->count, 0, (count - position->count) * sizeof(*last));
 	*position = (struct vrt_position){ last, count };
 	return 0;
@@ -43,7 +45,8 @@ static int add_branch(struct vrt_capture *capture, struct vrt_stream *stream)
 	branch = calloc(1, sizeof(*branch));
 	if (!branch || widen(&branch->position, graph->branch_count + 1)) {
 		free(branch);
-		return vrt_no_memory();
+		vrt_no_memory();
+		return -ENOMEM;
 	}
 	branch->capture = capture;
 	branch->stream = vrt_get(stream);

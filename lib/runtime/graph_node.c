@@ -54,7 +54,10 @@ static int make_room(struct vrt_node *node, uint32_t cmd_count, size_t payload_s
 	node->cmd_count = cmd_count;
 	node->payload = malloc(payload_size ?: 1);
 	node->payload_size = payload_size;
-	return node->cmds && node->payload ? 0 : vrt_no_memory();
+	if (node->cmds && node->payload)
+		return 0;
+	vrt_no_memory();
+	return -ENOMEM;
 }
 
 /* A list cannot call another, so take a recorded operator's operations, with their addresses. */
@@ -76,7 +79,9 @@ static int inline_call(struct vrt_node *node, const struct vrt_command *command)
 			__u64 *addr = &op->operands[j].addr;
 			uint64_t base = *addr >> VACCEL_ADDR_BITS;
 
-			if (base && base <= command->cmd.call.base_count)
+			/* An immediate's address is its value. */
+			if (base && base <= command->cmd.call.base_count &&
+			    !(op->operands[j].flags & VACCEL_TENSOR_IMMEDIATE))
 				*addr = bases[base - 1] + (*addr & VACCEL_ADDR_MASK);
 		}
 		node->cmds[i] = list[i];

@@ -58,6 +58,24 @@ TEST(operators_fills_and_uploads_are_captured)
 	CHECK(y[0] == 6 && y[1] == 8 && load(y + 2) == 7 && x[(1 << 19) - 1] == 6);
 }
 
+TEST(an_operators_constant_may_look_like_an_argument)
+{
+	vaccel_stream_t stream = new_stream();
+	uint64_t *x = pinned_memory(8);
+	vaccel_operator_t recorded;
+	struct vaccel_op fill;
+
+	vaccel_op_init(&fill, VACCEL_OP_CAST, 2);
+	OK(vaccel_tensor_init(&fill.operands[0], (void *)VACCEL_ARG(0, 0), VACCEL_TYPE_I64, 1,
+			      (int64_t[]){ 1 }));
+	fill.operands[1] = vaccel_scalar_int(VACCEL_TYPE_I64, VACCEL_ARG(0, 8));
+	OK(vaccel_operator_create(VACCEL_CURRENT, &fill, 1, &recorded));
+	begin(stream);
+	OK(vaccel_operator_execute(recorded, stream, (void *[]){ x }, 1));
+	replay(end(stream), stream);
+	ASSERT_EQ(VACCEL_ARG(0, 8), *x);
+}
+
 /* y = (x + 1) on one branch, and then + 2 on another, beside a third that is independent. */
 static vaccel_graph_t diamond(vaccel_stream_t stream, float *x)
 {

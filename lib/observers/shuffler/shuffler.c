@@ -191,24 +191,33 @@ static struct vrt_node *ready_node(const struct sorting *sorting, uint32_t branc
 	return !node->action || number == sorting->next_action ? node : NULL;
 }
 
+/* NULL once every node has a place. */
+static struct vrt_node *choose_node(const struct sorting *sorting, bool newest_first)
+{
+	struct vrt_node *chosen = NULL;
+
+	for (uint32_t branch = 0, ready = 0; branch < sorting->graph->branch_count; branch++) {
+		struct vrt_node *node = ready_node(sorting, branch);
+
+		if (!node)
+			continue;
+		ready++;
+		if (!chosen || (newest_first ? node->number > chosen->number : !choose(ready)))
+			chosen = node;
+	}
+	return chosen;
+}
+
 static void on_graph_captured(struct vrt_graph *graph)
 {
 	struct sorting sorting = { graph, vob_zalloc(graph->branch_count * sizeof(uint32_t)), 0 };
 	bool newest_first = choose(POLICIES) <= NEWEST_AGAIN;
+	struct vrt_node *chosen;
 
 	for (uint32_t branch = 0; branch < graph->branch_count; branch++)
 		advance_branch(&sorting, branch);
 	advance_action(&sorting);
-	for (uint32_t place = 0; place < graph->node_count; place++) {
-		struct vrt_node *chosen = NULL;
-
-		for (uint32_t branch = 0, ready = 0; branch < graph->branch_count; branch++) {
-			struct vrt_node *node = ready_node(&sorting, branch);
-
-			if (node && (!ready++ || (newest_first ? node->number > chosen->number :
-								 !choose(ready))))
-				chosen = node;
-		}
+	for (uint32_t place = 0; (chosen = choose_node(&sorting, newest_first)); place++) {
 		graph->order[place] = chosen;
 		advance_branch(&sorting, chosen->branch);
 		if (chosen->action)
