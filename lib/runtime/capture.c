@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "capture.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -279,6 +280,7 @@ int vrt_capture_wait(struct vrt_stream *stream, struct vrt_capture *capture,
 	VRT_TRY(vrt_capture_check_valid(capture));
 	if (!stream->captured || stream->captured->capture != capture)
 		VRT_TRY(join(capture, stream));
+	assert(stream->captured);
 	return vrt_position_join(&stream->captured->position, position);
 }
 

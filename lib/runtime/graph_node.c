@@ -52,7 +52,7 @@ static int make_room(struct vrt_node *node, uint32_t cmd_count, size_t payload_s
 {
 	node->cmds = calloc(cmd_count, sizeof(*node->cmds));
 	node->cmd_count = cmd_count;
-	node->payload = malloc(payload_size ?: 1);
+	node->payload = calloc(1, payload_size ?: 1);
 	node->payload_size = payload_size;
 	if (node->cmds && node->payload)
 		return 0;
