@@ -122,6 +122,31 @@ TEST(ids_choose_and_may_repeat)
 	EXPECT_EQ(-ETIMEDOUT, vaccel_inference_collect(rig.set, ID(7), 0, &inference));
 }
 
+TEST(an_output_is_retained_as_the_next_input)
+{
+	const struct vaccel_retained twice[2] = {}, absent = { .output = 1 };
+	vaccel_inference_t inference;
+	struct rig rig;
+
+	EXPECT_EQ(-EINVAL, make_set(&rig, "affine", .retained = twice, .retained_count = 2));
+	EXPECT_EQ(-EINVAL, make_set(&rig, "affine", .retained = &absent, .retained_count = 1));
+	EXPECT_EQ(-EINVAL, make_set(&rig, "affine", .activations = 2, .retained = twice,
+				    .retained_count = 1));
+	ASSERT_DONE(make_set(&rig, "affine", .depth = 3, .retained = twice, .retained_count = 1));
+	for (int i = 0; i < 3; i++) {
+		ASSERT_DONE(vaccel_inference_acquire(rig.set, 0, &inference));
+		ASSERT_DONE(vaccel_inference_use_retained(inference, 0));
+		ASSERT_DONE(vaccel_inference_submit(inference, i));
+	}
+	/* The model gives 2x + 1. */
+	EXPECT_EQ(7, result(&rig, ID(2)));
+	EXPECT_EQ(1, result(&rig, ID(0)));
+
+	ASSERT_DONE(make_set(&rig, "affine", .depth = 1));
+	ASSERT_DONE(vaccel_inference_acquire(rig.set, 0, &inference));
+	EXPECT_EQ(-EINVAL, vaccel_inference_use_retained(inference, 0));
+}
+
 TEST(an_inference_keeps_to_its_round)
 {
 	vaccel_inference_t inference;

@@ -109,7 +109,9 @@ class Session:
         outputs = handle.getBuffers()[1][self._qpc._inputs :]
         inferences.putCompleted(handle)
         return {
-            name: np.frombuffer(output, dtype).reshape(output._layout[1] if output._layout else -1)
+            name: np.frombuffer(output._memory(), dtype).reshape(
+                output._layout[1] if output._layout else -1
+            )
             for (name, (_, dtype)), output in zip(
                 self.model_output_shape_dict.items(), outputs, strict=True
             )
