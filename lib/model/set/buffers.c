@@ -160,11 +160,7 @@ static int write_input(struct inference *inference, size_t index, const struct v
 	struct vaccel_array array = inference->arrays[index];
 	int err = 0;
 
-	if (inference->slots[index].retained) {
-		inference->args[index] = NULL;
-		inference->slots[index] = (struct slot){ .capacity = 0 };
-	}
-	if (!inference->args[index] || !array_is_shaped_as(given, &array))
+	if (inference_leave_state(inference, index) || !array_is_shaped_as(given, &array))
 		err = port_take(&ports[index], "input", given, &array) ?:
 			      resize(inference, index, array);
 	if (err || !given->data || !array.bytes)

@@ -70,6 +70,15 @@ void inference_take_state_shapes(struct inference *inference)
 	pthread_mutex_unlock(&set->lock);
 }
 
+bool inference_leave_state(struct inference *inference, size_t input)
+{
+	if (!inference->slots[input].retained)
+		return false;
+	inference->slots[input].retained = false;
+	inference->args[input] = NULL;
+	return true;
+}
+
 /* Growing waits for the stream, so that no fault can come between the old memory and the new. */
 static int reserve(struct set *set, struct state *state, size_t bytes, vaccel_stream_t stream)
 {

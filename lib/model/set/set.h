@@ -194,6 +194,8 @@ int set_init_states(struct set *set, const struct vaccel_array *inputs);
 void set_free_states(struct set *set);
 /* With the inference's lock held. */
 void inference_take_state_shapes(struct inference *inference);
+/* Likewise. If an input was the set's state, it now has no memory, and this returns true. */
+bool inference_leave_state(struct inference *inference, size_t input);
 /* With the set's lock held: before queueing the inference, after that, and after its fault. */
 int inference_bind_states(struct inference *inference, vaccel_stream_t stream);
 void inference_retain_outputs(struct inference *inference, vaccel_stream_t stream);
