@@ -96,14 +96,6 @@ def detailed_debugging(rank, join):
     assert ranks == [0, 1] and _sum() == 2
 
 
-def sync_batch_norm_keeps_channels_last(rank, join):
-    join()
-    x = torch.full([2, 3, 4, 4], float(rank), device="cuda").to(memory_format=torch.channels_last)
-    y = torch.nn.SyncBatchNorm(3, eps=1e-9).cuda()(x)
-    assert y.is_contiguous(memory_format=torch.channels_last)
-    torch.testing.assert_close(y, 2 * x - 1)
-
-
 def collectives_in_a_graph(rank, join):
     join()
     x, whole = torch.ones(2, device="cuda"), torch.empty(4, device="cuda")

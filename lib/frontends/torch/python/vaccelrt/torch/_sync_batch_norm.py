@@ -3,7 +3,6 @@
 
 import torch
 from torch import Tensor
-from torch._prims_common import suggest_memory_format
 
 
 def _wide(tensor: Tensor) -> Tensor:
@@ -16,11 +15,6 @@ def _other_axes(x: Tensor) -> list[int]:
 
 def _along_channels(vector: Tensor, x: Tensor) -> Tensor:
     return vector.view(-1, *[1] * (x.dim() - 2))
-
-
-def _like(result: Tensor, x: Tensor) -> Tensor:
-    """As on CUDA, a result has the type of `x`, and is channels-last if that is."""
-    return result.to(x.dtype, memory_format=suggest_memory_format(x))
 
 
 def _statistics(x: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
@@ -62,7 +56,7 @@ def _normalize(
 ) -> Tensor:
     scale = inverse_deviation if weight is None else inverse_deviation * weight
     y = (x - _along_channels(mean, x)) * _along_channels(scale, x)
-    return _like(y if bias is None else y + _along_channels(bias, x), x)
+    return (y if bias is None else y + _along_channels(bias, x)).to(x.dtype)
 
 
 def _gradient_sums(
@@ -94,7 +88,7 @@ def _input_gradient(
     slope = _along_channels(centered_sum / total * inverse_deviation.square(), x)
     scale = inverse_deviation if weight is None else inverse_deviation * weight
     residual = grad - _along_channels(plain_sum / total, x) - (x - _along_channels(mean, x)) * slope
-    return _like(residual * _along_channels(scale, x), x)
+    return (residual * _along_channels(scale, x)).to(x.dtype)
 
 
 OPERATORS = {
