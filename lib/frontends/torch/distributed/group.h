@@ -3,10 +3,10 @@
  * PyTorch's process groups on <vaccel/collective.h>, with the stream rules of its NCCL back end.
  *
  * Every group that has Gloo gets a Group as the back end of our tensors (attach.cpp). That turns
- * each of PyTorch's collectives into calls of the library (collectives.cpp, through staging.cpp),
- * and queues them on the right stream (group.cpp). The caller gets a StreamWork (work.cpp). The
- * ranks find each other through the group's store, and across machines Gloo carries their bytes
- * (communicator.cpp).
+ * each of PyTorch's collectives into calls of the library (reductions.cpp, collectives.cpp and
+ * transfers.cpp, through staging.cpp), and queues them on the right stream (group.cpp). The caller
+ * gets a StreamWork (work.cpp). The ranks find each other through the group's store, and across
+ * machines Gloo carries their bytes (communicator.cpp).
  *
  * A group that the program asked for as "nccl" or "vaccel" connects when it is made. One that it
  * asked for as "gloo" may never see a device, so it connects at its first collective on one, and
@@ -74,7 +74,7 @@ public:
 	void abort() override;
 	void shutdown() override;
 
-	/* collectives.cpp */
+	/* reductions.cpp */
 	WorkPtr allreduce(Tensors &tensors, const c10d::AllreduceOptions &options) override;
 	WorkPtr allreduce_coalesced(Tensors &tensors,
 				    const c10d::AllreduceCoalescedOptions &options) override;
@@ -85,6 +85,8 @@ public:
 				     const c10d::ReduceScatterOptions &options) override;
 	WorkPtr reduce_scatter_tensor_coalesced(Tensors &outputs, Tensors &inputs,
 						const c10d::ReduceScatterOptions &options) override;
+
+	/* collectives.cpp */
 	WorkPtr broadcast(Tensors &tensors, const c10d::BroadcastOptions &options) override;
 	WorkPtr allgather(TensorLists &outputs, Tensors &inputs,
 			  const c10d::AllgatherOptions &options) override;

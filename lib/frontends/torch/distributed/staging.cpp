@@ -47,6 +47,24 @@ void check_parts(const Tensor &tensor, int64_t parts, const Tensor &like)
 			  " x ", like.numel(), " elements in a tensor that has ", tensor.numel());
 }
 
+bool are_even(const Tensors &parts, const Tensor &own, int rank)
+{
+	check_parts(parts[rank], 1, own);
+	for (const Tensor &part : parts)
+		TORCH_CHECK_TYPE(part.dtype() == own.dtype(),
+				 "The tensors of a collective must have the same type");
+	return std::ranges::all_of(parts,
+				   [&](const Tensor &part) { return part.numel() == own.numel(); });
+}
+
+void check_wholes(const Tensors &wholes, int ranks, const Tensors &parts)
+{
+	TORCH_CHECK_VALUE(wholes.size() == parts.size(),
+			  "The collective needs as many outputs as inputs");
+	for (size_t i = 0; i < wholes.size(); i++)
+		check_parts(wholes[i], ranks, parts[i]);
+}
+
 Tensor Staging::temporary(int64_t rows, const Tensor &like)
 {
 	return temporaries_.emplace_back(

@@ -69,4 +69,10 @@ void move_elements(const Tensor &to, const Tensor &from);
 /* Throw unless @tensor has the type of @like, and @parts times its elements. */
 void check_parts(const Tensor &tensor, int64_t parts, const Tensor &like);
 
+/* Check a list with a tensor for each rank against @own, this rank's. Say if all are its size. */
+bool are_even(const Tensors &parts, const Tensor &own, int rank);
+
+/* Each of @wholes must have a part like its own in @parts for each of @ranks. */
+void check_wholes(const Tensors &wholes, int ranks, const Tensors &parts);
+
 } // namespace c10::vaccel::distributed

@@ -130,7 +130,7 @@ def _split_groups() -> None:
             _connect(group, name, parent.bound_device_id, options)
         return group
 
-    dist.ProcessGroup.split_group = split_and_connect  # type: ignore[method-assign]
+    dist.ProcessGroup.split_group = split_and_connect
 
 
 def _keep_objects_on_device() -> None:
@@ -177,4 +177,4 @@ def default_to_gloo() -> None:
         if self.device_backend_map.get("vaccel") == dist.Backend.GLOO:
             self.device_backend_map.setdefault("cpu", dist.Backend.GLOO)
 
-    c10d.BackendConfig.__init__ = configure_with_cpu  # type: ignore[method-assign]
+    c10d.BackendConfig.__init__ = configure_with_cpu
