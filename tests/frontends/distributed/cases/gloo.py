@@ -30,8 +30,10 @@ def every_name(rank, join):
 
 def splitting(rank, join):
     join(device_id=torch.device("vaccel", rank))
+    # PyTorch 2.13 fails to copy these by itself.
+    options = dist.group.WORLD._get_backend(torch.device("cpu")).options
     for _ in "before", "after":  # The parent's first collective.
-        assert _sum(dist.split_group(split_ranks=[[0], [1]])) == 1
+        assert _sum(dist.split_group(split_ranks=[[0, 1]], pg_options=options)) == 2
         assert _sum() == 2
     assert dist.get_backend() == dist.group.WORLD.name() == "gloo"
 

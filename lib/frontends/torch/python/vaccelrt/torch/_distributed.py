@@ -69,6 +69,13 @@ def _roll_call(arguments: dict[str, Any]) -> None:
     torch.ops.vaccel.roll_call(group.boxed(), timeout // timedelta(milliseconds=1))
 
 
+def _avoid_nccl_members() -> None:
+    """PyTorch 2.13 makes and splits groups through members that a plain Backend lacks there."""
+    c10d._get_split_source = lambda *args: None
+    if not hasattr(torch._C._distributed_c10d.Backend, "options"):
+        torch._C._distributed_c10d.Backend.options = None
+
+
 def _leave_groups() -> None:
     """The other ranks may need what this one has queued, unless it ends with an exception."""
     if _loader.is_initialized():
@@ -96,8 +103,7 @@ def _make_groups() -> None:
             if _loader.device_type == "cuda" and "vaccel:" in asked:
                 arguments["backend"] = _joined(_by_device(asked))
             return make_group(**arguments)
-        # PyTorch 2.13 would make the group through methods that only NCCL's back end has.
-        c10d._get_split_source = lambda *args: None
+        _avoid_nccl_members()
         _roll_call(arguments)
         backends = _by_device(asked)
         used = _joined({"cpu": "gloo", **backends, _loader.device_type: "gloo"})
