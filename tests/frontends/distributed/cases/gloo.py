@@ -32,8 +32,8 @@ def splitting(rank, join):
     join(device_id=torch.device("vaccel", rank))
     # PyTorch 2.13 fails to copy these by itself.
     options = dist.group.WORLD._get_backend(torch.device("cpu")).options
-    for _ in "before", "after":  # The parent's first collective.
-        assert _sum(dist.split_group(split_ranks=[[0, 1]], pg_options=options)) == 2
+    for ranks in [[0], [1]], [[0, 1]]:  # Before and after the parent's first collective.
+        assert _sum(dist.split_group(split_ranks=ranks, pg_options=options)) == len(ranks[0])
         assert _sum() == 2
     assert dist.get_backend() == dist.group.WORLD.name() == "gloo"
 
