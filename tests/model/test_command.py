@@ -257,7 +257,7 @@ def test_inspect_lists_every_unsupported_form(bench, vaccel):
         b, k, v, scores = Attention(a, a, a)
         c = LpPool<kernel_shape=[1, 1], ceil_mode=1>(b)
         d = DFT<inverse=1, onesided=1>(c)
-        e = RNN<activations=["Softsign"]>(d, x, x)
+        e = RNN<activations=["Sparkle"]>(d, x, x)
         f = MaxUnpool<kernel_shape=[1, 1]>(e, x, x)
         g = Attention<softcap=0.0>(f, f, f) }"""
     bench.write(text, 23)
@@ -267,20 +267,20 @@ def test_inspect_lists_every_unsupported_form(bench, vaccel):
 
 def test_inspect_lists_every_unsupported_node(bench, vaccel):
     bench.write("""(float[2, 2] x, bool c) => (string y) {
-        [first] a = Det(x)
+        [first] a = ImageDecoder(x)
         [second] b = local.Mystery(a)
         [third] d = Relu<sparkle=1>(b)
-        e = If(c) <then_branch = t () => (float r) { [inner] r = Bernoulli(d) },
+        e = If(c) <then_branch = t () => (float r) { [inner] r = RegexFullMatch(d) },
                    else_branch = f () => (float r) { r = Neg(d) }>
         [fifth] y = Cast<to=8>(e) }""")
     result = vaccel("inspect", bench.path)
     assert result.returncode == 1
     assert result.stdout.split("unsupported:\n")[1].splitlines() == [
-        '  node "first" (Det): the operator is not supported',
+        '  node "first" (ImageDecoder): the operator is not supported',
         '  node "second" (local.Mystery): the operator is not supported',
         '  node "third" (Relu): attribute "sparkle" is not supported',
-        '  node "inner" (Bernoulli): the operator is not supported',
+        '  node "inner" (RegexFullMatch): the operator is not supported',
         '  node "fifth" (Cast): type string is not supported',
         '  output "y": type string is not supported',
     ]
-    assert f'{bench.path}: node "first" (Det)' in bench.refusal()
+    assert f'{bench.path}: node "first" (ImageDecoder)' in bench.refusal()
