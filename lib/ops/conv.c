@@ -2,6 +2,9 @@
 /* Convolution, and the windows that it shares with pooling. */
 #include "ops.h"
 
+/* Past this many, launching an operation for each phase of a transposed convolution takes too long. */
+#define MAX_PHASES 4096
+
 void vaccel_sliding_init(struct vaccel_sliding *sliding)
 {
 	*sliding = (struct vaccel_sliding){
@@ -100,13 +103,34 @@ void vop_check_images(struct vaccel_builder *b, const struct vaccel_sliding *sli
 }
 
 void vop_conv_to(struct vaccel_builder *b, struct vaccel_tensor y, struct vaccel_tensor x,
-		 struct vaccel_tensor weights, const struct vaccel_sliding *sliding)
+		 struct vaccel_tensor weights, struct vaccel_tensor bias,
+		 const struct vaccel_sliding *sliding)
 {
 	struct vaccel_op op;
 
 	start(&op, sliding, x, weights);
+	op.operands[3] = bias;
 	fit(b, &op, y);
 	vop_emit(b, &op, &y);
+}
+
+/* Give @op its output @y, and say whether it is a sound one that is better computed by phases. */
+static bool suits_phases(struct vaccel_builder *b, struct vaccel_op *op, struct vaccel_tensor *y)
+{
+	struct vaccel_tensor *x = &op->operands[1], shape = {};
+	unsigned int rank = 0;
+	int64_t phases = 1;
+
+	vop_try(b, vaccel_op_shape(op, &rank, (int64_t *)shape.dims));
+	if (b->error)
+		return false;
+	shape.rank = rank;
+	op->operands[0] = vop_output(b, y, shape, *x);
+	vop_try(b, vaccel_op_check(op));
+	for (unsigned int i = 2; i < rank && phases <= MAX_PHASES; i++)
+		phases *= op->conv.window.stride[i - 2];
+	return !b->error && phases <= MAX_PHASES && vaccel_tensor_elements(x) &&
+	       vaccel_tensor_elements(y) && y->addr != x->addr;
 }
 
 int vaccel_build_conv(struct vaccel_builder *b, struct vaccel_tensor *y,
@@ -123,6 +147,10 @@ int vaccel_build_conv(struct vaccel_builder *b, struct vaccel_tensor *y,
 		vop_check_images(b, sliding, vop_input(b, y), op.operands[1], op.operands[2]);
 		fit(b, &op, vop_input(b, y));
 	}
-	vop_emit(b, &op, y);
+	if (sliding->flags & VACCEL_CONV_F_TRANSPOSED && suits_phases(b, &op, y))
+		vop_conv_transposed_to(b, *y, op.operands[1], op.operands[2], op.operands[3],
+				       sliding);
+	else
+		vop_emit(b, &op, y);
 	return b->error;
 }

@@ -10,96 +10,6 @@
 /* The batch is unfolded in up to this many parts, which bounds the memory that it takes. */
 #define UNFOLD_PARTS 8
 
-/**
- * struct phase - the elements of the input's gradient that are at one place within each stride
- * @dx: those elements.
- * @dy: the output's gradient, from the first element that reaches them.
- * @taps: the weights that reach them, reversed.
- * @sliding: the window, of stride 1, by which @dy and @taps give @dx.
- */
-struct phase {
-	struct vaccel_tensor dx, dy, taps;
-	struct vaccel_sliding sliding;
-};
-
-/* Narrow spatial axis @i of @phase to the elements at @place. Returns false if no tap reaches. */
-static bool narrow_phase(struct vaccel_builder *b, struct phase *phase, unsigned int i,
-			 int64_t place)
-{
-	struct vaccel_window *window = &phase->sliding.window;
-	int64_t stride = window->stride[i], dilation = window->dilation[i];
-	int64_t kernel = phase->taps.dims[2 + i], shifted = place + window->pad_begin[i];
-	int64_t last = kernel - 1, step = 1, first_read, skipped;
-
-	vop_try(b,
-		vaccel_tensor_slice(&phase->dx, 2 + i, place,
-				    DIV_ROUND_UP(phase->dx.dims[2 + i] - place, stride), stride));
-	/* Tap t reaches this phase from element (shifted - t * dilation) / stride, if that is whole. */
-	while (last >= 0 && (shifted - last * dilation) % stride)
-		last--;
-	if (last < 0)
-		return false;
-	while (step <= last && step * dilation % stride)
-		step++;
-	vop_try(b, vaccel_tensor_slice(&phase->taps, 2 + i, last, last / step + 1, -step));
-	first_read = (shifted - last * dilation) / stride;
-	skipped = max(first_read, 0L);
-	if (skipped >= phase->dy.dims[2 + i])
-		return false;
-	vop_try(b, vaccel_tensor_slice(&phase->dy, 2 + i, skipped, phase->dy.dims[2 + i] - skipped,
-				       1));
-	window->pad_begin[i] = skipped - first_read;
-	window->dilation[i] = max(step * dilation / stride, 1L);
-	window->stride[i] = 1;
-	return true;
-}
-
-/* The device's fast paths want weights that are contiguous, which reversed ones are not. */
-static void compute_phase(struct vaccel_builder *b, const struct phase *phase)
-{
-	struct vaccel_tensor taps = vop_temporary(phase->taps.type);
-
-	vop_output(b, &taps, phase->taps, vop_absent);
-	vop_conv_to(b, phase->dx, phase->dy, vop_cast_to(b, &taps, phase->taps), &phase->sliding);
-}
-
-/* Compute every phase of the spatial axes from @i on. */
-static void compute_phases(struct vaccel_builder *b, const struct phase *whole, unsigned int i)
-{
-	int64_t places;
-
-	if (i + 2 == whole->dx.rank)
-		return compute_phase(b, whole);
-	places = min_t(int64_t, whole->sliding.window.stride[i], whole->dx.dims[2 + i]);
-	for (int64_t place = 0; !b->error && place < places; place++) {
-		struct phase phase = *whole;
-
-		if (narrow_phase(b, &phase, i, place))
-			compute_phases(b, &phase, i + 1);
-		else
-			vop_cast_to(b, &phase.dx, vaccel_scalar_int(phase.dx.type, 0));
-	}
-}
-
-/*
- * A transposed convolution would give this too, but the device's multiplies by the zeros between
- * its inputs. Each phase by itself is a plain convolution, with inputs and outputs exchanged.
- */
-static void input_gradient(struct vaccel_builder *b, struct vaccel_tensor dx,
-			   struct vaccel_tensor dy, struct vaccel_tensor weights,
-			   const struct vaccel_sliding *sliding)
-{
-	struct vaccel_tensor taps = vop_transpose(b, vop_split(b, weights, 0, sliding->groups), 1,
-						  2);
-	struct vaccel_tensor shape = vop_squeeze(taps, 0);
-	struct phase whole = { .dx = dx, .dy = dy, .sliding = *sliding };
-
-	shape.dims[0] *= sliding->groups;
-	whole.taps = vop_reshape(b, taps, shape);
-	if (!b->error)
-		compute_phases(b, &whole, 0);
-}
-
 /*
  * Convolve the large image with the small one, with batch and channels exchanged, and stride and
  * dilation. Each group's batch becomes one group of channels.
@@ -115,7 +25,7 @@ static void correlate(struct vaccel_builder *b, struct vaccel_tensor dweights,
 	for (unsigned int i = 0; i < VACCEL_MAX_SPATIAL; i++)
 		swap(sliding.window.stride[i], sliding.window.dilation[i]);
 	vop_conv_to(b, vop_transpose(b, dweights, 0, 1), vop_reshape(b, x, shape),
-		    vop_transpose(b, small, 0, 1), &sliding);
+		    vop_transpose(b, small, 0, 1), vop_absent, &sliding);
 }
 
 /* @x with the window's padding of zeros around it. */
@@ -236,9 +146,10 @@ int vaccel_build_conv_backward(struct vaccel_builder *b, struct vaccel_tensor *d
 	forward = *sliding;
 	forward.flags = 0;
 	if (vop_has(dx) && sliding->flags & VACCEL_CONV_F_TRANSPOSED)
-		vop_conv_to(b, vop_output(b, dx, x, x), dy, weights, &forward);
+		vop_conv_to(b, vop_output(b, dx, x, x), dy, weights, vop_absent, &forward);
 	else if (vop_has(dx))
-		input_gradient(b, vop_output(b, dx, x, x), dy, weights, &forward);
+		vop_conv_transposed_to(b, vop_output(b, dx, x, x), dy, weights, vop_absent,
+				       &forward);
 	if (vop_has(dweights))
 		weights_gradient(b, vop_output(b, dweights, weights, weights), large, small,
 				 &forward);

@@ -167,7 +167,13 @@ void vop_matmul_sum_to(struct vaccel_builder *b, struct vaccel_tensor y, struct 
 
 /* conv.c: a convolution whose padding at the end is whatever gives it the shape of @y. */
 void vop_conv_to(struct vaccel_builder *b, struct vaccel_tensor y, struct vaccel_tensor x,
-		 struct vaccel_tensor weights, const struct vaccel_sliding *sliding);
+		 struct vaccel_tensor weights, struct vaccel_tensor bias,
+		 const struct vaccel_sliding *sliding);
+
+/* conv_transposed.c: the same of a transposed one, whose shapes and window have been checked. */
+void vop_conv_transposed_to(struct vaccel_builder *b, struct vaccel_tensor y,
+			    struct vaccel_tensor x, struct vaccel_tensor weights,
+			    struct vaccel_tensor bias, const struct vaccel_sliding *sliding);
 
 /* Fail unless a convolution of @large with this window has the spatial sizes of @small. */
 void vop_check_images(struct vaccel_builder *b, const struct vaccel_sliding *sliding,

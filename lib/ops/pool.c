@@ -142,7 +142,7 @@ static void spread(struct vaccel_builder *b, struct vaccel_tensor dx, struct vac
 	sliding.flags = VACCEL_CONV_F_TRANSPOSED;
 	sliding.groups = 1;
 	vop_conv_to(b, vop_output(b, &sums, large, vop_absent), vop_reshape(b, shares, small), ones,
-		    &sliding);
+		    vop_absent, &sliding);
 	vop_cast_to(b, &dx, vop_view(b, sums, dx));
 }
 
