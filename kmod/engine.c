@@ -19,7 +19,7 @@ bool vaccel_cpu_has_isa(enum vaccel_isa isa)
 	if (isa == VACCEL_ISA_AVX512)
 		return avx2 && boot_cpu_has(X86_FEATURE_AVX512F) &&
 		       cpu_has_xfeatures(XFEATURE_MASK_AVX512, NULL);
-	return avx2 || isa == VACCEL_ISA_PORTABLE;
+	return isa == VACCEL_ISA_AVX2 ? avx2 : isa == VACCEL_ISA_PORTABLE;
 }
 
 /* The floating-point mode is not restored: the next user of the registers loads its own. */
@@ -42,7 +42,7 @@ void vdev_host_vector_end(void)
 
 bool vaccel_cpu_has_isa(enum vaccel_isa isa)
 {
-	return isa == VACCEL_ISA_PORTABLE && cpu_has_neon();
+	return (isa == VACCEL_ISA_PORTABLE || isa == VACCEL_ISA_NEON) && cpu_has_neon();
 }
 
 void vdev_host_vector_begin(void)

@@ -26,12 +26,12 @@ MODULE_PARM_DESC(hang_ms, "One command's budget of engine time, in ms (default: 
 
 static char isa_name[16] = "auto";
 module_param_string(isa, isa_name, sizeof(isa_name), 0444);
-MODULE_PARM_DESC(isa, "Code path: auto, portable, avx2 or avx512 (default: auto)");
+MODULE_PARM_DESC(isa, "Code path: auto, portable, avx2, avx512 or neon (default: auto)");
 
 /* The code path that @name stands for, if this CPU has it. */
 int vaccel_choose_isa(const char *name)
 {
-	for (int isa = VACCEL_ISA_AVX512; isa >= VACCEL_ISA_PORTABLE; isa--) {
+	for (int isa = VACCEL_ISA_NEON; isa >= VACCEL_ISA_PORTABLE; isa--) {
 		bool wanted = sysfs_streq(name, "auto") || sysfs_streq(name, vdev_isa_name(isa));
 
 		if (wanted && vaccel_cpu_has_isa(isa))

@@ -26,7 +26,7 @@ VACCEL_BEGIN_DECLS
  * @engines: threads that execute commands.
  * @backend: "kernel" or "embedded".
  * @name: "/dev/vaccel0" or "embedded device 0".
- * @isa_name: "avx512", "avx2" or "portable".
+ * @isa_name: "avx512", "avx2", "neon" or "portable".
  * @isa: the same, as an &enum vaccel_isa.
  * @max_priority: stream priorities run from 0 to this, the most urgent.
  * @memory_total: in bytes.

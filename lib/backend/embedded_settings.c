@@ -68,8 +68,10 @@ enum vaccel_isa vrt_best_isa(void)
 	__get_cpuid(1, &eax, &ebx, &ecx, &edx);
 	if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (ecx & bit_F16C))
 		return __builtin_cpu_supports("avx512f") ? VACCEL_ISA_AVX512 : VACCEL_ISA_AVX2;
-#endif
 	return VACCEL_ISA_PORTABLE;
+#else
+	return VACCEL_ISA_NEON;
+#endif
 }
 
 static int read_isa(enum vaccel_isa *isa, char *why)
@@ -80,17 +82,20 @@ static int read_isa(enum vaccel_isa *isa, char *why)
 	*isa = best;
 	if (!text || !*text)
 		return 0;
-	for (*isa = VACCEL_ISA_PORTABLE; *isa <= VACCEL_ISA_AVX512; ++*isa) {
+	for (*isa = VACCEL_ISA_PORTABLE; *isa <= VACCEL_ISA_NEON; ++*isa) {
 		if (strcmp(text, vdev_isa_name(*isa)))
 			continue;
+		if (*isa != VACCEL_ISA_PORTABLE &&
+		    (*isa == VACCEL_ISA_NEON) != (best == VACCEL_ISA_NEON))
+			return refuse(why, "VACCEL_ISA=%s is for another kind of CPU", text);
 		if (*isa > best)
 			return refuse(why, "VACCEL_ISA=%s: this CPU has nothing above %s", text,
 				      vdev_isa_name(best));
 		return 0;
 	}
-	return refuse(why, "VACCEL_ISA=%.64s: expected %s, %s or %s", text,
+	return refuse(why, "VACCEL_ISA=%.64s: expected %s, %s, %s or %s", text,
 		      vdev_isa_name(VACCEL_ISA_PORTABLE), vdev_isa_name(VACCEL_ISA_AVX2),
-		      vdev_isa_name(VACCEL_ISA_AVX512));
+		      vdev_isa_name(VACCEL_ISA_AVX512), vdev_isa_name(VACCEL_ISA_NEON));
 }
 
 static u32 usable_cpus(void)

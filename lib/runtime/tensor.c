@@ -268,9 +268,11 @@ void vaccel_op_init(struct vaccel_op *op, enum vaccel_op_code code, unsigned int
 	op->count = min_t(unsigned int, count, U16_MAX);
 	if (code == VACCEL_OP_MATMUL) {
 		op->matmul.alpha = op->matmul.beta = vaccel_real(1);
-	} else if (code == VACCEL_OP_CONV) {
+	} else if (code == VACCEL_OP_CONV || code == VACCEL_OP_QCONV) {
 		init_window(&op->conv.window);
 		op->conv.groups = 1;
+	} else if (code == VACCEL_OP_QUANTIZE) {
+		op->quantize.terms[0].scale = vaccel_real(1);
 	} else if (code == VACCEL_OP_POOL) {
 		init_window(&op->pool.window);
 	} else if (code == VACCEL_OP_ATTENTION) {

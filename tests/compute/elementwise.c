@@ -193,6 +193,48 @@ TEST(binary_functions_are_accurate_over_the_whole_range)
 	}
 }
 
+/* Floats of several sizes that lie very near a multiple of pi / 2, and so lose much to cancellation. */
+TEST(sines_are_accurate_near_their_zeros)
+{
+	static const float hard[] = { 0x1.921fb6p+0f,  0x1.2d97c8p+2f,	0x1.f9cbe2p+7f,
+				      0x1.9a48dep+15f, 0x1.47d0fep+34f, 0x1.f37c8ap+95f };
+	struct vdev_shape shape = SHAPE(ARRAY_SIZE(hard));
+
+	for_each_round(3) {
+		struct vaccel_op op = function(VACCEL_OP_UNARY, U(SIN) + round);
+
+		op.operands[0] = rig_tensor(VACCEL_TYPE_F32, shape, DENSE);
+		op.operands[1] = rig_tensor(VACCEL_TYPE_F32, shape, DENSE);
+		memcpy((void *)op.operands[1].addr, hard, sizeof(hard));
+		ASSERT_EQ(0, rig_run(&op));
+		for_each_place(at, shape) {
+			number y = unary(op.function.fn, hard[*at]);
+
+			EXPECT_GT(1e-7, fabs(sin(hard[*at]) * cos(hard[*at])));
+			EXPECT_TRUE(rig_holds(&op.operands[0], at, y, fabsl(y) * 0x1p-21));
+		}
+	}
+}
+
+TEST(powers_that_are_floats_are_exact)
+{
+	struct vdev_shape shape = SHAPE(31, 6);
+
+	for_each_round(1) {
+		struct vaccel_op op = function(VACCEL_OP_BINARY, B(POW));
+
+		for (int i = 0; i < 3; i++)
+			op.operands[i] = rig_tensor(VACCEL_TYPE_F32, shape, DENSE);
+		for_each_place(at, shape) {
+			rig_set(&op.operands[1], at, at[0] - 15);
+			rig_set(&op.operands[2], at, at[1]);
+		}
+		ASSERT_EQ(0, rig_run(&op));
+		for_each_place(at, shape)
+			EXPECT_TRUE(rig_get(&op.operands[0], at) == powl(at[0] - 15, at[1]));
+	}
+}
+
 static struct vaccel_tensor broadcast_input(u32 type, struct vdev_shape shape)
 {
 	if (!rig_random(8))

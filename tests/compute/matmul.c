@@ -197,6 +197,26 @@ TEST(quantized_weights_of_several_blocks)
 	}
 }
 
+/* With whole numbers that reach 127 in each run of 32, rounding to bytes loses nothing. */
+TEST(four_bit_weights_by_rows_that_are_rounded)
+{
+	for_each_round(24) {
+		struct vaccel_op op = quantized_product(PICK(1, 1, 2, 7), between(1, 40),
+							PICK(1, 2, 3, 7, 170), PICK(32, 32, 128),
+							true, true);
+		struct vaccel_tensor *a = &op.operands[VDEV_LEFT];
+		struct vdev_shape shape;
+
+		op.flags |= VACCEL_MATMUL_F_ROUND_A;
+		vdev_shape_of(a, &shape);
+		for_each_place(at, shape)
+			rig_set(a, at,
+				ldexp(at[1] % 32 == 5 ? PICK(-127, 127) : between(-127, 127),
+				      -7 - (int)(at[1] / 32 % 3)));
+		ASSERT_TRUE(computes(&op, false, product_at));
+	}
+}
+
 TEST(bad_scales_are_refused)
 {
 	struct vaccel_op sound = quantized_product(2, 5, 4, 6, true, true);
@@ -302,7 +322,7 @@ TEST(forged_packed_layouts_are_refused)
 			 sound = with_packed_weights(&plain);
 
 	EXPECT_REFUSED(sound, t[2].strides[0]++, "layout");
-	EXPECT_REFUSED(sound, t[2].type = T(I8), "layout");
+	EXPECT_REFUSED(sound, t[2].type = T(I16), "layout");
 	EXPECT_REFUSED(sound, t[2].rank = 0, "layout");
 	EXPECT_REFUSED(sound, t[2].dims[0] = 0, "layout");
 	EXPECT_REFUSED(sound, t[2].dims[0] = 1LL << 55, "layout");

@@ -158,7 +158,7 @@ const struct vdev_product *plan_of(const struct vaccel_op *op)
 	return VDEV_AS(const struct vdev_product, work.plan);
 }
 
-static bool describe_failure(const struct vaccel_op *op)
+bool describe_failure(const struct vaccel_op *op)
 {
 	for (unsigned int i = 0; i < op->count; i++) {
 		const struct vaccel_tensor *tensor = &op->operands[i];

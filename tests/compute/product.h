@@ -55,6 +55,9 @@ struct vaccel_op with_packed_weights(const struct vaccel_op *op);
 
 const struct vdev_product *plan_of(const struct vaccel_op *op);
 
+/* Print @op's operands, and return false. */
+bool describe_failure(const struct vaccel_op *op);
+
 /* Does @op, packed if @pack, give @reference's values? */
 bool computes(const struct vaccel_op *op, bool pack, reference_fn *reference);
 
@@ -63,6 +66,22 @@ bool computes_in_place(const struct vaccel_op *op);
 
 /* Is it refused, with @words in the reason? */
 bool is_refused(const struct vaccel_op *op, const char *words);
+
+/* conv_cases.c */
+
+/* @inputs and @outputs are those of one group. Each axis draws its own from the ranges. */
+struct conv_case {
+	struct types types;
+	enum layout images;
+	bool transposed;
+	unsigned int axes;
+	s64 groups, inputs, outputs;
+	s64 size[2], kernel[2];
+	s64 most_stride, most_dilation, most_pad;
+};
+
+struct vaccel_op draw_conv(struct conv_case c);
+reference_fn conv_at;
 
 #define EXPECT_REFUSED(sound, change, words)                          \
 	do {                                                          \

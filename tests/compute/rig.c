@@ -31,15 +31,25 @@ enum vaccel_isa rig_first_isa(void)
 	return &sixteen_lanes ? VACCEL_ISA_AVX512 : VACCEL_ISA_PORTABLE;
 }
 
-bool rig_has_isa(enum vaccel_isa isa)
+static bool has_isa(enum vaccel_isa isa)
 {
 #ifdef __x86_64__
 	if (isa == VACCEL_ISA_AVX2)
 		return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 	if (isa == VACCEL_ISA_AVX512)
 		return &sixteen_lanes || __builtin_cpu_supports("avx512f");
+#else
+	if (isa == VACCEL_ISA_NEON)
+		return true;
 #endif
 	return isa == VACCEL_ISA_PORTABLE;
+}
+
+enum vaccel_isa rig_next_isa(enum vaccel_isa isa)
+{
+	while (++isa < VDEV_ISA_COUNT && !has_isa(isa))
+		;
+	return isa;
 }
 
 static void flush_denormals(bool flush)

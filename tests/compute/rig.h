@@ -20,9 +20,10 @@ enum layout {
 /* The code path of rig_run(). */
 extern enum vaccel_isa rig_isa;
 enum vaccel_isa rig_first_isa(void);
-bool rig_has_isa(enum vaccel_isa isa);
+enum vaccel_isa rig_next_isa(enum vaccel_isa isa);
 
-#define for_each_isa() for (rig_isa = rig_first_isa(); rig_has_isa(rig_isa); rig_isa++)
+#define for_each_isa() \
+	for (rig_isa = rig_first_isa(); rig_isa < VDEV_ISA_COUNT; rig_isa = rig_next_isa(rig_isa))
 
 /* Repeats @rounds times on each path, and frees the tensors in between. */
 #define for_each_round(rounds) \

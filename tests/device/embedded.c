@@ -51,7 +51,7 @@ TEST(bad_settings_are_named)
 		{ "VACCEL_ENGINES", "1,2", "2 values, where there should be 1 or 3" },
 		{ "VACCEL_MEMORY_MB", "4G", "VACCEL_MEMORY_MB=4G: expected" },
 		{ "VACCEL_HANG_MS", "99999999999999999999", "VACCEL_HANG_MS=9999" },
-		{ "VACCEL_ISA", "sse", "VACCEL_ISA=sse: expected portable, avx2 or avx512" },
+		{ "VACCEL_ISA", "sse", "VACCEL_ISA=sse: expected portable, avx2, avx512 or neon" },
 	};
 	char why[VRT_BACKEND_WHY_SIZE];
 	unsigned int count;

@@ -19,13 +19,15 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size);
 static struct rig *rig_for(u8 choice)
 {
 	static struct vdev_config configs[VACCEL_MAX_DEVICES];
-	static struct rig *rigs[VACCEL_ISA_AVX512 + 1][2];
+	static struct rig *rigs[VACCEL_ISA_NEON + 1][2];
 	static unsigned int count;
 	char why[VRT_BACKEND_WHY_SIZE];
 	u32 isa, several = choice % 2;
 
 	MUST(count || !vrt_embedded_settings(configs, &count, why));
 	isa = choice / 2 % (configs[0].isa + 1);
+	if (isa && configs[0].isa == VACCEL_ISA_NEON)
+		isa = VACCEL_ISA_NEON;
 	if (!rigs[isa][several])
 		rigs[isa][several] = rig_start_on(isa, several ? 3 : 1, HANG_MS);
 	return rigs[isa][several];

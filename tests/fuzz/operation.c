@@ -90,6 +90,44 @@ static void invent_convolution(struct input *input, struct vaccel_op *op, u32 ra
 	op->count = 3 + take(input, 3);
 }
 
+/* Make a product's operands those of its twin in integers. */
+static void invent_integers(struct input *input, struct vaccel_op *op)
+{
+	static const u32 outputs[] = { VACCEL_TYPE_U8, VACCEL_TYPE_I8, VACCEL_TYPE_F32,
+				       VACCEL_TYPE_I32 };
+	bool conv = op->code == VACCEL_OP_QCONV;
+	struct vaccel_quantization *output = conv ? &op->conv.output : &op->qmatmul.output;
+	struct vaccel_tensor *t = op->operands;
+	s64 channels = t[0].dims[conv ? 1 : t[0].rank - 1];
+
+	op->count = 3 + take(input, 6);
+	t[0].type = outputs[take(input, ARRAY_SIZE(outputs))];
+	t[1].type = outputs[take(input, 2)];
+	t[2].type = outputs[take(input, 2)];
+	shape(&t[3], outputs[2 + take(input, 2)], 1, &channels);
+	shape(&t[5], VACCEL_TYPE_F32, take(input, 2), &channels);
+	shape(&t[6], t[1].type, 0, &channels);
+	shape(&t[7], t[2].type, take(input, 2), &channels);
+	*output = (struct vaccel_quantization){};
+	if (vdev_type_size(t[0].type) == 1)
+		*output = (struct vaccel_quantization){ .scale = take_word(input),
+							.zero = take(input, 128) };
+}
+
+/* Give a matrix product weights of 8 or 4 bits, in groups with a scale each. */
+static void invent_scales(struct input *input, struct vaccel_op *op)
+{
+	struct vaccel_tensor *t = op->operands;
+	s64 columns = t[0].dims[t[0].rank - 1], groups = take_dim(input);
+	s64 depth = groups * (take(input, 2) ? 32 << take(input, 3) : take_dim(input));
+
+	op->count = 6;
+	t[1].dims[t[1].rank - 1] = depth;
+	shape(&t[2], VACCEL_TYPE_I8, 2,
+	      (s64[]){ op->flags & VACCEL_MATMUL_F_INT4 ? depth / 2 : depth, columns });
+	shape(&t[5], t[0].type, 2, (s64[]){ groups, columns });
+}
+
 static void invent_pool(struct input *input, struct vaccel_op *op, u32 rank)
 {
 	s64 kernel[VACCEL_MAX_SPATIAL] = {};
@@ -154,6 +192,28 @@ static void fit_shapes(struct input *input, struct vaccel_op *op, u32 rank)
 		op->matmul.alpha = take_word(input);
 		op->matmul.beta = take_word(input);
 		invent_function(input, &op->matmul.activation);
+		if (op->flags || take(input, 4) == 3)
+			invent_scales(input, op);
+		break;
+	case VACCEL_OP_QMATMUL:
+		t[1].dims[last] = t[2].dims[last - 1] = take_dim(input);
+		if (take(input, 2))
+			shape(&t[2], t[2].type, 2, (s64[]){ t[1].dims[last], t[0].dims[last] });
+		invent_function(input, &op->qmatmul.activation);
+		invent_integers(input, op);
+		break;
+	case VACCEL_OP_QCONV:
+		op->flags = 0;
+		invent_convolution(input, op, rank);
+		invent_integers(input, op);
+		break;
+	case VACCEL_OP_QUANTIZE:
+		op->count += take(input, 4);
+		invent_function(input, &op->quantize.activation);
+		for (u32 i = 0; i < 1U + (op->count > 2); i++)
+			op->quantize.terms[i] = (struct vaccel_quantization){
+				.scale = take_word(input), .zero = take_word(input)
+			};
 		break;
 	case VACCEL_OP_ATTENTION:
 		op->count = 4 + take(input, 2);
@@ -239,14 +299,15 @@ static void pack(struct vaccel_op *op, enum vaccel_isa isa, bool only)
 void invent_operation(struct input *input, enum vaccel_isa isa, struct vaccel_op *op)
 {
 	u32 type = 1 + (VACCEL_TYPE_F32 - 1 + take(input, VACCEL_TYPE_F64)) % VACCEL_TYPE_F64;
-	u32 code = take(input, VACCEL_OP_SORT + 1), rank = take(input, VACCEL_MAX_RANK + 1);
+	u32 code = take(input, VACCEL_OP_QCONV + 1), rank = take(input, VACCEL_MAX_RANK + 1);
 	s64 dims[VACCEL_MAX_RANK];
 
 	if (code == VACCEL_OP_PACK)
 		code = take(input, 2) ? VACCEL_OP_CONV : VACCEL_OP_MATMUL;
-	if (code == VACCEL_OP_CONV || code == VACCEL_OP_POOL)
+	if (code == VACCEL_OP_CONV || code == VACCEL_OP_QCONV || code == VACCEL_OP_POOL)
 		rank = 3 + rank % VACCEL_MAX_SPATIAL;
-	else if (code == VACCEL_OP_MATMUL || code == VACCEL_OP_ATTENTION)
+	else if (code == VACCEL_OP_MATMUL || code == VACCEL_OP_QMATMUL ||
+		 code == VACCEL_OP_ATTENTION)
 		rank = max(rank, 2U);
 
 	*op = (struct vaccel_op){ .code = code, .flags = take(input, 4) };
@@ -259,7 +320,8 @@ void invent_operation(struct input *input, enum vaccel_isa isa, struct vaccel_op
 		vary(input, &op->operands[i]);
 	memset(&op->operands[op->count], 0, sizeof(*op) - VDEV_OP_SIZE(op->count));
 
-	if ((code == VACCEL_OP_MATMUL || code == VACCEL_OP_CONV) && take(input, 2))
+	if ((code == VACCEL_OP_MATMUL || code == VACCEL_OP_CONV || code >= VACCEL_OP_QMATMUL) &&
+	    take(input, 2))
 		pack(op, isa, take(input, 2));
 
 	for (u32 wounds = take(input, 4), size = VDEV_OP_SIZE(op->count); wounds; wounds--) {

@@ -23,6 +23,7 @@ FIXTURE_VARIANT(path)
 FIXTURE_VARIANT_ADD(path, portable) { NO_HANGS " isa=portable", VACCEL_ISA_PORTABLE };
 FIXTURE_VARIANT_ADD(path, avx2) { NO_HANGS " isa=avx2", VACCEL_ISA_AVX2 };
 FIXTURE_VARIANT_ADD(path, avx512) { NO_HANGS " isa=avx512", VACCEL_ISA_AVX512 };
+FIXTURE_VARIANT_ADD(path, neon) { NO_HANGS " isa=neon", VACCEL_ISA_NEON };
 /* clang-format on */
 
 static bool processor_has(enum vaccel_isa isa)
@@ -32,6 +33,9 @@ static bool processor_has(enum vaccel_isa isa)
 		return __builtin_cpu_supports("avx512f");
 	if (isa == VACCEL_ISA_AVX2)
 		return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#else
+	if (isa == VACCEL_ISA_NEON)
+		return true;
 #endif
 	return isa == VACCEL_ISA_PORTABLE;
 }

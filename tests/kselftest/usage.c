@@ -13,7 +13,7 @@ static long long fdinfo(const struct context *context, const char *key)
 
 TEST_F(device, sysfs_describes_the_device)
 {
-	const char *const isas[] = { "portable\n", "avx2\n", "avx512\n" };
+	const char *const isas[] = { "portable\n", "avx2\n", "avx512\n", "neon\n" };
 
 	EXPECT_EQ(2, read_number(DEVICE_DIR "engines"));
 	EXPECT_EQ(64 * MIB, read_number(DEVICE_DIR "memory_total"));

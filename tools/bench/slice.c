@@ -194,6 +194,60 @@ static void conv(const char *name, enum layout layout, int64_t side, int64_t inp
 	measure(name, &op, (double)(vaccel_tensor_elements(&op.operands[2]) * side * side));
 }
 
+/* A convolution of bytes, as conv() has it, which is quantized again. */
+static void qconv(const char *name, enum layout layout, int64_t side, int64_t inputs,
+		  int64_t outputs, int kernel, int stride)
+{
+	int pad = kernel / 2;
+	struct vaccel_op op = {};
+
+	vaccel_op_init(&op, VACCEL_OP_QCONV, 6);
+	op.conv.groups = inputs ? 1 : outputs;
+	op.conv.window =
+		(struct vaccel_window){ { stride, stride }, { 1, 1 }, { pad, pad }, { pad, pad } };
+	op.conv.output.scale = vaccel_real(1);
+	op.operands[0] = image(layout, outputs, side);
+	op.operands[1] = image(layout, inputs ?: outputs, side * stride);
+	op.operands[0].type = op.operands[1].type = VACCEL_TYPE_U8;
+	op.operands[2] = tensor(VACCEL_TYPE_I8, DIMS(outputs, inputs ?: 1, kernel, kernel));
+	op.operands[5] = tensor(F32, DIMS(outputs));
+	if (layout == PACKED)
+		pack_weights(&op);
+	measure(name, &op, (double)(vaccel_tensor_elements(&op.operands[2]) * side * side));
+}
+
+static void four_bits(const char *name, unsigned int flags, int64_t m, int64_t n, int64_t k)
+{
+	struct vaccel_op op = {};
+
+	vaccel_op_init(&op, VACCEL_OP_MATMUL, 6);
+	op.flags = VACCEL_MATMUL_F_INT4 | flags;
+	op.operands[0] = tensor(F32, DIMS(m, n));
+	op.operands[1] = tensor(F32, DIMS(m, k));
+	op.operands[2] = tensor(VACCEL_TYPE_I8, DIMS(n, k / 2));
+	op.operands[5] = tensor(F32, DIMS(n, k / 32));
+	vaccel_tensor_transpose(&op.operands[2], 0, 1);
+	vaccel_tensor_transpose(&op.operands[5], 0, 1);
+	measure(name, &op, (double)(m * n * k));
+}
+
+static void run_quantized(void)
+{
+	qconv("int8 stem", PACKED, 112, 3, 64, 7, 2);
+	qconv("int8 3x3 at 56", PACKED, 56, 64, 64, 3, 1);
+	qconv("int8 3x3 at 14", PACKED, 14, 256, 256, 3, 1);
+	qconv("int8 3x3 at 7", PACKED, 7, 512, 512, 3, 1);
+	qconv("int8 3x3 down to 7", PACKED, 7, 256, 512, 3, 2);
+	qconv("int8 1x1 at 112", PACKED, 112, 16, 96, 1, 1);
+	qconv("int8 1x1 at 14", PACKED, 14, 1024, 256, 1, 1);
+	qconv("int8 one row", PACKED, 1, 2048, 2048, 1, 1);
+	qconv("int8 depthwise at 56", PACKED, 56, 0, 144, 3, 1);
+	qconv("int8 3x3, plain", PLAIN, 14, 256, 256, 3, 1);
+	four_bits("int4, 1 token", 0, 1, 3072, 768);
+	four_bits("int4, 1 token, rounded", VACCEL_MATMUL_F_ROUND_A, 1, 3072, 768);
+	four_bits("int4, 64 tokens", 0, 64, 3072, 768);
+}
+
 static void attention(const char *name, int type, int64_t queries, int64_t keys, int64_t size)
 {
 	const int64_t heads = 12;
@@ -345,6 +399,7 @@ static void run_all(const char *values, u32 mask, u32 set)
 	bench.count = 0;
 	run_products();
 	run_convolutions();
+	run_quantized();
 	run_others();
 	if (!bench.count)
 		errx(EXIT_FAILURE, "no operation has %s in its name", bench.word);

@@ -31,6 +31,7 @@ enum vaccel_isa {
 	VACCEL_ISA_PORTABLE,
 	VACCEL_ISA_AVX2,
 	VACCEL_ISA_AVX512,
+	VACCEL_ISA_NEON,
 };
 
 /* Element types. An operand of VACCEL_TYPE_NONE is absent, and all zero. */
@@ -114,6 +115,20 @@ struct vaccel_tensor {
  *	and packed one after another, make the same bytes as the whole.
  * @VACCEL_OP_SORT: [y], x, [indices]. The first elements, in stable order along
  *	one axis, and where they were. y has x's type. NaN sorts above all else.
+ * @VACCEL_OP_QUANTIZE: y, a, [b], [scale], [zero]. Element-wise, in float32. With a
+ *	and b each standing for what its entry of @quantize.terms says:
+ *	y = activation(a + b) / scale. If y has an integer type, that is rounded, halves
+ *	to even, and then zero is added.
+ * @VACCEL_OP_QMATMUL: y, a, b, [bias], [residual], [scales], [a_zero], [b_zero].
+ *	a and b are int8 or uint8, and (a - a_zero) (b - b_zero) is summed exactly in 32
+ *	bits, which wrap. A bias of int32 joins that sum. If y is int32, that is all.
+ *	Otherwise, in float32 and with a bias that is floating-point,
+ *	y = activation(scales * sum + bias + residual); and if y is int8 or uint8, that
+ *	is quantized as @qmatmul.output says. A zero point has its factor's type. a_zero
+ *	is one number; bias, scales and b_zero are one number, or a vector with one for
+ *	each column.
+ * @VACCEL_OP_QCONV: the same for a convolution that is not transposed, with
+ *	@conv.output. Padding stands for a_zero.
  */
 enum vaccel_op_code {
 	VACCEL_OP_CAST,
@@ -133,6 +148,9 @@ enum vaccel_op_code {
 	VACCEL_OP_ATTENTION,
 	VACCEL_OP_PACK,
 	VACCEL_OP_SORT,
+	VACCEL_OP_QUANTIZE,
+	VACCEL_OP_QMATMUL,
+	VACCEL_OP_QCONV,
 };
 
 enum vaccel_unary_fn {
@@ -255,12 +273,26 @@ struct vaccel_window {
 	__u32 pad_end[VACCEL_MAX_SPATIAL];
 };
 
+/**
+ * struct vaccel_quantization - how a stored number q stands for (q - zero) * scale
+ * @scale: real.
+ * @zero: within the range of q's type, where that is an output.
+ * @pad: zero.
+ */
+struct vaccel_quantization {
+	__u64 scale;
+	__s32 zero;
+	__u32 pad;
+};
+
 #define VACCEL_REDUCE_F_LAST (1U << 0) /* ties go to the last index */
 #define VACCEL_SCAN_F_EXCLUSIVE (1U << 0)
 #define VACCEL_INDEX_F_COMBINE (1U << 0) /* scatter combines by @fn; else the last wins */
 #define VACCEL_INDEX_F_NO_WRAP (1U << 1) /* a negative index is out of range */
 /* With scales: each byte of b holds two rows' signed 4-bit weights, the first in its low half. */
 #define VACCEL_MATMUL_F_INT4 (1U << 0)
+/* With 4-bit weights: each run of 32 elements of a may be rounded to 8 bits and a scale. */
+#define VACCEL_MATMUL_F_ROUND_A (1U << 1)
 #define VACCEL_CONV_F_TRANSPOSED (1U << 0) /* weights are C, M / groups, spatial */
 #define VACCEL_POOL_F_CEIL (1U << 0) /* round the output's size up */
 #define VACCEL_POOL_F_COUNT_PAD (1U << 1) /* a mean counts padding */
@@ -286,11 +318,12 @@ struct vaccel_window {
  * @matmul.activation: applied last.
  * @matmul.alpha: real; scales the product.
  * @matmul.beta: real; scales the bias.
- * @conv: for CONV.
+ * @conv: for CONV and QCONV.
  * @conv.activation: applied last.
  * @conv.window: how the weights move.
  * @conv.groups: from 1.
  * @conv.output_pad: what a transposed one adds to the end of each axis.
+ * @conv.output: for QCONV: of an output of 8 bits, and else all zero.
  * @pool: for POOL.
  * @pool.window: how the kernel moves.
  * @pool.kernel: its size.
@@ -300,6 +333,12 @@ struct vaccel_window {
  * @norm.axis: the first that is normalised.
  * @attention: for ATTENTION.
  * @attention.scale: real.
+ * @quantize: for QUANTIZE.
+ * @quantize.activation: applied to the sum.
+ * @quantize.terms: of a and of b. That of an absent b is all zero.
+ * @qmatmul: for QMATMUL.
+ * @qmatmul.activation: applied before the output is quantized.
+ * @qmatmul.output: of an output of 8 bits, and else all zero.
  * @words: all the parameters. What the operation does not use must be zero.
  * @operands: the main output, then the rest.
  */
@@ -327,6 +366,7 @@ struct vaccel_op {
 			struct vaccel_window window;
 			__u32 groups;
 			__u32 output_pad[VACCEL_MAX_SPATIAL];
+			struct vaccel_quantization output;
 		} conv;
 		struct {
 			struct vaccel_window window;
@@ -340,6 +380,14 @@ struct vaccel_op {
 		struct {
 			__u64 scale;
 		} attention;
+		struct {
+			struct vaccel_function activation;
+			struct vaccel_quantization terms[2];
+		} quantize;
+		struct {
+			struct vaccel_function activation;
+			struct vaccel_quantization output;
+		} qmatmul;
 		__u64 words[15];
 	};
 	struct vaccel_tensor operands[VACCEL_MAX_OPERANDS];

@@ -12,4 +12,6 @@ $(compute)/%_avx512.o: FLAGS += $(AVX2_FLAGS) -mavx512f
 
 ifeq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
 LIB_SOURCES := $(filter-out %_avx2.c %_avx512.c,$(LIB_SOURCES))
+else
+LIB_SOURCES := $(filter-out %_neon.c,$(LIB_SOURCES))
 endif

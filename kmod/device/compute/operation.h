@@ -3,14 +3,14 @@
  * What an operation supplies to the table, and the help that its rules get.
  *
  * Rules (shape, check and plan) run anywhere, so they use no floating point and are built
- * without vector flags. Only files named *_portable.c, *_avx2.c and *_avx512.c get those.
+ * without vector flags. Only files named for a code path, such as *_avx2.c, get those.
  */
 #ifndef VDEV_OPERATION_H
 #define VDEV_OPERATION_H
 
 #include "compute.h"
 
-#define VDEV_ISA_COUNT (VACCEL_ISA_AVX512 + 1)
+#define VDEV_ISA_COUNT (VACCEL_ISA_NEON + 1)
 #define VDEV_TYPE_COUNT (VACCEL_TYPE_F64 + 1)
 
 /* Bounds a checked tensor's extent in bytes, and the product of its nonzero dimensions. */
@@ -78,16 +78,17 @@ struct vdev_operation {
 };
 
 /* A function that is defined as VEC_NAME(name) exists once for each code path. */
-#define VDEV_DECLARE_SLICES(name) vdev_slice_t name##_portable, name##_avx2, name##_avx512
+#define VDEV_DECLARE_SLICES(name) \
+	vdev_slice_t name##_portable, name##_avx2, name##_avx512, name##_neon
 #ifdef __x86_64__
 #define VDEV_SLICES(name)                                   \
 	{                                                   \
 		name##_portable, name##_avx2, name##_avx512 \
 	}
 #else
-#define VDEV_SLICES(name)       \
-	{                       \
-		name##_portable \
+#define VDEV_SLICES(name)                                        \
+	{                                                        \
+		name##_portable, [VACCEL_ISA_NEON] = name##_neon \
 	}
 #endif
 
@@ -143,6 +144,11 @@ static inline bool vdev_is_signed(u32 type)
 	       type == VACCEL_TYPE_I64;
 }
 
+static inline bool vdev_is_byte(u32 type)
+{
+	return type == VACCEL_TYPE_U8 || type == VACCEL_TYPE_I8;
+}
+
 /* The type in which the operands' arithmetic is done: F64, F32, U64 or I64. */
 u32 vdev_domain(const struct vaccel_op *op);
 
@@ -161,6 +167,10 @@ const char *vdev_shape_as_input(const struct vaccel_op *op, struct vdev_shape *s
 
 /* And that of operand 0, where the inputs do not decide it. */
 const char *vdev_shape_as_output(const struct vaccel_op *op, struct vdev_shape *shape);
+
+/* A shape rule: that to which all the inputs broadcast. And the check of an output against it. */
+const char *vdev_shape_broadcast(const struct vaccel_op *op, struct vdev_shape *shape);
+const char *vdev_check_broadcast(const struct vaccel_op *op);
 
 /* Check that an output of integers can hold every index below @count. */
 const char *vdev_check_indices(const struct vaccel_tensor *tensor, s64 count);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR MIT */
 /* The vector side of row.h. */
 #include "row.h"
-#include "vector_math.h"
+#include "vector_circular.h"
+#include "vector_integer.h"
 
 /* Returns how many of @count contiguous elements it widened. */
 static size_t widen_vectors(float *row, const void *from, u32 type, size_t count)
@@ -11,8 +12,17 @@ static size_t widen_vectors(float *row, const void *from, u32 type, size_t count
 	if (type == VACCEL_TYPE_BF16) {
 		for_each_vector(i, count)
 			vec_store(row + i, vec_load_bf16((const u16 *)from + i));
+	} else if (type == VACCEL_TYPE_U8) {
+		for_each_vector(i, count)
+			vec_store(row + i, vec_load_u8(from + i));
+	} else if (type == VACCEL_TYPE_I8) {
+		for_each_vector(i, count)
+			vec_store(row + i, vec_load_i8(from + i));
+	} else if (type == VACCEL_TYPE_I32) {
+		for_each_vector(i, count)
+			vec_store(row + i, vec_to_f32(vec_load_s32((const s32 *)from + i)));
 	}
-#ifdef VEC_AVX
+#ifdef VEC_HAS_F16
 	if (type == VACCEL_TYPE_F16) {
 		for_each_vector(i, count)
 			vec_store(row + i, vec_load_f16((const u16 *)from + i));
@@ -28,8 +38,13 @@ static size_t narrow_vectors(const float *row, void *to, u32 type, size_t count)
 	if (type == VACCEL_TYPE_BF16) {
 		for_each_vector(i, count)
 			vec_store_bf16((u16 *)to + i, vec_load(row + i));
+	} else if (vdev_is_byte(type)) {
+		float low = vec_lowest_byte(type);
+
+		for_each_vector(i, count)
+			vec_store_bytes(to + i, vec_truncate_to_byte(vec_load(row + i), low));
 	}
-#ifdef VEC_AVX
+#ifdef VEC_HAS_F16
 	if (type == VACCEL_TYPE_F16) {
 		for_each_vector(i, count)
 			vec_store_f16((u16 *)to + i, vec_load(row + i));
@@ -61,10 +76,10 @@ void vec_load_row(void *row, u32 domain, const void *from, u32 type, s64 stride,
 		fill_vectors(row, bits, count);
 		return;
 	}
-	if (domain == VACCEL_TYPE_F32 && stride == sizeof(u16))
+	if (domain == VACCEL_TYPE_F32 && stride == vdev_size_of(type))
 		done = widen_vectors(row, from, type, count);
 	if (done < count)
-		vdev_load_row((float *)row + done, domain, from + done * sizeof(u16), type, stride,
+		vdev_load_row((float *)row + done, domain, from + done * stride, type, stride,
 			      count - done);
 }
 
@@ -72,23 +87,11 @@ void vec_store_row(const void *row, u32 domain, void *to, u32 type, s64 stride, 
 {
 	size_t done = 0;
 
-	if (domain == VACCEL_TYPE_F32 && stride == sizeof(u16))
+	if (domain == VACCEL_TYPE_F32 && stride == vdev_size_of(type))
 		done = narrow_vectors(row, to, type, count);
 	if (done < count)
-		vdev_store_row((const float *)row + done, domain, to + done * sizeof(u16), type,
-			       stride, count - done);
-}
-
-static __always_inline vec_f32 vec_truth(vec_s32 mask)
-{
-	return (vec_f32)(mask & (vec_s32)vec_splat(1.0f));
-}
-
-static __always_inline vec_f32 vec_round(vec_f32 x)
-{
-	vec_f32 size = vec_abs(x);
-
-	return vec_select(size < 0x1p23f, vec_copysign(size + 0x1p23f - 0x1p23f, x), x);
+		vdev_store_row((const float *)row + done, domain, to + done * stride, type, stride,
+			       count - done);
 }
 
 static __always_inline vec_f32 vec_floor(vec_f32 x)
@@ -114,6 +117,33 @@ static __always_inline vec_f32 vec_floor(vec_f32 x)
 			vec_store(y + i, result); \
 		}                                 \
 		break
+
+/* These are apart from the rest, whose stack frames they would swell. */
+static noinline bool circular_vectors(u32 fn, float *y, const float *in, size_t count)
+{
+	vec_f32 x;
+	size_t i;
+
+	switch (fn) {
+		UNARY(SIN, vec_sin(x));
+		UNARY(COS, vec_cos(x));
+		UNARY(TAN, vec_tan(x));
+		UNARY(ASIN, vec_asin(x));
+		UNARY(ACOS, vec_acos(x));
+		UNARY(ATAN, vec_atan(x));
+	default:
+		return false;
+	}
+	return true;
+}
+
+static noinline void power_vectors(float *y, const float *left, const float *right, size_t count)
+{
+	size_t i;
+
+	for_each_vector(i, count)
+		vec_store(y + i, vec_pow(vec_load(left + i), vec_load(right + i)));
+}
 
 /* This and binary_vectors() do the whole vectors of a row, or return false if they cannot. */
 static noinline bool unary_vectors(const struct vaccel_function *function, float *y,
@@ -156,7 +186,7 @@ static noinline bool unary_vectors(const struct vaccel_function *function, float
 		UNARY(IS_INF, vec_truth(vec_abs(x) == VEC_INFINITY));
 		UNARY(NOT, vec_truth(x == 0.0f));
 	default:
-		return false;
+		return circular_vectors(function->fn, y, in, count);
 	}
 	return true;
 }
@@ -183,6 +213,9 @@ static noinline bool binary_vectors(const struct vaccel_function *function, floa
 		BINARY(LE, vec_truth(a <= b));
 		BINARY(GT, vec_truth(a > b));
 		BINARY(GE, vec_truth(a >= b));
+	case VACCEL_BINARY_POW:
+		power_vectors(y, left, right, count);
+		break;
 	default:
 		return false;
 	}

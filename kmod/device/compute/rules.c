@@ -83,6 +83,23 @@ const char *vdev_shape_as_output(const struct vaccel_op *op, struct vdev_shape *
 	return NULL;
 }
 
+const char *vdev_shape_broadcast(const struct vaccel_op *op, struct vdev_shape *shape)
+{
+	shape->rank = 0;
+	for (unsigned int i = 1; i < op->count; i++)
+		if (!vdev_broadcast(shape, op->operands[i].rank, op->operands[i].dims))
+			return "the inputs' shapes do not broadcast together";
+	return NULL;
+}
+
+const char *vdev_check_broadcast(const struct vaccel_op *op)
+{
+	for (unsigned int i = 1; i < op->count; i++)
+		if (!vdev_broadcasts_to(&op->operands[i], &op->operands[0]))
+			return "an input's shape does not broadcast to the output's";
+	return NULL;
+}
+
 const char *vdev_check_indices(const struct vaccel_tensor *tensor, s64 count)
 {
 	unsigned int bits = 8 * vdev_size_of(tensor->type) - vdev_is_signed(tensor->type);

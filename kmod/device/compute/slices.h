@@ -12,6 +12,7 @@
 #include "ops/iota.c"
 #include "ops/norm.c"
 #include "ops/pool.c"
+#include "ops/quantize.c"
 #include "ops/reduce.c"
 #include "ops/scan.c"
 #include "ops/softmax.c"

@@ -11,7 +11,8 @@ static const struct vdev_operation *const table[] = {
 	[VACCEL_OP_CONV] = &vdev_conv,		 [VACCEL_OP_POOL] = &vdev_pool,
 	[VACCEL_OP_SOFTMAX] = &vdev_softmax,	 [VACCEL_OP_NORM] = &vdev_norm,
 	[VACCEL_OP_ATTENTION] = &vdev_attention, [VACCEL_OP_PACK] = &vdev_pack,
-	[VACCEL_OP_SORT] = &vdev_sort,
+	[VACCEL_OP_SORT] = &vdev_sort,		 [VACCEL_OP_QUANTIZE] = &vdev_quantize,
+	[VACCEL_OP_QMATMUL] = &vdev_qmatmul,	 [VACCEL_OP_QCONV] = &vdev_qconv,
 };
 
 const struct vdev_operation *vdev_operation(u32 code)
@@ -52,7 +53,7 @@ unsigned int vdev_type_size(u32 type)
 
 const char *vdev_isa_name(enum vaccel_isa isa)
 {
-	static const char *const names[VDEV_ISA_COUNT] = { "portable", "avx2", "avx512" };
+	static const char *const names[VDEV_ISA_COUNT] = { "portable", "avx2", "avx512", "neon" };
 
 	return (unsigned int)isa < VDEV_ISA_COUNT ? names[isa] : NULL;
 }

@@ -10,7 +10,9 @@
 
 #include "../base.h"
 
-#if VEC_LANES == 4
+#if defined(VEC_NEON)
+#define VEC_NAME(name) name##_neon
+#elif VEC_LANES == 4
 #define VEC_NAME(name) name##_portable
 #elif VEC_LANES == 8
 #define VEC_NAME(name) name##_avx2
@@ -25,7 +27,16 @@
 #define VEC_AVX
 #endif
 
+#if VEC_LANES == 16 || defined(VEC_NEON)
+#define VEC_REGISTERS 32
+#else
+#define VEC_REGISTERS 16
+#endif
+
 #define VEC_INFINITY __builtin_inff()
+
+/* A loop over a few registers. */
+#define for_unrolled(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (int)(count); i++)
 
 /* Steps @i over the whole vectors of @count elements, and leaves it at the first of the rest. */
 #define for_each_vector(i, count) for ((i) = 0; (i) + VEC_LANES <= (count); (i) += VEC_LANES)
@@ -34,8 +45,6 @@ typedef float vec_f32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef s32 vec_s32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef u32 vec_u32 __attribute__((vector_size(4 * VEC_LANES)));
 typedef u16 vec_u16 __attribute__((vector_size(2 * VEC_LANES)));
-typedef s8 vec_s8 __attribute__((vector_size(VEC_LANES)));
-typedef vec_s8 vec_s8_unaligned __attribute__((__aligned__(1), __may_alias__));
 typedef vec_f32 vec_f32_unaligned __attribute__((__aligned__(4), __may_alias__));
 typedef vec_u16 vec_u16_unaligned __attribute__((__aligned__(2), __may_alias__));
 
@@ -92,6 +101,9 @@ static __always_inline vec_f32 vec_select(vec_s32 mask, vec_f32 a, vec_f32 b)
 {
 #if defined(VEC_AVX) && VEC_LANES == 8
 	return __builtin_ia32_blendvps256(b, a, (vec_f32)mask);
+#elif defined(VEC_NEON)
+	asm("bsl %0.16b, %1.16b, %2.16b" : "+w"(mask) : "w"(a), "w"(b));
+	return (vec_f32)mask;
 #else
 	return (vec_f32)((mask & (vec_s32)a) | (~mask & (vec_s32)b));
 #endif
@@ -104,7 +116,7 @@ static __always_inline vec_f32 vec_fma(vec_f32 a, vec_f32 b, vec_f32 c)
 	return __builtin_ia32_vfmaddps256(a, b, c);
 #elif defined(VEC_AVX)
 	return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
-#elif defined(__aarch64__) && VEC_LANES == 4
+#elif defined(VEC_NEON)
 	asm("fmla %0.4s, %1.4s, %2.4s" : "+w"(c) : "w"(a), "w"(b));
 	return c;
 #else
@@ -141,6 +153,8 @@ static __always_inline vec_f32 vec_sqrt(vec_f32 x)
 {
 #ifdef VEC_AVX
 	asm("vsqrtps %0, %0" : "+v"(x));
+#elif defined(VEC_NEON)
+	asm("fsqrt %0.4s, %0.4s" : "+w"(x));
 #else
 	for (int i = 0; i < VEC_LANES; i++)
 		x[i] = __builtin_sqrtf(x[i]);
@@ -223,34 +237,9 @@ static __always_inline void vec_store_bf16(u16 *to, vec_f32 value)
 	*(vec_u16_unaligned *)to = __builtin_convertvector(bits >> 16, vec_u16);
 }
 
-static __always_inline vec_f32 vec_load_i8(const s8 *from)
-{
-	vec_s32 whole;
-
 #ifdef VEC_AVX
-	asm("vpmovsxbd %1, %0" : "=v"(whole) : "m"(*(const vec_s8_unaligned *)from));
-#else
-	whole = __builtin_convertvector(*(const vec_s8_unaligned *)from, vec_s32);
-#endif
-	return __builtin_convertvector(whole, vec_f32);
-}
+#define VEC_HAS_F16
 
-/* Signed 4-bit numbers, two to a byte, with the first in its low half. */
-static __always_inline vec_f32 vec_load_i4(const s8 *from)
-{
-	static const s32 places[] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 };
-	const vec_u32 place = (vec_u32)vec_load((const float *)places), zero = {};
-	u32 words[2] = {};
-	vec_u32 bits;
-
-	__builtin_memcpy(words, from, VEC_LANES / 2);
-	bits = words[0] + zero;
-	if (VEC_LANES > 8)
-		bits = (vec_u32)vec_select(place < 8, (vec_f32)bits, (vec_f32)(words[1] + zero));
-	return __builtin_convertvector((vec_s32)(bits << (28 - place % 8 * 4)) >> 28, vec_f32);
-}
-
-#ifdef VEC_AVX
 static __always_inline vec_f32 vec_load_f16(const u16 *from)
 {
 	vec_f32 value;
@@ -264,6 +253,24 @@ static __always_inline void vec_store_f16(u16 *to, vec_f32 value)
 	vec_u16_unaligned *halves = (vec_u16_unaligned *)to;
 
 	asm("vcvtps2ph $0, %1, %0" : "=m"(*halves) : "v"(value));
+}
+#elif defined(VEC_NEON)
+#define VEC_HAS_F16
+
+static __always_inline vec_f32 vec_load_f16(const u16 *from)
+{
+	vec_f32 value;
+
+	asm("fcvtl %0.4s, %1.4h" : "=w"(value) : "w"(*(const vec_u16_unaligned *)from));
+	return value;
+}
+
+static __always_inline void vec_store_f16(u16 *to, vec_f32 value)
+{
+	vec_u16 halves;
+
+	asm("fcvtn %0.4h, %1.4s" : "=w"(halves) : "w"(value));
+	*(vec_u16_unaligned *)to = halves;
 }
 #endif
 

@@ -22,6 +22,18 @@ static __always_inline vec_f32 vec_clip(vec_f32 x, float low, float high)
 	return vec_min(vec_splat(high), vec_max(vec_splat(low), x));
 }
 
+static __always_inline vec_f32 vec_truth(vec_s32 mask)
+{
+	return (vec_f32)(mask & (vec_s32)vec_splat(1.0f));
+}
+
+static __always_inline vec_f32 vec_round(vec_f32 x)
+{
+	vec_f32 size = vec_abs(x);
+
+	return vec_select(size < 0x1p23f, vec_copysign(size + 0x1p23f - 0x1p23f, x), x);
+}
+
 /* 2^n for n from -126 to 127, and 0 for -127. Only n's low bits count. */
 static __always_inline vec_f32 vec_exp2_int(vec_s32 n)
 {
@@ -110,7 +122,7 @@ static __always_inline vec_f32 vec_gelu_tanh(vec_f32 x)
 /* What rounding took from @square, which is x * x. */
 static __always_inline vec_f32 vec_square_error(vec_f32 x, vec_f32 square)
 {
-#ifdef VEC_AVX
+#if defined(VEC_AVX) || defined(VEC_NEON)
 	return vec_fma(x, x, -square);
 #else
 	vec_f32 high = (vec_f32)((vec_u32)x & 0xfffff000);

@@ -39,30 +39,13 @@ VDEV_DECLARE_SLICES(vdev_elementwise_slice);
 
 #ifndef VEC_LANES
 
-static const char *broadcast_shape(const struct vaccel_op *op, struct vdev_shape *shape)
-{
-	shape->rank = 0;
-	for (unsigned int i = 1; i < op->count; i++)
-		if (!vdev_broadcast(shape, op->operands[i].rank, op->operands[i].dims))
-			return "the inputs' shapes do not broadcast together";
-	return NULL;
-}
-
-static const char *check_broadcast(const struct vaccel_op *op)
-{
-	for (unsigned int i = 1; i < op->count; i++)
-		if (!vdev_broadcasts_to(&op->operands[i], &op->operands[0]))
-			return "an input's shape does not broadcast to the output's";
-	return NULL;
-}
-
 static const char *check_unary(const struct vaccel_op *op)
 {
 	const char *error = vdev_check_unary(&op->function);
 
 	if (!error && !vdev_unary_domain(op->function.fn, vdev_domain(op)))
 		error = "a bitwise function takes only integers";
-	return error ?: check_broadcast(op);
+	return error ?: vdev_check_broadcast(op);
 }
 
 static const char *check_binary(const struct vaccel_op *op)
@@ -71,14 +54,14 @@ static const char *check_binary(const struct vaccel_op *op)
 
 	if (!error && !vdev_binary_domain(op->function.fn, vdev_domain(op)))
 		error = "a bitwise function takes only integers";
-	return error ?: check_broadcast(op);
+	return error ?: vdev_check_broadcast(op);
 }
 
 static const char *check_select(const struct vaccel_op *op)
 {
 	if (vdev_size_of(op->operands[1].type) != 1)
 		return "the condition must be boolean, or bytes";
-	return check_broadcast(op);
+	return vdev_check_broadcast(op);
 }
 
 static struct elementwise_plan *plan_walk(struct vdev_work *work, unsigned int operands, u32 domain,
@@ -176,8 +159,8 @@ const struct vdev_operation vdev_cast = {
 	.name = "cast",
 	.roles = { VDEV_WRITE, VDEV_READ },
 	.free_shape = true,
-	.shape = broadcast_shape,
-	.check = check_broadcast,
+	.shape = vdev_shape_broadcast,
+	.check = vdev_check_broadcast,
 	.plan = plan_cast,
 	.slice = VDEV_SLICES(vdev_elementwise_slice),
 };
@@ -187,7 +170,7 @@ const struct vdev_operation vdev_unary = {
 	.roles = { VDEV_WRITE, VDEV_READ },
 	.parameters = VDEV_PARAMETERS(function),
 	.free_shape = true,
-	.shape = broadcast_shape,
+	.shape = vdev_shape_broadcast,
 	.check = check_unary,
 	.plan = plan_unary,
 	.slice = VDEV_SLICES(vdev_elementwise_slice),
@@ -198,7 +181,7 @@ const struct vdev_operation vdev_binary = {
 	.roles = { VDEV_WRITE, VDEV_READ, VDEV_READ },
 	.parameters = VDEV_PARAMETERS(function),
 	.free_shape = true,
-	.shape = broadcast_shape,
+	.shape = vdev_shape_broadcast,
 	.check = check_binary,
 	.plan = plan_binary,
 	.slice = VDEV_SLICES(vdev_elementwise_slice),
@@ -208,7 +191,7 @@ const struct vdev_operation vdev_select = {
 	.name = "select",
 	.roles = { VDEV_WRITE, VDEV_READ, VDEV_READ, VDEV_READ },
 	.free_shape = true,
-	.shape = broadcast_shape,
+	.shape = vdev_shape_broadcast,
 	.check = check_select,
 	.plan = plan_select,
 	.slice = VDEV_SLICES(vdev_elementwise_slice),

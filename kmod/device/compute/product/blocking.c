@@ -155,7 +155,10 @@ static s64 right_cost(const struct vdev_product *product)
 {
 	if (!product->quantization.group)
 		return vdev_read_cost(&product->matrices[VDEV_RIGHT], product->domain);
-	return suits_dots(product) ? VDEV_STREAM_COST : 3 * VDEV_SCALAR_COST;
+	if (!suits_dots(product))
+		return 3 * VDEV_SCALAR_COST;
+	return product->quantization.int4 && product->rows.total == 1 ? VDEV_STREAM_COST / 4 :
+									VDEV_STREAM_COST;
 }
 
 static enum vdev_method choose_method(const struct vdev_product *product)

@@ -43,7 +43,7 @@ static const char *output_size(const struct vaccel_op *op, unsigned int axis, s6
 	return NULL;
 }
 
-static const char *conv_shape(const struct vaccel_op *op, struct vdev_shape *shape)
+const char *vdev_conv_shape(const struct vaccel_op *op, struct vdev_shape *shape)
 {
 	const struct vaccel_tensor *x = &op->operands[VDEV_LEFT], *w = &op->operands[VDEV_RIGHT];
 	s64 groups = op->conv.groups;
@@ -153,7 +153,8 @@ static bool is_pointwise(const struct vdev_geometry *geometry)
 	return true;
 }
 
-static void view_product(const struct vaccel_op *op, struct vdev_product *product)
+/* Fill in the matrices, the batch, the geometry and the totals of the splits. */
+void vdev_view_conv(const struct vaccel_op *op, struct vdev_product *product)
 {
 	const struct vaccel_tensor *weights = &op->operands[VDEV_RIGHT];
 	struct vdev_geometry *geometry = &product->geometry;
@@ -378,7 +379,7 @@ static void conv_plan(struct vdev_work *work, unsigned int engines)
 		.beta = VDEV_ONE,
 		.domain = vdev_domain(op),
 	};
-	view_product(op, product);
+	vdev_view_conv(op, product);
 	if (suits_winograd(op, product))
 		plan_winograd(work, engines);
 	else if (suits_depthwise(op, product))
@@ -392,8 +393,8 @@ const struct vdev_operation vdev_conv = {
 	.roles = { VDEV_WRITE, VDEV_READ, VDEV_READ | VDEV_PACKABLE, VDEV_READ | VDEV_OPTIONAL,
 		   VDEV_READ | VDEV_OPTIONAL },
 	.flags = VACCEL_CONV_F_TRANSPOSED,
-	.parameters = VDEV_PARAMETERS(conv),
-	.shape = conv_shape,
+	.parameters = VDEV_PARAMETERS(conv.output_pad),
+	.shape = vdev_conv_shape,
 	.check = conv_check,
 	.packed_size = vdev_packed_size,
 	.plan = conv_plan,

@@ -11,7 +11,7 @@ static s64 depth_of(const struct vaccel_op *op)
 	return b->dims[b->rank - 2] * (op->flags & VACCEL_MATMUL_F_INT4 ? 2 : 1);
 }
 
-static const char *matmul_shape(const struct vaccel_op *op, struct vdev_shape *shape)
+const char *vdev_matmul_shape(const struct vaccel_op *op, struct vdev_shape *shape)
 {
 	const struct vaccel_tensor *a = &op->operands[VDEV_LEFT], *b = &op->operands[VDEV_RIGHT];
 	const char *fault = vdev_broadcast_batch(op, 2, shape);
@@ -44,6 +44,8 @@ static const char *check_scales(const struct vaccel_op *op)
 	const struct vaccel_tensor *b = &op->operands[VDEV_RIGHT];
 	const struct vaccel_tensor *scales = &op->operands[VDEV_SCALES];
 
+	if (op->flags == VACCEL_MATMUL_F_ROUND_A)
+		return "a is rounded only for 4-bit weights";
 	if (!vdev_has(op, VDEV_SCALES))
 		return op->flags & VACCEL_MATMUL_F_INT4 ? "4-bit weights need scales" : NULL;
 	if (b->type != VACCEL_TYPE_I8 || b->rank != 2 || b->flags)
@@ -89,36 +91,46 @@ static struct vdev_quantization quantization_of(const struct vaccel_op *op)
 			    .column = vdev_step(scales, 0) },
 		.group = depth_of(op) / scales->dims[0],
 		.int4 = op->flags & VACCEL_MATMUL_F_INT4,
+		.rounds = op->flags & VACCEL_MATMUL_F_ROUND_A,
 	};
+}
+
+/* Fill in the matrices, the batch and the totals of the splits. */
+void vdev_view_matmul(const struct vaccel_op *op, struct vdev_product *product)
+{
+	const struct vaccel_tensor *y = &op->operands[VDEV_Y];
+	struct vdev_matrix *right = &product->matrices[VDEV_RIGHT];
+
+	vdev_view_matrices(op, product->matrices, &product->batch);
+	swap(right->row, right->column);
+	if (op->operands[VDEV_RIGHT].flags & VACCEL_TENSOR_PACKED)
+		right->form = VDEV_PACKED;
+	product->rows.total = y->dims[y->rank - 2];
+	product->columns.total = y->dims[y->rank - 1];
+	product->depth.total = depth_of(op);
 }
 
 static void matmul_plan(struct vdev_work *work, unsigned int engines)
 {
 	const struct vaccel_op *op = &work->op;
-	const struct vaccel_tensor *y = &op->operands[VDEV_Y], *b = &op->operands[VDEV_RIGHT];
 	struct vdev_product *product = VDEV_AS(struct vdev_product, work->plan);
 	struct vdev_matrix *matrices = product->matrices;
 
-	if (!vdev_elements(y))
+	if (!vdev_elements(&op->operands[VDEV_Y]))
 		return;
 	*product = (struct vdev_product){
 		.activation = op->matmul.activation,
 		.alpha = op->matmul.alpha,
 		.beta = op->matmul.beta,
 		.domain = vdev_domain(op),
-		.columns.total = y->dims[y->rank - 1],
-		.depth.total = depth_of(op),
 	};
-	vdev_view_matrices(op, matrices, &product->batch);
-	swap(matrices[VDEV_RIGHT].row, matrices[VDEV_RIGHT].column);
-	if (b->flags & VACCEL_TENSOR_PACKED)
-		matrices[VDEV_RIGHT].form = VDEV_PACKED;
+	vdev_view_matmul(op, product);
 	if (vdev_has(op, VDEV_SCALES))
 		product->quantization = quantization_of(op);
 	/* As in BLAS, not even its NaNs count then. */
 	if (is_zero(product->beta))
 		matrices[VDEV_BIAS] = (struct vdev_matrix){};
-	product->rows.total = vdev_merge_rows(matrices, &product->batch, y->dims[y->rank - 2]);
+	product->rows.total = vdev_merge_rows(matrices, &product->batch, product->rows.total);
 	if (is_better_transposed(product))
 		vdev_transpose_product(product);
 	vdev_plan_product(work, engines);
@@ -128,9 +140,9 @@ const struct vdev_operation vdev_matmul = {
 	.name = "matmul",
 	.roles = { VDEV_WRITE, VDEV_READ, VDEV_READ | VDEV_PACKABLE, VDEV_READ | VDEV_OPTIONAL,
 		   VDEV_READ | VDEV_OPTIONAL, VDEV_READ | VDEV_OPTIONAL },
-	.flags = VACCEL_MATMUL_F_INT4,
+	.flags = VACCEL_MATMUL_F_INT4 | VACCEL_MATMUL_F_ROUND_A,
 	.parameters = VDEV_PARAMETERS(matmul),
-	.shape = matmul_shape,
+	.shape = vdev_matmul_shape,
 	.check = matmul_check,
 	.packed_size = vdev_packed_size,
 	.plan = matmul_plan,

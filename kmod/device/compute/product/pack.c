@@ -5,10 +5,10 @@
  * The layout follows from the type and the shape alone: a panel for every VDEV_PANEL outputs, the
  * last filled up with zeros. A matrix has its outputs along its second axis, and a filter along
  * its first, with the channels of one tap after another as its depth. The strides hold only a
- * mark, by which a later layout can be told from this one.
+ * mark, by which a later layout can be told from this one. For 8-bit weights, see integer.h.
  */
 #include "../table.h"
-#include "product.h"
+#include "integer.h"
 
 #define LAYOUT_PANELS 0x50414e454c3136 /* "PANEL16" */
 
@@ -19,28 +19,42 @@ static s64 outputs_of(const struct vaccel_tensor *weights)
 
 static bool is_packable(const struct vaccel_tensor *weights)
 {
-	return vdev_is_float(weights->type) && weights->type != VACCEL_TYPE_F64 &&
-	       weights->rank >= 2 && weights->rank <= 2 + VACCEL_MAX_SPATIAL &&
-	       vdev_elements(weights) && vdev_elements(weights) <= VDEV_MAX_SIZE / 64;
+	return (vdev_is_float(weights->type) || vdev_is_byte(weights->type)) &&
+	       weights->type != VACCEL_TYPE_F64 && weights->rank >= 2 &&
+	       weights->rank <= 2 + VACCEL_MAX_SPATIAL && vdev_elements(weights) &&
+	       vdev_elements(weights) <= VDEV_MAX_SIZE / 64;
 }
 
 const char *vdev_packed_size(const struct vaccel_tensor *tensor, u64 *size)
 {
-	s64 outputs = outputs_of(tensor);
+	s64 outputs = outputs_of(tensor), depth;
 
 	if (tensor->strides[0] != LAYOUT_PANELS || !is_packable(tensor))
 		return "the packed weights do not have a layout that this device states";
-	*size = vdev_elements(tensor) / outputs * round_up(outputs, VDEV_PANEL) *
-		vdev_size_of(tensor->type);
+	depth = vdev_elements(tensor) / outputs;
+	if (vdev_is_byte(tensor->type))
+		depth = round_up(depth, VDEV_QUAD);
+	*size = depth * round_up(outputs, VDEV_PANEL) * vdev_size_of(tensor->type);
 	return NULL;
 }
 
 /* Whether a product or a convolution can read its weights as panels. */
 static bool takes_panels(const struct vaccel_op *op)
 {
-	if (op->code == VACCEL_OP_MATMUL)
-		return op->operands[VDEV_RIGHT].rank == 2;
-	return op->code == VACCEL_OP_CONV && !(op->flags & VACCEL_CONV_F_TRANSPOSED);
+	const struct vaccel_tensor *weights = &op->operands[VDEV_RIGHT];
+
+	switch (op->code) {
+	case VACCEL_OP_MATMUL:
+		return weights->rank == 2 && vdev_is_float(weights->type);
+	case VACCEL_OP_CONV:
+		return !(op->flags & VACCEL_CONV_F_TRANSPOSED) && vdev_is_float(weights->type);
+	case VACCEL_OP_QMATMUL:
+		return weights->rank == 2;
+	case VACCEL_OP_QCONV:
+		return op->conv.groups == 1 || weights->dims[0] / op->conv.groups % VDEV_PANEL == 0;
+	default:
+		return false;
+	}
 }
 
 const char *vdev_check_packed(const struct vaccel_op *op)
@@ -55,10 +69,11 @@ u64 vdev_pack_layout(const struct vaccel_op *op, enum vaccel_isa isa, struct vac
 	const struct vaccel_tensor *weights = &op->operands[VDEV_RIGHT];
 	u64 size = 0;
 
-	if (!takes_panels(op) || !is_packable(weights) || vdev_domain(op) != VACCEL_TYPE_F32)
+	if (!takes_panels(op) || !is_packable(weights))
 		return 0;
-	/* Much of a panel would be padding. */
-	if (outputs_of(weights) < VDEV_PANEL / 2)
+	/* With few outputs, much of a panel would be padding. */
+	if (vdev_is_float(weights->type) &&
+	    (vdev_domain(op) != VACCEL_TYPE_F32 || outputs_of(weights) < VDEV_PANEL / 2))
 		return 0;
 	*packed = (struct vaccel_tensor){
 		.type = weights->type,

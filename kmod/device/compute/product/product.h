@@ -47,8 +47,12 @@ enum {
 	VDEV_MATRICES
 };
 
-/* One more operand of MATMUL. */
-#define VDEV_SCALES VDEV_MATRICES
+/* The further operands of QMATMUL and QCONV. MATMUL has the first too. */
+enum {
+	VDEV_SCALES = VDEV_MATRICES,
+	VDEV_LEFT_ZERO,
+	VDEV_RIGHT_ZERO
+};
 
 /* Dot products take quantized weights this many at a time, all with one scale. */
 #define VDEV_QUANTUM 32
@@ -90,11 +94,13 @@ struct vdev_matrix {
  * @scales: with a row for each column of the output, and a column for each group.
  * @group: how many weights along the depth share a scale; 0 if they are not quantized.
  * @int4: a byte holds two of them, and the weights' column stride counts bytes.
+ * @rounds: dot products may round the left factor to bytes.
  */
 struct vdev_quantization {
 	struct vdev_matrix scales;
 	s64 group;
 	bool int4;
+	bool rounds;
 };
 
 /* The leading axes that a set of matrices share, innermost first. */
@@ -184,11 +190,12 @@ enum vdev_sums {
  * @method: an &enum vdev_method.
  * @sums: an &enum vdev_sums.
  * @rows_first: consecutive tiles go down the rows rather than along the columns.
+ * @vnni: a product of integers may use the instructions of that name.
  * @rows: into tiles.
  * @columns: into tiles.
  * @depth: into blocks, which a tile takes in turn.
  * @slice_rows: how many rows of its tile a slice takes through one block.
- * @slice_columns: the same, for Winograd's method, which slices the other way.
+ * @slice_columns: the same, for Winograd's method and for integers, which slice the other way.
  */
 struct vdev_product {
 	struct vdev_matrix matrices[VDEV_MATRICES];
@@ -201,6 +208,7 @@ struct vdev_product {
 	u8 method;
 	u8 sums;
 	bool rows_first;
+	bool vnni;
 	struct vdev_split rows, columns, depth;
 	s64 slice_rows, slice_columns;
 };
@@ -305,7 +313,13 @@ void vdev_transpose_product(struct vdev_product *product);
 void vdev_share_product(struct vdev_work *work, s64 cost, unsigned int engines);
 void vdev_plan_product(struct vdev_work *work, unsigned int engines);
 
+/* matmul.c */
+const char *vdev_matmul_shape(const struct vaccel_op *op, struct vdev_shape *shape);
+void vdev_view_matmul(const struct vaccel_op *op, struct vdev_product *product);
+
 /* conv.c */
+const char *vdev_conv_shape(const struct vaccel_op *op, struct vdev_shape *shape);
+void vdev_view_conv(const struct vaccel_op *op, struct vdev_product *product);
 void vdev_view_filter(const struct vaccel_tensor *weights, bool transposed,
 		      struct vdev_matrix *filter, struct vdev_geometry *geometry);
 

@@ -19,7 +19,7 @@ struct product_scratch {
 	u8 sums[VDEV_STRIP * VDEV_MAX_COLUMNS * sizeof(u64)];
 	u8 addend[VDEV_STRIP * VDEV_MAX_COLUMNS * sizeof(u64)];
 	u8 bias[VDEV_MAX_COLUMNS * sizeof(u64)];
-	struct run runs[2 * VDEV_MAX_DEPTH];
+	struct run runs[2 * VDEV_MAX_DEPTH]; /* or a row that is rounded to bytes */
 	float line[VDEV_MAX_COLUMNS];
 	float quantized[VDEV_MAX_BLOCK]; /* a block's scales, or one panel's weights */
 };
@@ -44,14 +44,9 @@ struct product_slice {
 static void start_tile(struct product_slice *slice, const struct vdev_work *work, s64 tile)
 {
 	const struct vdev_product *plan = VDEV_AS(const struct vdev_product, work->plan);
-	s64 row_parts = plan->rows.parts, column_parts = plan->columns.parts;
-	s64 batch = tile / (row_parts * column_parts), place = tile % (row_parts * column_parts);
+	s64 batch = find_tile(plan, tile, &slice->rows, &slice->columns);
 
 	slice->plan = plan;
-	slice->rows = vdev_part(&plan->rows,
-				plan->rows_first ? place % row_parts : place / column_parts);
-	slice->columns = vdev_part(&plan->columns,
-				   plan->rows_first ? place / row_parts : place % column_parts);
 	for (unsigned int i = 0; i < VDEV_MATRICES; i++) {
 		slice->sources[i] = source_of(work, &plan->matrices[i], &plan->batch, batch);
 		slice->sources[i].geometry = &plan->geometry;
@@ -198,11 +193,13 @@ static void find_dots(struct product_slice *slice, struct product_scratch *room)
 
 	slice->strip.right = rows_in_place(right, slice->columns.first,
 					   slice->depth.first >> quantization->int4);
-	slice->dot_weights = (struct dot_weights){ right->matrix->type, quantization->int4, NULL };
-	if (quantization->group) {
-		stage_scales(room->quantized, &slice->quantized, slice->columns, slice->depth);
-		slice->dot_weights.scales = room->quantized;
-	}
+	slice->dot_weights = (struct dot_weights){ .type = right->matrix->type,
+						   .int4 = quantization->int4 };
+	if (quantization->group)
+		slice->dot_weights.scales = stage_scales(room->quantized, &slice->quantized,
+							 slice->columns, slice->depth);
+	if (quantization->rounds)
+		slice->dot_weights.room = room->runs;
 }
 
 /* Find the block of the right factor where it lies, or else in scratch memory. */

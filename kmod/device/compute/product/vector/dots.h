@@ -9,6 +9,11 @@
 
 #include "quantized.h"
 
+#if defined(VEC_AVX) && VEC_LANES == 8
+#define HAS_ROUNDED_DOTS
+#include "rounded_dots.h"
+#endif
+
 #define DOT_ROWS 3
 #define DOT_COLUMNS 4
 
@@ -40,7 +45,7 @@ static __always_inline vec_f32 load_floats(const void *column, size_t k, const u
 		return vec_load((const float *)column + k);
 	if (type == VACCEL_TYPE_BF16)
 		return vec_load_bf16((const u16 *)column + k);
-#ifdef VEC_AVX
+#ifdef VEC_HAS_F16
 	return vec_load_f16((const u16 *)column + k);
 #else
 	float lanes[VEC_LANES];
@@ -126,11 +131,13 @@ static __always_inline void dot_quantized(const struct dot_tile *tile, const int
  * @type: a floating-point one, or VACCEL_TYPE_I8 if it is quantized.
  * @int4: as in &struct vdev_quantization.
  * @scales: if it is quantized: as stage_scales() leaves them.
+ * @room: if the left factor may be rounded: for one row of that.
  */
 struct dot_weights {
 	u32 type;
 	bool int4;
 	const float *scales;
+	void *room;
 };
 
 static __always_inline void dot_rows(const struct dot_tile *tile, const struct dot_weights *weights,
@@ -169,6 +176,27 @@ static void finish_row(const struct strip *strip, s64 row, const float *sums)
 	multiply_floats(&single);
 }
 
+#ifdef HAS_ROUNDED_DOTS
+static void multiply_rounded(const struct strip *strip, const struct dot_weights *weights,
+			     float *sums)
+{
+	const s64 step = strip->right.step, quanta = strip->depth / VDEV_QUANTUM;
+
+	for (size_t row = 0; row < strip->rows; row++) {
+		round_row(weights->room, strip->left[row], strip->depth);
+		for (s64 c = 0; c < (s64)strip->columns; c++) {
+			const float *scales = weights->scales + c * quanta;
+
+			for (s64 i = 0; i < quanta; i += 16)
+				__builtin_prefetch(scales + DOT_LOOKAHEAD * quanta + i);
+			sums[c] = dot_rounded(weights->room, strip->right.start + c * step, scales,
+					      strip->depth, DOT_LOOKAHEAD * (unsigned long)step);
+		}
+		finish_row(strip, row, sums);
+	}
+}
+#endif
+
 /* As multiply_floats(), but strip->right.step leads from one column to the next. */
 static noinline void multiply_by_dots(const struct strip *strip, const struct dot_weights *weights,
 				      float (*sums)[VDEV_MAX_COLUMNS])
@@ -176,6 +204,12 @@ static noinline void multiply_by_dots(const struct strip *strip, const struct do
 	struct dot_tile tile = { .ahead = DOT_LOOKAHEAD * (unsigned long)strip->right.step };
 	s64 columns = strip->columns;
 
+#ifdef HAS_ROUNDED_DOTS
+	if (weights->room) {
+		multiply_rounded(strip, weights, sums[0]);
+		return;
+	}
+#endif
 	for (s64 column = 0; column < round_up(columns, VEC_LANES); column += DOT_COLUMNS) {
 		for_unrolled(c, DOT_COLUMNS) {
 			s64 place = min(column + c, columns - 1);

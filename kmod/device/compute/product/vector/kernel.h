@@ -3,14 +3,10 @@
 #ifndef VDEV_PRODUCT_KERNEL_H
 #define VDEV_PRODUCT_KERNEL_H
 
-#include "../../row.h"
 #include "../../vector_math.h"
-#include "../product.h"
+#include "source.h"
 
-/* A loop over a few registers. */
-#define for_unrolled(i, count) _Pragma("GCC unroll 16") for (int i = 0; i < (int)(count); i++)
-
-/* The columns of the usual register tile. */
+/* The columns of a register tile of two vectors, which every path has. */
 #define TILE_COLUMNS (2 * VEC_LANES)
 
 /*
@@ -107,10 +103,6 @@ static __always_inline void accumulate(vec_f32 sums[][4], const float *const *le
 			add_product(&sums[r][v], value, factors[v]);
 	}
 }
-
-#define for_each_sum(r, v, rows, vectors) \
-	for_unrolled(r, rows)             \
-		for_unrolled(v, vectors)
 
 static __always_inline void finish_tile(vec_f32 sums[][4], const struct strip *strip, size_t column,
 					const int rows, const int vectors)
@@ -212,14 +204,25 @@ DEFINE_TILE(6, 2)
 DEFINE_TILE(1, 4)
 DEFINE_TILE(2, 4)
 
-/* By rows and then by vectors, both from 1. One or two rows need more to hide the latency. */
+#if VEC_REGISTERS == 32
+DEFINE_TILE(3, 4)
+DEFINE_TILE(4, 4)
+DEFINE_TILE(5, 4)
+DEFINE_TILE(6, 4)
+#define WIDE_TILE(rows) tile_##rows##x4
+#else
+#define WIDE_TILE(rows) NULL
+#endif
+
+/*
+ * By rows and then by vectors, both from 1. A path's own tile is the widest that its registers hold:
+ * 6x8 floats in portable code, 6x16 in AVX2 and NEON, and 6x64 in AVX-512. One or two rows need four
+ * vectors to hide the latency.
+ */
 static tile_fn *const tiles[VDEV_STRIP][4] = {
-	{ tile_1x1, tile_1x2, NULL, tile_1x4 },
-	{ tile_2x1, tile_2x2, NULL, tile_2x4 },
-	{ tile_3x1, tile_3x2 },
-	{ tile_4x1, tile_4x2 },
-	{ tile_5x1, tile_5x2 },
-	{ tile_6x1, tile_6x2 },
+	{ tile_1x1, tile_1x2, NULL, tile_1x4 },	    { tile_2x1, tile_2x2, NULL, tile_2x4 },
+	{ tile_3x1, tile_3x2, NULL, WIDE_TILE(3) }, { tile_4x1, tile_4x2, NULL, WIDE_TILE(4) },
+	{ tile_5x1, tile_5x2, NULL, WIDE_TILE(5) }, { tile_6x1, tile_6x2, NULL, WIDE_TILE(6) },
 };
 
 /* Memory is touched only within @count. */
@@ -349,14 +352,6 @@ static void multiply_strip(const struct strip *strip, u32 domain)
 	}
 	for (s64 row = 0; row < (s64)strip->rows; row++)
 		multiply_wide(strip, row, domain == VACCEL_TYPE_F64);
-}
-
-/* How many of the @remaining rows to take, up to @most, so that the last few are not alone. */
-static __always_inline s64 next_rows(s64 remaining, s64 most)
-{
-	if (remaining <= most)
-		return remaining;
-	return remaining < most + most / 2 ? (remaining + 1) / 2 : most;
 }
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef VDEV_PRODUCT_QUANTIZED_H
 #define VDEV_PRODUCT_QUANTIZED_H
 
+#include "../../vector_integer.h"
 #include "stage.h"
 
 /* A right factor that is quantized. The rows of both sources are the output's columns. */
@@ -20,33 +21,42 @@ static __always_inline vec_f32 load_quantized(const s8 *column, size_t k, const 
 
 /*
  * Give each of @columns in turn one float for each VDEV_QUANTUM weights of @depth. The groups must
- * be multiples of that.
+ * be multiples of that. Returns where they are: at @to, unless they lie like that already.
  */
-static void stage_scales(float *to, const struct quantized *from, struct vdev_span columns,
-			 struct vdev_span depth)
+static const float *stage_scales(float *to, const struct quantized *from, struct vdev_span columns,
+				 struct vdev_span depth)
 {
 	const struct vdev_matrix *scales = from->scales.matrix;
 	s64 count = depth.count / VDEV_QUANTUM, group = from->plan->group;
 	struct block block = block_at(&from->scales, columns.first, depth.first / group);
 
 	if (group == VDEV_QUANTUM && scales->row == count * scales->column) {
+		if (block.type == VACCEL_TYPE_F32 && block.column == sizeof(float))
+			return block.start;
 		vec_load_row(to, VACCEL_TYPE_F32, block.start, block.type, block.column,
 			     columns.count * count);
 	} else if (group == VDEV_QUANTUM) {
 		load_block(to, count * sizeof(float), VACCEL_TYPE_F32, &block, columns.count,
 			   count);
 	} else {
-		for (s64 c = 0; c < columns.count; c++) {
-			for (s64 i = 0, run; i < count; i += run) {
-				s64 k = depth.first + i * VDEV_QUANTUM;
+		s64 quanta = group / VDEV_QUANTUM, before = depth.first / VDEV_QUANTUM % quanta;
+		s64 groups = count ? DIV_ROUND_UP(before + count, quanta) : 0;
 
-				run = min(count - i, (group - k % group) / VDEV_QUANTUM);
-				vec_load_row(to + c * count + i, VACCEL_TYPE_F32,
-					     element(&from->scales, columns.first + c, k / group),
-					     scales->type, 0, run);
+		/* A column's scales are loaded to the end of its floats, and spread out from there. */
+		for (s64 c = 0; c < columns.count; c++, block.start += block.row) {
+			float *column = to + c * count, *scale = column + count - groups;
+
+			vec_load_row(scale, VACCEL_TYPE_F32, block.start, block.type, block.column,
+				     groups);
+			for (s64 i = 0, end = quanta - before; i < count; end += quanta) {
+				float value = *scale++;
+
+				for (; i < min(end, count); i++)
+					column[i] = value;
 			}
 		}
 	}
+	return to;
 }
 
 /* Make floats of @count weights of one column, from a multiple of VDEV_QUANTUM on. */

@@ -3,6 +3,7 @@
 #ifndef VDEV_PRODUCT_SLICES_H
 #define VDEV_PRODUCT_SLICES_H
 
+#include "../integer.h"
 #include "attention.h"
 #include "depthwise.h"
 #include "winograd.h"
@@ -13,6 +14,10 @@ int VEC_NAME(vdev_product_slice)(const struct vdev_work *work, struct vdev_lane 
 	struct product_slice slice;
 
 	start_tile(&slice, work, lane->tile);
+#if defined(VEC_AVX) && VEC_LANES == 16
+	if (slice.plan->quantization.rounds && slice.plan->method == VDEV_BY_DOTS)
+		return vdev_product_slice_avx2(work, lane, scratch);
+#endif
 	if (slice.plan->method == VDEV_BY_WINOGRAD)
 		return winograd_slice(&slice, lane, scratch);
 	if (slice.plan->method == VDEV_BY_DEPTHWISE)
@@ -34,7 +39,13 @@ int VEC_NAME(vdev_pack_slice)(const struct vdev_work *work, struct vdev_lane *la
 		.panel_step = plan->depth.total * VDEV_PANEL * vdev_size_of(plan->weights.type),
 	};
 
-	stage_plain(to, &plain, outputs, depth);
+	if (vdev_is_byte(to.type))
+		vdev_pack_bytes(work->data[0] + vdev_quad_offset(plan->depth.total, outputs.first,
+								 depth.first),
+				vdev_quad_offset(plan->depth.total, VDEV_PANEL, 0), work->data[1],
+				&plan->weights, &plan->geometry, outputs, depth);
+	else
+		stage_plain(to, &plain, outputs, depth);
 	return 0;
 }
 

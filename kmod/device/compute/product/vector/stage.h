@@ -3,18 +3,11 @@
 #ifndef VDEV_PRODUCT_STAGE_H
 #define VDEV_PRODUCT_STAGE_H
 
+#include "kernel.h"
 #include "window.h"
 
 typedef float quad_f32 __attribute__((vector_size(16), __aligned__(4), __may_alias__));
 typedef float octet_f32 __attribute__((vector_size(32), __aligned__(4), __may_alias__));
-
-/* One matrix of an operand. @origin is in the units of its form. */
-struct source {
-	const struct vdev_matrix *matrix;
-	const struct vdev_geometry *geometry;
-	void *data;
-	s64 origin;
-};
 
 /* Elements in memory, with strides in bytes. */
 struct block {
@@ -29,25 +22,6 @@ struct destination {
 	u32 type;
 	s64 panel_step;
 };
-
-static __always_inline struct source source_of(const struct vdev_work *work,
-					       const struct vdev_matrix *matrix,
-					       const struct vdev_batch *batch, s64 index)
-{
-	return (struct source){
-		.matrix = matrix,
-		.data = vdev_data(work, matrix->operand),
-		.origin = vdev_origin(matrix, batch, index),
-	};
-}
-
-/* An element of a strided matrix. */
-static __always_inline void *element(const struct source *source, s64 row, s64 column)
-{
-	const struct vdev_matrix *matrix = source->matrix;
-
-	return source->data + (source->origin + row * matrix->row + column * matrix->column);
-}
 
 static __always_inline struct block block_at(const struct source *source, s64 row, s64 column)
 {
@@ -302,19 +276,6 @@ static bool find_packed(struct panels *panels, const struct source *source, u32 
 	panels->step = VDEV_PANEL * sizeof(float);
 	panels->panel_step = total * panels->step;
 	return true;
-}
-
-/* Whether @scratch already holds what these numbers name. If not, the caller must put it there. */
-static bool holds(struct vdev_scratch *scratch, s64 origin, struct vdev_span range, s64 first)
-{
-	const u64 tag[] = { origin, range.first, range.count, first };
-	bool same = true;
-
-	for (size_t i = 0; i < ARRAY_SIZE(tag); i++) {
-		same &= scratch->tag[i] == tag[i];
-		scratch->tag[i] = tag[i];
-	}
-	return same;
 }
 
 #endif

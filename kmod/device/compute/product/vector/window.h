@@ -3,7 +3,7 @@
 #ifndef VDEV_PRODUCT_WINDOW_H
 #define VDEV_PRODUCT_WINDOW_H
 
-#include "kernel.h"
+#include "source.h"
 
 /* A place in the kernel. */
 struct tap {

@@ -1,0 +1,3 @@
+// SPDX-License-Identifier: GPL-2.0-only OR MIT
+#define VEC_LANES 4
+#include "vector/integer_slices.h"

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* Staging the left factor of a product of integers, as the rows that the micro-kernel reads. */
+#ifndef VDEV_PRODUCT_INTEGER_LEFT_H
+#define VDEV_PRODUCT_INTEGER_LEFT_H
+
+#include "integer_kernel.h"
+#include "window.h"
+
+/* Rows are converted this many bytes at a time. */
+#define CHUNK 16
+
+typedef u8 chunk_u8 __attribute__((vector_size(CHUNK), __aligned__(1), __may_alias__));
+typedef u32 chunk_u32 __attribute__((vector_size(CHUNK), __aligned__(1), __may_alias__));
+typedef s16 chunk_s16 __attribute__((vector_size(2 * CHUNK), __aligned__(1), __may_alias__));
+
+/**
+ * struct integer_left - the left factor, at one block of depth
+ * @source: its matrix.
+ * @depth: the block.
+ * @zero: the bits of its zero point.
+ * @sign: what makes its bytes unsigned, by exclusive or.
+ * @quads: rows are staged for QUADS, with the zero point still in them.
+ * @line: room for the bytes of one row, and a CHUNK more.
+ */
+struct integer_left {
+	struct source source;
+	struct vdev_span depth;
+	u8 zero, sign;
+	bool quads;
+	u8 *line;
+};
+
+/* This may write up to a CHUNK too much, so a line is filled from its start to its end. */
+static __always_inline void fill_bytes(u8 *to, u8 value, s64 count)
+{
+	for (s64 i = 0; i < count; i += CHUNK)
+		*(chunk_u8 *)(to + i) = (chunk_u8){} + value;
+}
+
+static __always_inline void copy_bytes(u8 *to, const u8 *from, s64 step, s64 count)
+{
+	if (step != 1 || count < CHUNK / 2) {
+		for (s64 i = 0; i < count; i++)
+			to[i] = from[i * step];
+	} else if (count < CHUNK) {
+		__builtin_memcpy(to, from, CHUNK / 2);
+		__builtin_memcpy(to + count - CHUNK / 2, from + count - CHUNK / 2, CHUNK / 2);
+	} else {
+		for (s64 i = 0; i < count - CHUNK; i += CHUNK) {
+			*(chunk_u8 *)(to + i) = *(const chunk_u8 *)(from + i);
+			barrier(); /* or the loop becomes a call */
+		}
+		*(chunk_u8 *)(to + count - CHUNK) = *(const chunk_u8 *)(from + count - CHUNK);
+	}
+}
+
+/* Put into the line what @pixel sees, from @channel of @tap on. */
+static __always_inline void gather_patch(const struct integer_left *left, const struct pixel *pixel,
+					 struct tap tap, s64 channel, bool adjoin)
+{
+	const struct vdev_geometry *geometry = left->source.geometry;
+	const struct vdev_axis *across = &geometry->axes[2];
+	s64 step = adjoin ? 1 : geometry->channel_step, offset;
+
+	for (s64 k = 0, count; k < left->depth.count; k += count, channel = 0) {
+		bool inside = locate(geometry, pixel, &tap, &offset);
+		s64 taps = 1;
+
+		if (inside && adjoin)
+			taps = min(across->kernel - tap.at[2],
+				   across->in - seen_place(across, false, pixel->at[2], tap.at[2]));
+		count = min(left->depth.count - k, taps * geometry->channels - channel);
+		if (inside)
+			copy_bytes(left->line + k, left->source.data + (offset + channel * step),
+				   step, count);
+		else
+			fill_bytes(left->line + k, left->zero, count);
+		tap.at[2] += taps - 1;
+		next_tap(geometry, &tap);
+	}
+}
+
+static __always_inline void convert_chunk(void *row, const u8 *bytes, s64 k, u8 sign, u8 zero,
+					  const bool quads)
+{
+	chunk_u8 chunk = *(const chunk_u8 *)(bytes + k) ^ sign;
+	chunk_u32 words = (chunk_u32)chunk;
+	chunk_s16 wide;
+
+	if (quads) {
+		*(chunk_u32 *)(row + k) = (words & 0xff0000ff) | (words >> 8 & 0xff00) |
+					  (words << 8 & 0xff0000);
+		return;
+	}
+#ifdef VEC_AVX
+	asm("vpmovzxbw %1, %0" : "=x"(wide) : "x"(chunk));
+#else
+	wide = __builtin_convertvector(chunk, chunk_s16);
+#endif
+	*(chunk_s16 *)(row + 2 * k) = wide - (s16)(zero ^ sign);
+}
+
+/* Make a staged row of @count bytes: whole quads, and at least a CHUNK. */
+static __always_inline void convert_row(void *row, const u8 *bytes, s64 count,
+					const struct integer_left *left)
+{
+	const u8 sign = left->sign, zero = left->zero;
+	const bool quads = left->quads;
+
+	for (s64 k = 0; k < count - CHUNK; k += CHUNK)
+		convert_chunk(row, bytes, k, sign, zero, quads);
+	convert_chunk(row, bytes, count - CHUNK, sign, zero, quads);
+}
+
+/* The same of the line, whose first @count bytes have been gathered. The rest are zero points. */
+static __always_inline void convert_line(void *row, s64 count, const struct integer_left *left)
+{
+	s64 whole = round_up(left->depth.count, CHUNK);
+
+	fill_bytes(left->line + count, left->zero, whole - count);
+	convert_row(row, left->line, whole, left);
+}
+
+static noinline void stage_patches(void *to, s64 step, const struct integer_left *left,
+				   struct vdev_span rows)
+{
+	const struct vdev_geometry *geometry = left->source.geometry;
+	struct pixel pixel = pixel_at(geometry, left->source.origin + rows.first);
+	struct tap tap = tap_at(geometry, left->depth.first / geometry->channels);
+	s64 channel = left->depth.first % geometry->channels;
+	bool adjoin = vdev_taps_adjoin(geometry);
+
+	for (s64 r = 0; r < rows.count; r++, skip_pixels(geometry, &pixel, 1)) {
+		gather_patch(left, &pixel, tap, channel, adjoin);
+		convert_line(to + r * step, left->depth.count, left);
+	}
+}
+
+static noinline void stage_matrix(void *to, s64 step, const struct integer_left *left,
+				  struct vdev_span rows)
+{
+	s64 count = left->depth.count, column = left->source.matrix->column;
+
+	for (s64 r = 0; r < rows.count; r++) {
+		const u8 *bytes = element(&left->source, rows.first + r, left->depth.first);
+
+		if (column == 1 && count >= CHUNK && count % VDEV_QUAD == 0) {
+			convert_row(to + r * step, bytes, count, left);
+		} else {
+			copy_bytes(left->line, bytes, column, count);
+			convert_line(to + r * step, count, left);
+		}
+	}
+}
+
+/* The sum of a staged row, less its zero points. */
+static s32 sum_row(const void *row, const struct integer_left *left)
+{
+	s64 count = round_up(left->depth.count, VDEV_QUAD), size = left->quads ? 1 : 2, k = 0;
+	vec_s32 sums = {}, ones = sums + (left->quads ? 0x01010101 : 0x00010001);
+	s32 sum = left->quads ? -(left->zero ^ left->sign) * (s32)count : 0;
+
+	for (; (count - k) * size >= (s64)sizeof(sums); k += sizeof(sums) / size) {
+		if (uses_quads(left->quads))
+			vec_add_quad_products(&sums, vec_load_s32(row + k * size), ones);
+		else
+			vec_add_pair_products(&sums, vec_load_s32(row + k * size), ones);
+	}
+	for (; k < count; k++)
+		sum += left->quads ? ((const u8 *)row)[k] : ((const s16 *)row)[k];
+	for (int i = 0; i < VEC_LANES; i++)
+		sum += sums[i];
+	return sum;
+}
+
+/* Stage @rows, @step bytes apart. For QUADS, a row of nothing but zero points follows them. */
+static void stage_integer_rows(void *to, s64 step, const struct integer_left *left,
+			       struct vdev_span rows)
+{
+	if (!left->depth.count)
+		return;
+	if (left->source.matrix->form == VDEV_PATCHES)
+		stage_patches(to, step, left, rows);
+	else
+		stage_matrix(to, step, left, rows);
+	if (left->quads)
+		convert_line(to + rows.count * step, 0, left);
+}
+
+#endif

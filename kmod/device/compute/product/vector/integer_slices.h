@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR MIT */
+/* The slices of QMATMUL and QCONV, for the code path that VEC_LANES names. */
+#ifndef VDEV_PRODUCT_INTEGER_SLICES_H
+#define VDEV_PRODUCT_INTEGER_SLICES_H
+
+#include "integer_depthwise.h"
+
+/* So much depth of the weights stays in the first cache while a tile's rows go by. */
+#define PASS_DEPTH 512
+#define PASS_COLUMNS (VEC_LANES == VDEV_PANEL ? 2 * VDEV_PANEL : VDEV_PANEL)
+
+/* Staged rows are an odd multiple of this apart, which spreads them over the cache. */
+#define ROW_SKEW 64
+
+struct integer_scratch {
+	struct column_vectors vectors;
+	struct depthwise_scratch depthwise;
+	vec_s32 wide[PASS_DEPTH];
+	u8 panels[2][PASS_DEPTH * VDEV_PANEL];
+	s32 sums[2 * (VDEV_INTEGER_SUMS + VDEV_INTEGER_COLUMNS)];
+	s32 row_sums[VDEV_INTEGER_ROWS];
+	u8 line[VDEV_INTEGER_DEPTH + ROW_SKEW];
+	u8 left[2 * VDEV_INTEGER_LEFT + 2 * ROW_SKEW * (VDEV_INTEGER_ROWS + 1)] __aligned(ROW_SKEW);
+};
+
+static_assert(sizeof(struct integer_scratch) <= VDEV_SCRATCH_SIZE, "too little scratch");
+static_assert(VDEV_STRIP * VDEV_INTEGER_DEPTH <= VDEV_INTEGER_LEFT, "no room for a strip");
+
+/**
+ * struct integer_slice - some columns of a tile, through one block of depth
+ * @left: the left factor.
+ * @right: the weights.
+ * @output: the epilogue, which has the plan and the columns.
+ * @rows: of the tile.
+ * @left_step: bytes between staged rows.
+ * @sums_step: elements between rows of sums.
+ */
+struct integer_slice {
+	struct integer_left left;
+	struct source right;
+	struct integer_output output;
+	struct vdev_span rows;
+	s64 left_step, sums_step;
+};
+
+/* Find the panels for one register tile: where they lie if they are packed, or else in @room. */
+static void find_panels(struct integer_tile *tile, const struct integer_slice *slice,
+			struct integer_scratch *room, struct vdev_span columns,
+			struct vdev_span depth)
+{
+	const struct source *right = &slice->right;
+	s64 total = slice->output.plan->depth.total, panel_step = sizeof(room->panels[0]);
+
+	tile->right = room->panels;
+	tile->ahead = (unsigned long)room->panels;
+	if (right->matrix->form == VDEV_PACKED) {
+		tile->right = right->data +
+			      vdev_quad_offset(total, right->origin + columns.first, depth.first);
+		tile->ahead = (unsigned long)tile->right + tile->quads * VDEV_QUAD_STEP;
+		panel_step = vdev_quad_offset(total, VDEV_PANEL, 0);
+	} else {
+		vdev_pack_bytes(room->panels, panel_step, right->data + right->origin,
+				right->matrix, right->geometry, columns, depth);
+	}
+	tile->second = sizeof(vec_s32);
+	if (VEC_LANES == VDEV_PANEL)
+		tile->second = columns.count > VDEV_PANEL ? panel_step : 0;
+}
+
+static void multiply_block(const struct integer_slice *slice, struct integer_scratch *room)
+{
+	const s64 width = PASS_COLUMNS;
+	const struct integer_left *left = &slice->left;
+	struct vdev_split passes = vdev_split(left->depth.count, VDEV_QUAD, PASS_DEPTH);
+	struct integer_tile tile = { .left_step = slice->left_step, .sums_step = slice->sums_step };
+	struct vdev_span all = slice->output.columns;
+
+	for (s64 column = 0; column < all.count; column += width) {
+		struct vdev_span columns = { all.first + column, min(all.count - column, width) };
+
+		for (s64 pass = 0; pass < passes.parts; pass++) {
+			struct vdev_span depth = vdev_part(&passes, pass);
+
+			tile.left = room->left + depth.first * (left->quads ? 1 : 2);
+			tile.quads = DIV_ROUND_UP(depth.count, VDEV_QUAD);
+			tile.first = !pass;
+			depth.first += left->depth.first;
+			find_panels(&tile, slice, room, columns, depth);
+			for (s64 c = 0; c < columns.count; c += INTEGER_COLUMNS) {
+				tile.sums = room->sums + column + c;
+				multiply_integer_rows(tile, slice->rows.count + left->quads,
+						      left->quads, room->wide);
+				tile.right += INTEGER_COLUMNS * VDEV_QUAD;
+			}
+		}
+	}
+}
+
+/* Whether the weights, as they are packed, have a zero point. */
+static bool has_right_zero(const struct vdev_work *work)
+{
+	return vdev_has(&work->op, VDEV_RIGHT_ZERO) ||
+	       work->op.operands[VDEV_RIGHT].type == VACCEL_TYPE_U8;
+}
+
+/* Take from the sums what the zero points have put into them. */
+static void subtract_zeros(const struct integer_slice *slice, struct integer_scratch *room,
+			   bool right_zero)
+{
+	float shift = slice->right.matrix->type == VACCEL_TYPE_U8 ? 128 : 0;
+	s64 rows = slice->rows.count, step = slice->sums_step;
+
+	for (s64 c = 0; c < slice->output.columns.count; c += VEC_LANES) {
+		vec_u32 zeros = (vec_u32) __builtin_convertvector(
+			vec_load(room->vectors.zeros + c) - shift, vec_s32);
+		vec_u32 of_left = {};
+
+		if (slice->left.quads)
+			of_left = (vec_u32)vec_load_s32(room->sums + rows * step + c);
+		for (s64 r = 0; r < rows; r++) {
+			s32 *place = room->sums + r * step + c;
+			vec_u32 sums = (vec_u32)vec_load_s32(place) - of_left;
+
+			if (right_zero)
+				sums -= zeros * (u32)room->row_sums[r];
+			vec_store_s32(place, (vec_s32)sums);
+		}
+	}
+}
+
+/* Add the sums of the earlier blocks of depth, and keep the result for the later ones. */
+static void carry_sums(const struct integer_slice *slice, s32 *sums, struct vdev_lane *lane)
+{
+	typedef u32 lane_sums[VDEV_STRIP][VDEV_PANEL];
+	lane_sums *kept = VDEV_AS(lane_sums, lane->state);
+
+	for (s64 r = 0; r < slice->rows.count; r++, sums += slice->sums_step) {
+		for (s64 c = 0; c < slice->output.columns.count; c++) {
+			(*kept)[r][c] = (lane->step ? (*kept)[r][c] : 0) + sums[c];
+			sums[c] = (s32)(*kept)[r][c];
+		}
+	}
+}
+
+static void multiply_slice(struct integer_slice *slice, const struct vdev_work *work,
+			   struct vdev_scratch *scratch)
+{
+	struct integer_scratch *room = scratch->mem;
+	const struct integer_left *left = &slice->left;
+	bool right_zero = has_right_zero(work);
+
+	slice->left_step = round_up(left->depth.count * (left->quads ? 1 : 2), ROW_SKEW) | ROW_SKEW;
+	slice->sums_step = round_up(slice->output.columns.count, INTEGER_COLUMNS);
+	if (!holds(scratch, left->source.origin, slice->rows, left->depth.first)) {
+		stage_integer_rows(room->left, slice->left_step, left, slice->rows);
+		for (s64 r = 0; r < slice->rows.count && right_zero; r++)
+			room->row_sums[r] = sum_row(room->left + r * slice->left_step, left);
+	}
+	multiply_block(slice, room);
+	if (left->quads || right_zero)
+		subtract_zeros(slice, room, right_zero);
+}
+
+static void find_operands(struct integer_slice *slice, const struct vdev_work *work, s64 batch)
+{
+	const struct vdev_product *plan = slice->output.plan;
+	struct source *const sources[VDEV_MATRICES] = {
+		[VDEV_Y] = &slice->output.y,
+		[VDEV_LEFT] = &slice->left.source,
+		[VDEV_RIGHT] = &slice->right,
+		[VDEV_RESIDUAL] = &slice->output.residual,
+	};
+
+	for (unsigned int i = 0; i < VDEV_MATRICES; i++) {
+		if (!sources[i])
+			continue;
+		*sources[i] = source_of(work, &plan->matrices[i], &plan->batch, batch);
+		sources[i]->geometry = &plan->geometry;
+	}
+	slice->left.sign = plan->matrices[VDEV_LEFT].type == VACCEL_TYPE_I8 ? 0x80 : 0;
+	if (vdev_has(&work->op, VDEV_LEFT_ZERO))
+		slice->left.zero = *(const u8 *)vdev_data(work, VDEV_LEFT_ZERO);
+}
+
+int VEC_NAME(vdev_integer_slice)(const struct vdev_work *work, struct vdev_lane *lane,
+				 struct vdev_scratch *scratch)
+{
+	const struct vdev_product *plan = VDEV_AS(const struct vdev_product, work->plan);
+	struct integer_scratch *room = scratch->mem;
+	struct integer_slice slice = {
+		.left = { .quads = uses_quads(plan->vnni), .line = room->line },
+		.output = { .plan = plan, .vectors = &room->vectors },
+	};
+	struct vdev_span *columns = &slice.output.columns, channels;
+	s64 batch = find_tile(plan, lane->tile, &slice.rows, columns), steps = plan->depth.parts;
+
+#if defined(VEC_AVX) && VEC_LANES == 16
+	if (!plan->vnni)
+		return vdev_integer_slice_avx2(work, lane, scratch);
+#endif
+	find_operands(&slice, work, batch);
+	if (plan->method == VDEV_BY_DEPTHWISE) {
+		start_output(&slice.output, work, *columns);
+		convolve_channels(&room->depthwise, &slice.left, &slice.right, &slice.output,
+				  slice.rows);
+		return 0;
+	}
+
+	/* The slices of a tile take either its blocks of depth or its columns in turn. */
+	slice.left.depth = vdev_part(&plan->depth, lane->step);
+	if (steps == 1) {
+		s64 unit = plan->slice_columns < PASS_COLUMNS ? VDEV_PANEL : PASS_COLUMNS;
+		struct vdev_split parts = vdev_split(columns->count, unit, plan->slice_columns);
+		struct vdev_span part = vdev_part(&parts, lane->step);
+
+		*columns = (struct vdev_span){ columns->first + part.first, part.count };
+		steps = parts.parts;
+	}
+	channels = *columns;
+	if (work->op.code == VACCEL_OP_QCONV)
+		channels.first += batch / (plan->batch.count / work->op.conv.groups) *
+				  plan->columns.total;
+	start_output(&slice.output, work, channels);
+	multiply_slice(&slice, work, scratch);
+	if (plan->depth.parts > 1)
+		carry_sums(&slice, room->sums, lane);
+	if (plan->depth.parts == 1 || (s64)lane->step == steps - 1)
+		finish_rows(&slice.output, room->sums, slice.sums_step, slice.rows);
+	return (s64)lane->step < steps - 1;
+}
+
+#endif
