@@ -132,8 +132,11 @@ int port_take_inputs(const struct model *model, const struct vaccel_array *given
 /* -EINVAL if the inputs give one symbol two sizes. */
 int port_check_symbols(const struct model *model, const struct vaccel_array *inputs);
 
-/* program.c: with the model's lock held. The program must be freed by ir_free() in any case. */
+/*
+ * program.c: with the model's lock held, for a device with a bit in @device_ops for each operation
+ * that it has. The program must be freed by ir_free() in any case.
+ */
 int program_build(struct program *program, struct model *model, const struct vaccel_array *inputs,
-		  unsigned int round);
+		  unsigned int round, uint64_t device_ops);
 
 #endif

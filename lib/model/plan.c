@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "runtime/context.h"
+
 int plan_resolve_context(vaccel_context_t *context)
 {
 	if (*context != VACCEL_CURRENT || !vaccel_context_get_current(context))
@@ -90,11 +92,24 @@ static int record(struct plan *plan, struct program *program)
 					      &plan->recording);
 }
 
+/* A module may be older than the library, and lack some operations. */
+static int find_device_ops(vaccel_context_t handle, uint64_t *ops)
+{
+	struct vrt_context *context;
+
+	VRT_CALL();
+	VRT_TRY(vrt_context_get(handle, &context));
+	*ops = context->limits.ops;
+	vrt_put(context);
+	return 0;
+}
+
 int plan_new(struct model *model, vaccel_context_t context, const struct vaccel_array *inputs,
 	     unsigned int round, struct plan **plan_out)
 {
 	struct plan *plan = calloc(1, sizeof(*plan));
-	struct program program;
+	struct program program = {};
+	uint64_t ops = 0;
 	int err;
 
 	if (!plan)
@@ -102,8 +117,9 @@ int plan_new(struct model *model, vaccel_context_t context, const struct vaccel_
 	plan->model = model;
 	plan->context = context;
 	plan->port_count = model->info.inputs + model->info.outputs;
+	err = find_device_ops(context, &ops);
 	pthread_mutex_lock(&model->lock);
-	err = program_build(&program, model, inputs, round) ?: record(plan, &program);
+	err = err ?: program_build(&program, model, inputs, round, ops) ?: record(plan, &program);
 	plan->draws = program.draws;
 	pthread_mutex_unlock(&model->lock);
 	ir_free(&program.ir);

@@ -85,11 +85,12 @@ static void build(struct ir *ir, void *data)
 }
 
 int program_build(struct program *program, struct model *model, const struct vaccel_array *inputs,
-		  unsigned int round)
+		  unsigned int round, uint64_t device_ops)
 {
 	int err;
 
 	*program = (struct program){ .model = model, .inputs = inputs, .round = round };
+	program->ir.multiplies_integers = device_ops & BIT_ULL(VACCEL_OP_QCONV);
 	err = ir_try(&program->ir, build, program);
 	/*
 	 * Exporters reuse symbols for sizes that may differ, so a mismatch matters only on failure.
@@ -110,7 +111,7 @@ int vaccel_model_measure(vaccel_model_t model_handle, const struct vaccel_array 
 		return err;
 	pthread_mutex_lock(&model->lock);
 	err = port_take_inputs(model, given_inputs, count, &inputs) ?:
-		      program_build(&program, model, inputs, 0);
+		      program_build(&program, model, inputs, 0, UINT64_MAX);
 	if (!err) {
 		info.operations = program.step_count;
 		info.weight_bytes = weights_measure(&program.ir);

@@ -132,8 +132,8 @@ static int64_t chunk_outputs(const struct step *step, unsigned int axis)
 	int64_t outputs = roundup(CHUNK_SIZE / size / each + 1, PACK_UNIT);
 
 	if (!is_large_in_file(x->buffer) || ir_elements(x) * size != x->buffer->size || x->offset ||
-	    (step->op.code == VACCEL_OP_CONV ? step->op.flags || step->op.conv.groups > 1 :
-					       x->rank > 2))
+	    (ir_is_convolution(&step->op) ? step->op.flags || step->op.conv.groups > 1 :
+					    x->rank > 2))
 		return 0;
 	for (unsigned int i = 0; i < x->rank; i++)
 		if (x->strides[i] <= 0)
@@ -166,7 +166,7 @@ static struct vaccel_tensor stage_chunk(struct uploader *uploader, const struct 
 static void pack_weights(struct uploader *uploader, struct step *step, char *to)
 {
 	const struct value *x = step->operands[2];
-	unsigned int axis = step->op.code == VACCEL_OP_CONV ? 0 : x->rank - 1;
+	unsigned int axis = ir_is_convolution(&step->op) ? 0 : x->rank - 1;
 	int64_t outputs = chunk_outputs(step, axis);
 	struct vaccel_op op = *ir_describe(step);
 	struct vaccel_tensor plain = op.operands[2];

@@ -106,7 +106,8 @@ static bool bind_packed(struct binder *binder, struct step *step, struct vaccel_
 	uint64_t key;
 	size_t size;
 
-	if ((step->op.code != VACCEL_OP_MATMUL && step->op.code != VACCEL_OP_CONV) ||
+	if ((step->op.code != VACCEL_OP_MATMUL && step->op.code != VACCEL_OP_CONV &&
+	     !ir_is_integer_product(&step->op)) ||
 	    vaccel_pack_layout(binder->device, ir_describe(step), &packed, &size))
 		return false;
 	key = hash_bytes(x->buffer->key, operand, sizeof(*operand));

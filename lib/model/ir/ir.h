@@ -55,6 +55,7 @@ struct ir_writer {
  * @evaluations: how many have computed it.
  * @decided: the host has made these integers or booleans from an input's floating numbers.
  * @decision: a constant with the same elements, for the device to read in their place.
+ * @quantized: the integers that these floats were made from, if they were.
  * @on_heap: @data is the evaluator's, and must be freed.
  * @in_cache: its place among the evaluator's results that are not in use.
  * @last: the last step that uses it, when memory is planned.
@@ -77,6 +78,7 @@ struct buffer {
 	unsigned int evaluations;
 	bool decided;
 	struct buffer *decision;
+	const struct quantized *quantized;
 	bool on_heap;
 	TAILQ_ENTRY(buffer) in_cache;
 	const struct step *last;
@@ -157,6 +159,7 @@ struct ir_builder {
  * @node: names the node being lowered, for steps and messages.
  * @steps: how many were ever made.
  * @lowered: all nodes have their steps. The few that passes add for each are not limited.
+ * @multiplies_integers: the device has QUANTIZE, QMATMUL, QCONV and quantized weights.
  * @evaluator: what evaluations share.
  * @builder: for the operator that is being added.
  */
@@ -169,6 +172,7 @@ struct ir {
 	const char *node;
 	unsigned int steps;
 	bool lowered;
+	bool multiplies_integers;
 	struct evaluator *evaluator;
 	struct ir_builder builder;
 };
@@ -323,6 +327,44 @@ const struct value *ir_concat(const struct value *const *parts, size_t count, un
 #define ir_div(a, b) ir_binary(VACCEL_BINARY_DIV, a, b)
 #define ir_affine(x, scale, shift) ir_function(VACCEL_UNARY_AFFINE, x, scale, shift)
 #define ir_clip(x, low, high) ir_function(VACCEL_UNARY_CLIP, x, low, high)
+
+/* quantized.c: 8-bit integers that stand for real numbers */
+
+/**
+ * struct quantized - (integers - zero) * scale
+ * @integers: int8 or uint8.
+ * @scale: a scalar, or a vector along one axis; NULL for 1.
+ * @zero: the same, of the integers' type; NULL for 0.
+ * @axis: that axis.
+ */
+struct quantized {
+	const struct value *integers;
+	const struct value *scale;
+	const struct value *zero;
+	unsigned int axis;
+};
+
+#define IR_NO_AXIS VACCEL_MAX_RANK
+
+bool ir_is_byte(enum vaccel_type type);
+bool ir_is_integer_product(const struct vaccel_op *op);
+bool ir_is_convolution(const struct vaccel_op *op);
+/* Whether the scale and the zero point are one constant each, and which. */
+bool ir_constant_quantization(const struct quantized *x, struct vaccel_quantization *result);
+/* Note that @real, a new result, is what @x stands for. */
+void ir_note_quantized(const struct value *real, const struct quantized *x);
+/* Whether @real is a view of such a result, with a scale that varies at most along @axis. */
+bool ir_find_quantized(const struct value *real, unsigned int axis, struct quantized *x);
+/* As float32, in one step; or NULL if that cannot be. */
+const struct value *ir_try_dequantize(const struct quantized *x);
+/* round(@x / @scale) + @zero, saturated. Both may be NULL. */
+const struct value *ir_quantize(const struct value *x, const struct value *scale,
+				const struct value *zero, enum vaccel_type type);
+/* A QMATMUL or a QCONV: float32 if the factors have scales, else int32. @bias may be NULL. */
+const struct value *ir_integer_product(const struct vaccel_op *op, const struct quantized *a,
+				       const struct quantized *b, const struct value *bias);
+/* As ir_matmul(). */
+const struct value *ir_integer_matmul(const struct quantized *a, const struct quantized *b);
 
 /* evaluate.c: elements on the host. Reading an input specializes the plan on its values. */
 

@@ -174,6 +174,13 @@ unsigned int node_axis_mask(const struct node *node, struct ints axes, unsigned 
 const struct value *lower_convolution(const struct node *node, const struct value *x,
 				      const struct value *weights, const struct value *bias);
 const struct value *lower_matrix_product(const struct value *a, const struct value *b);
+/* The same of integers, with the result of ir_integer_product(). */
+const struct value *lower_integer_convolution(const struct node *node, struct quantized x,
+					      struct quantized weights, const struct value *bias);
+const struct value *lower_integer_product(struct quantized a, struct quantized b);
+/* quantize.c: whether both factors were dequantised from integers that are better multiplied. */
+bool lower_finds_integers(const struct value *x, const struct value *weights, unsigned int axis,
+			  struct quantized factors[2]);
 /* fourier.c: @x is [..., samples, 1 or 2], and the result [..., bins, 2]. Missing samples are 0. */
 const struct value *lower_fourier(const struct node *node, const struct value *x, int64_t length,
 				  bool one_sided, bool inverse);

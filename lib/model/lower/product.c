@@ -4,14 +4,36 @@
 
 #include "lower.h"
 
-const struct value *lower_matrix_product(const struct value *a, const struct value *b)
+/* As in NumPy, a vector is a row on the left and a column on the right, and that axis is dropped. */
+static const struct value *as_matrix(const struct value *x, unsigned int axis)
 {
-	const struct value *y = ir_matmul(a->rank == 1 ? ir_unsqueeze(a, 0) : a,
-					  b->rank == 1 ? ir_unsqueeze(b, 1) : b);
+	return x->rank == 1 ? ir_unsqueeze(x, axis) : x;
+}
 
+static const struct value *drop_vector_axes(const struct value *y, const struct value *a,
+					    const struct value *b)
+{
 	if (a->rank == 1)
 		y = ir_pick(y, y->rank - 2, 0);
 	return b->rank == 1 ? ir_pick(y, y->rank - 1, 0) : y;
+}
+
+const struct value *lower_integer_product(struct quantized a, struct quantized b)
+{
+	const struct value *left = a.integers, *right = b.integers;
+
+	a.integers = as_matrix(left, 0);
+	b.integers = as_matrix(right, 1);
+	return drop_vector_axes(ir_integer_matmul(&a, &b), left, right);
+}
+
+const struct value *lower_matrix_product(const struct value *a, const struct value *b)
+{
+	struct quantized factors[2];
+
+	if (b->rank == 2 && lower_finds_integers(a, b, 1, factors))
+		return lower_integer_product(factors[0], factors[1]);
+	return drop_vector_axes(ir_matmul(as_matrix(a, 0), as_matrix(b, 1)), a, b);
 }
 
 static void lower_matmul(struct node *node)

@@ -105,14 +105,43 @@ static const struct value *convolve(const struct vaccel_sliding *sliding, const 
 	return ir_built(x->ir, &y);
 }
 
-const struct value *lower_convolution(const struct node *node, const struct value *x,
-				      const struct value *weights, const struct value *bias)
+static struct vaccel_sliding forward_window(const struct node *node, const struct value *x,
+					    const struct value *weights)
 {
 	struct vaccel_sliding sliding;
 
 	start_convolution(node, x, weights, &sliding);
 	for (unsigned int i = 0; i < x->rank - 2; i++)
 		pad_to_same(node, &sliding, i, x->dims[2 + i], weights->dims[2 + i]);
+	return sliding;
+}
+
+const struct value *lower_integer_convolution(const struct node *node, struct quantized x,
+					      struct quantized weights, const struct value *bias)
+{
+	struct vaccel_sliding sliding = forward_window(node, x.integers, weights.integers);
+	unsigned int last = weights.integers->rank - 1;
+	struct vaccel_op op;
+
+	vaccel_op_init(&op, VACCEL_OP_QCONV, VACCEL_MAX_OPERANDS);
+	op.conv.window = sliding.window;
+	op.conv.groups = sliding.groups;
+	x.integers = channels_last(x.integers);
+	/* A depthwise filter is not packed, and is read a vector of channels at a time. */
+	if (sliding.groups > 1 && sliding.groups == weights.integers->dims[0])
+		weights.integers = ir_move_axis(ir_copy(ir_move_axis(weights.integers, 0, last)),
+						last, 0);
+	return ir_integer_product(&op, &x, &weights, bias);
+}
+
+const struct value *lower_convolution(const struct node *node, const struct value *x,
+				      const struct value *weights, const struct value *bias)
+{
+	struct vaccel_sliding sliding = forward_window(node, x, weights);
+	struct quantized factors[2];
+
+	if (lower_finds_integers(x, weights, 0, factors))
+		return lower_integer_convolution(node, factors[0], factors[1], bias);
 	return convolve(&sliding, x, weights, bias);
 }
 
@@ -195,13 +224,15 @@ static const struct value *whole_indices(const struct node *node, const struct v
 static void lower_pool(struct node *node)
 {
 	struct vaccel_sliding sliding;
-	const struct value *x = start_pool(node, &sliding);
+	const struct value *given = start_pool(node, &sliding);
+	/* The device has vector code only for floats. */
+	const struct value *x = ir_is_byte(given->type) ? ir_cast(given, VACCEL_TYPE_F32) : given;
 	struct vaccel_builder *b = ir_build(node->ir);
 	struct vaccel_tensor y = ir_pending(x), places = vaccel_result(VACCEL_TYPE_I64, 0, 0, NULL);
 
 	vaccel_build_pool(b, &y, node_wants(node, 1) ? &places : NULL, OPERAND(x), node->variant,
 			  &sliding);
-	node->out[0] = ir_built(node->ir, &y);
+	node->out[0] = ir_cast(ir_built(node->ir, &y), ir_wide(given->type));
 	if (node_wants(node, 1))
 		node->out[1] = whole_indices(node, x, ir_built(node->ir, &places));
 }

@@ -2,7 +2,8 @@
 /*
  * An element-wise step that is the only reader of a result can often be left to the step that makes
  * the result: a copy to any step, a bias, a residual, a scale or an activation to a product or a
- * convolution, and a scale or a bias to a normalisation.
+ * convolution, and a scale or a bias to a normalisation. A product of integers also takes on the
+ * conversion of its sums to floats, and their quantisation.
  */
 #include "passes.h"
 
@@ -11,7 +12,12 @@ enum {
 	INPUT,
 	WEIGHTS,
 	BIAS,
-	RESIDUAL
+	RESIDUAL,
+	SCALES
+};
+enum {
+	QUANTIZE_SCALE = 3,
+	QUANTIZE_ZERO
 };
 enum {
 	NORM_SCALE = 2,
@@ -58,25 +64,34 @@ static struct vaccel_function *activation_of(struct fusion *fusion)
 {
 	if (fusion->op.code == VACCEL_OP_MATMUL)
 		return &fusion->op.matmul.activation;
-	return fusion->op.code == VACCEL_OP_CONV ? &fusion->op.conv.activation : NULL;
+	if (fusion->op.code == VACCEL_OP_QMATMUL)
+		return &fusion->op.qmatmul.activation;
+	return ir_is_convolution(&fusion->op) ? &fusion->op.conv.activation : NULL;
 }
 
-/* @value as a vector with an element for each output channel, or NULL if it varies otherwise. */
-static const struct value *per_channel(const struct fusion *fusion, const struct value *value)
+/* @value as a vector of one element or one for each output channel; NULL if it varies otherwise. */
+static const struct value *by_channel(const struct fusion *fusion, const struct value *value)
 {
-	unsigned int axis = fusion->op.code == VACCEL_OP_CONV ? 1 : value->rank - 1;
+	unsigned int axis = ir_is_convolution(&fusion->op) ? 1 : value->rank - 1;
 	const struct value *distinct = ir_unbroadcast(value);
 
-	if (!value->buffer->constant || ir_elements(distinct) != distinct->dims[axis])
-		return NULL;
-	return ir_copy(ir_broadcast(ir_flatten(distinct), SHAPE(value->dims[axis])));
+	return ir_elements(distinct) == distinct->dims[axis] ? ir_flatten(distinct) : NULL;
+}
+
+/* The same of a constant, with an element for each channel. */
+static const struct value *per_channel(const struct fusion *fusion, const struct value *value)
+{
+	unsigned int axis = ir_is_convolution(&fusion->op) ? 1 : value->rank - 1;
+	const struct value *vector = value->buffer->constant ? by_channel(fusion, value) : NULL;
+
+	return vector ? ir_copy(ir_broadcast(vector, SHAPE(value->dims[axis]))) : NULL;
 }
 
 static bool absorb_sum(struct fusion *fusion, const struct value *other)
 {
 	const struct value *vector = per_channel(fusion, other), *bias = fusion->operands[BIAS];
 
-	if (vector && (!bias || bias->buffer->constant))
+	if (vector && (!bias || (bias->buffer->constant && bias->type == vector->type)))
 		fusion->operands[BIAS] = bias ? ir_add(bias, vector) : vector;
 	else if (!fusion->operands[RESIDUAL] && keeps_rows(other, fusion->operands[OUTPUT]))
 		fusion->operands[RESIDUAL] = other;
@@ -92,7 +107,7 @@ static bool absorb_scale(struct fusion *fusion, const struct value *other)
 	bool product = fusion->op.code == VACCEL_OP_MATMUL;
 	double scale;
 
-	if (!vector || fusion->operands[RESIDUAL] || fusion->op.flags)
+	if (!vector || fusion->operands[RESIDUAL] || fusion->operands[SCALES] || fusion->op.flags)
 		return false;
 	if (product && ir_is_scalar(other, &scale))
 		fusion->op.matmul.alpha = vaccel_real(real_of(fusion->op.matmul.alpha) * scale);
@@ -103,6 +118,32 @@ static bool absorb_scale(struct fusion *fusion, const struct value *other)
 		return false;
 	fusion->operands[BIAS] = bias ? ir_mul(bias, vector) : NULL;
 	return true;
+}
+
+/* The scales of a product of integers need not be constant. */
+static bool absorb_integer_scale(struct fusion *fusion, const struct value *other)
+{
+	const struct value *vector = by_channel(fusion, other), *bias = fusion->operands[BIAS];
+	const struct value *scales = fusion->operands[SCALES];
+
+	if (!vector || fusion->operands[RESIDUAL])
+		return false;
+	fusion->operands[SCALES] = scales ? ir_mul(scales, vector) : vector;
+	if (bias && ir_is_float(bias->type))
+		fusion->operands[BIAS] = ir_mul(bias, vector);
+	return true;
+}
+
+static bool absorb_quantization(struct fusion *fusion, const struct step *step)
+{
+	struct quantized y = { .scale = step->operands[QUANTIZE_SCALE],
+			       .zero = step->operands[QUANTIZE_ZERO] };
+
+	return ir_is_integer_product(&fusion->op) && ir_is_byte(step->operands[OUTPUT]->type) &&
+	       step->operands[INPUT]->type == VACCEL_TYPE_F32 &&
+	       ir_constant_quantization(&y, fusion->op.code == VACCEL_OP_QCONV ?
+						    &fusion->op.conv.output :
+						    &fusion->op.qmatmul.output);
 }
 
 static bool absorb_into_norm(struct fusion *fusion, unsigned int place, const struct value *other)
@@ -117,18 +158,26 @@ static bool absorb(struct fusion *fusion, const struct step *step, const struct 
 {
 	bool sum = is_function(step, VACCEL_OP_BINARY, VACCEL_BINARY_ADD);
 	struct vaccel_function *activation = activation_of(fusion);
+	bool integers = ir_is_integer_product(&fusion->op);
 
 	if (step->op.code == VACCEL_OP_CAST)
 		return true;
+	if (step->op.code == VACCEL_OP_QUANTIZE)
+		return absorb_quantization(fusion, step);
+	fusion->op.count = VACCEL_MAX_OPERANDS;
+	/* The device refuses any addend to a sum of int32 but a bias of that type. */
+	if (integers && sum && fusion->operands[OUTPUT]->type == VACCEL_TYPE_I32)
+		return absorb_sum(fusion, other);
 	if (fusion->operands[OUTPUT]->type != VACCEL_TYPE_F32)
 		return false;
-	fusion->op.count = RESIDUAL + 1;
 	if (fusion->op.code == VACCEL_OP_NORM)
 		return other && absorb_into_norm(fusion, sum ? NORM_BIAS : NORM_SCALE, other);
 	if (!activation || activation->fn != VACCEL_UNARY_IDENTITY)
 		return false;
+	if (sum)
+		return absorb_sum(fusion, other);
 	if (other)
-		return sum ? absorb_sum(fusion, other) : absorb_scale(fusion, other);
+		return integers ? absorb_integer_scale(fusion, other) : absorb_scale(fusion, other);
 	*activation = step->op.function;
 	return true;
 }
@@ -139,6 +188,17 @@ static bool has_one_output(const struct step *step)
 	return true;
 }
 
+/* Whether @writer can give what it does, @seen, in the type of @step's output. */
+static bool suits_type(const struct step *step, const struct step *writer, const struct value *seen)
+{
+	enum vaccel_type type = step->operands[OUTPUT]->type;
+
+	if (step->op.code == VACCEL_OP_QUANTIZE || type == seen->type)
+		return true;
+	return step->op.code == VACCEL_OP_CAST && ir_is_integer_product(&writer->op) &&
+	       seen->type == VACCEL_TYPE_I32 && type == VACCEL_TYPE_F32;
+}
+
 static bool fuse_into_writer(struct step *step, const struct value *seen, const struct value *other)
 {
 	const struct step *writer = writer_of(seen);
@@ -146,7 +206,7 @@ static bool fuse_into_writer(struct step *step, const struct value *seen, const 
 	struct fusion fusion;
 
 	if (!writer || seen->buffer->readers != 1 || !has_one_output(writer) ||
-	    y->type != seen->type || !shape_equal(y->shape, seen->shape))
+	    !suits_type(step, writer, seen) || !shape_equal(y->shape, seen->shape))
 		return false;
 	made = writer->operands[OUTPUT];
 	if (ir_elements(seen) != ir_elements(made) || !match_same(align(seen, seen, made), made))
@@ -173,7 +233,8 @@ void fuse_epilogue(struct step *step)
 {
 	const struct value *a = step->operands[1], *b = step->operands[2];
 
-	if (step->op.code == VACCEL_OP_CAST || step->op.code == VACCEL_OP_UNARY) {
+	if (step->op.code == VACCEL_OP_CAST || step->op.code == VACCEL_OP_UNARY ||
+	    step->op.code == VACCEL_OP_QUANTIZE) {
 		fuse_into_writer(step, a, NULL);
 	} else if (is_function(step, VACCEL_OP_BINARY, VACCEL_BINARY_ADD) ||
 		   is_function(step, VACCEL_OP_BINARY, VACCEL_BINARY_MUL)) {

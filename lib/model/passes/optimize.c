@@ -3,10 +3,7 @@
 
 /* Pattern passes run first: epilogue fusion would absorb the steps that they look for. */
 static void (*const passes[])(struct step *step) = {
-	fuse_activation,
-	fuse_norm,
-	fuse_attention,
-	fuse_epilogue,
+	fuse_activation, fuse_norm, fuse_attention, fuse_quantization, fuse_epilogue,
 };
 
 void ir_optimize(struct ir *ir)

@@ -31,6 +31,7 @@ size_t ir_plan_memory(struct ir *ir);
 void fuse_activation(struct step *step);
 void fuse_norm(struct step *step);
 void fuse_attention(struct step *step);
+void fuse_quantization(struct step *step);
 void fuse_epilogue(struct step *step);
 
 /* match.c. Each takes NULL for a value, and finds nothing. */
