@@ -12,6 +12,7 @@ import os
 import statistics
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +23,33 @@ from bench import report
 
 BUILD = Path(os.environ.get("VACCEL_BUILD", Path(__file__).parents[2] / "build"))
 MODELS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vaccel/models")
-NAMES = ["resnet18", "resnet50", "mobilenetv2", "vit", "minilm", "distilgpt2"]
 PEER = "onnxruntime"
 SECONDS = 0.3
 
 Figures = dict[str, float]
+
+
+@dataclass
+class Kind:
+    """Models with one bar: for each one's speed, and for their mean, as parts of the peer's."""
+
+    label: str
+    names: list[str]
+    each: float
+    mean: float
+
+
+FLOATS = ["resnet18", "resnet50", "mobilenetv2", "vit", "minilm", "distilgpt2"]
+KINDS = [
+    Kind("models", [*FLOATS, "densenet121", "shufflenetv2", "lstm", "decoder"], 0.95, 1.15),
+    Kind(
+        "int8 models",
+        ["minilm-quantized", "resnet18-static", "resnet50-static", "mobilenetv2-static"],
+        0,
+        1,
+    ),
+    Kind("4-bit decoders", ["decoder-int4", "decoder-int4-int8"], 1, 1),
+]
 
 
 def peer_library() -> str:
@@ -61,7 +84,11 @@ def compare(path: Path, threads: int, rounds: int, depth: int = 1) -> tuple[Figu
     for _ in range(rounds):
         ours.append(finish(start(path, "vaccel", threads, threads, depth)))
         theirs.append(finish(start(path, peer_library(), threads, threads)))
-    if not math.isclose(ours[0]["value"], theirs[0]["value"], rel_tol=1e-2, abs_tol=1e-3):
+    # Between quantised layers, a difference in the last bit becomes a whole step.
+    tolerance = 0.1 if path.stem.endswith(("-static", "-quantized", "-int8")) else 1e-2
+    if not math.isclose(
+        ours[0]["value"], theirs[0]["value"], rel_tol=tolerance, abs_tol=tolerance / 10
+    ):
         raise SystemExit(f"{path.name}: the two sides give different results")
     return medians(ours), medians(theirs)
 
@@ -71,12 +98,12 @@ def report_rate(name: str, ours: Figures, theirs: Figures, bar: float) -> None:
     report(name, "1/s", 1 / ours["each"], PEER, 1 / theirs["each"], at_least=bar, note=note)
 
 
-def whole_models(names: list[str], threads: int, rounds: int) -> None:
+def whole_models(kind: Kind, names: list[str], threads: int, rounds: int) -> None:
     label = f"{threads} thread{'s' * (threads > 1)}"
     ratios = []
     for name in names:
         ours, theirs = compare(MODELS / f"{name}.onnx", threads, rounds)
-        report_rate(f"{name}, {label}", ours, theirs, 0.9)
+        report_rate(f"{name}, {label}", ours, theirs, kind.each)
         for key, what, unit, scale in (
             ("first", "first result", "ms", 1e3),
             ("peak", "peak memory", "MiB", 2**-20),
@@ -86,7 +113,7 @@ def whole_models(names: list[str], threads: int, rounds: int) -> None:
         ratios.append(theirs["each"] / ours["each"])
     if len(ratios) > 1:
         mean = statistics.geometric_mean(ratios)
-        report(f"models, geometric mean, {label}", f"of {PEER}", mean, at_least=1)
+        report(f"{kind.label}, geometric mean, {label}", f"of {PEER}", mean, at_least=kind.mean)
 
 
 def write_tiny_model(path: Path) -> None:
@@ -131,9 +158,14 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    names = arguments.names or [*NAMES, "tiny"]
+    known = [name for kind in KINDS for name in kind.names]
+    names = arguments.names or [*known, "tiny"]
+    if unknown := set(names) - {*known, "tiny"}:
+        parser.error(f"no such model: {', '.join(sorted(unknown))}")
     for threads in arguments.threads:
-        whole_models([name for name in names if name != "tiny"], threads, arguments.rounds)
+        for kind in KINDS:
+            chosen = [name for name in kind.names if name in names]
+            whole_models(kind, chosen, threads, arguments.rounds)
     if "tiny" in names:
         tiny_model(arguments.rounds)
 
