@@ -293,5 +293,5 @@ const struct vdev_operation vdev_sort = {
 	.shape = vdev_shape_as_input,
 	.check = check_sort,
 	.plan = plan_sort,
-	.slice = { sort_slice, sort_slice, sort_slice },
+	.slice = { [0 ... VDEV_ISA_COUNT - 1] = sort_slice },
 };

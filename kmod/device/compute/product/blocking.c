@@ -27,7 +27,7 @@
 
 s64 vdev_multiply_cost(u32 domain, enum vaccel_isa isa)
 {
-	s64 cost = isa == VACCEL_ISA_PORTABLE ? 4 : 1;
+	s64 cost = isa == VACCEL_ISA_AVX2 || isa == VACCEL_ISA_AVX512 ? 1 : 4;
 
 	if (domain == VACCEL_TYPE_F32)
 		return cost;
