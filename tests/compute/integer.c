@@ -285,6 +285,70 @@ TEST(convolutions_of_several_blocks)
 	}
 }
 
+static struct vaccel_op draw_3x3(s64 inputs, s64 outputs, s64 size)
+{
+	return draw_integer_conv((struct conv_case){
+		.images = CHANNELS_LAST,
+		.axes = 2,
+		.groups = 1,
+		.inputs = inputs,
+		.outputs = outputs,
+		.size = { size, size + 2 },
+		.kernel = { 3, 3 },
+		.most_stride = 1,
+		.most_dilation = 1,
+		.most_pad = 1,
+	});
+}
+
+TEST(winograd)
+{
+	static const s64 sizes[][3] = {
+		{ 16, 16, 25 }, { 128, 16, 7 }, { 16, 112, 7 }, { 32, 48, 8 }
+	};
+
+	for_each_round(ARRAY_SIZE(sizes)) {
+		struct vaccel_op op = draw_3x3(sizes[round][0], sizes[round][1], sizes[round][2]),
+				 packed;
+
+		op.operands[VDEV_RESIDUAL] = (struct vaccel_tensor){};
+		packed = with_packed_weights(&op);
+		EXPECT_TRUE(plan_of(&packed)->vnni || plan_of(&packed)->method == VDEV_BY_WINOGRAD);
+		ASSERT_TRUE(multiplies(&op, true));
+	}
+}
+
+static void set_all(const struct vaccel_tensor *tensor, s64 value)
+{
+	struct vdev_shape shape;
+
+	vdev_shape_of(tensor, &shape);
+	for_each_place(at, shape)
+		rig_set(tensor, at, value);
+}
+
+TEST(winograd_is_exact_with_the_largest_sums)
+{
+	for_each_round(2) {
+		struct vaccel_op op = draw_3x3(round ? 96 : 224, 16, 7);
+		struct vaccel_tensor *t = op.operands;
+		struct vdev_shape shape;
+
+		vdev_shape_of(&t[VDEV_Y], &shape);
+		memset(&t[VDEV_BIAS], 0, sizeof(op) - VDEV_OP_SIZE(VDEV_BIAS));
+		op.function = (struct vaccel_function){};
+		op.conv.output = (struct vaccel_quantization){};
+		t[VDEV_Y] = operand(T(I32), shape, CHANNELS_LAST);
+		t[VDEV_LEFT].type = T(U8);
+		t[VDEV_RIGHT].type = T(I8);
+		if (round)
+			t[VDEV_RIGHT_ZERO] = vaccel_scalar_int(T(I8), 127);
+		set_all(&t[VDEV_LEFT], 255);
+		set_all(&t[VDEV_RIGHT], -128);
+		ASSERT_TRUE(multiplies(&op, true));
+	}
+}
+
 TEST(depthwise)
 {
 	for_each_round(40) {

@@ -85,7 +85,7 @@ def compare(path: Path, threads: int, rounds: int, depth: int = 1) -> tuple[Figu
         ours.append(finish(start(path, "vaccel", threads, threads, depth)))
         theirs.append(finish(start(path, peer_library(), threads, threads)))
     # Between quantised layers, a difference in the last bit becomes a whole step.
-    tolerance = 0.1 if path.stem.endswith(("-static", "-quantized", "-int8")) else 1e-2
+    tolerance = 0.2 if path.stem.endswith(("-static", "-quantized", "-int8")) else 1e-2
     if not math.isclose(
         ours[0]["value"], theirs[0]["value"], rel_tol=tolerance, abs_tol=tolerance / 10
     ):

@@ -50,12 +50,18 @@ static __always_inline double row_max(const void *row, u32 domain, size_t count,
 	double best = -VDEV_INFINITY;
 
 	if (domain == VACCEL_TYPE_F32 && count >= VEC_LANES) {
-		vec_f32 lanes = vec_load(x + count - VEC_LANES) * sign;
-		size_t i;
+		vec_f32 even = vec_load(x + count - VEC_LANES) * sign, odd = vec_load(x) * sign;
+		vec_s32 nans = vec_is_nan(even) | vec_is_nan(odd);
 
-		for_each_vector(i, count)
-			lanes = vec_max_nan(vec_load(x + i) * sign, lanes);
-		return vec_max_lanes(lanes);
+		/* The NaNs are kept apart, so that each maximum waits only for the one before. */
+		for (size_t i = VEC_LANES; i + VEC_LANES <= count; i += VEC_LANES) {
+			vec_f32 value = vec_load(x + i) * sign, earlier = even;
+
+			nans |= vec_is_nan(value);
+			even = odd;
+			odd = vec_max(value, earlier);
+		}
+		return vec_max_lanes((vec_f32)((vec_s32)vec_max(even, odd) | nans));
 	}
 	for (size_t i = 0; i < count; i++) {
 		double value = vdev_get(row, domain, i) * sign;

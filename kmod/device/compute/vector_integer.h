@@ -92,9 +92,12 @@ static __always_inline vec_f32 vec_load_i4(const s8 *from)
 static __always_inline void vec_store_bytes(void *to, vec_s32 x)
 {
 #if defined(VEC_AVX) && VEC_LANES == 8
+	vec_s32 high;
+
 	x = (vec_s32)__builtin_ia32_pshufb256((vec_quads)x, (vec_quads)((vec_s32){} + 0x0c080400));
-	x = __builtin_ia32_permvarsi256(x, (vec_s32){ 0, 4 });
-	__builtin_memcpy(to, &x, VEC_LANES);
+	asm("vextracti128 $1, %2, %x1; vpunpckldq %x1, %x2, %x1; vmovq %x1, %0"
+	    : "=m"(*(vec_u8 *)to), "=&x"(high)
+	    : "x"(x));
 #elif defined(VEC_NEON)
 	asm("xtn %0.4h, %0.4s; xtn %0.8b, %0.8h" : "+w"(x));
 	__builtin_memcpy(to, &x, VEC_LANES);
@@ -121,7 +124,7 @@ static __always_inline vec_s32 vec_truncate_to_byte(vec_f32 x, float low)
  */
 static __always_inline vec_s32 vec_quantize(vec_f32 x, vec_f32 low, vec_f32 high, s32 zero)
 {
-	return (vec_s32)(vec_min(vec_max(x, low), high) + VEC_ROUNDER) + zero;
+	return (vec_s32)((vec_u32)(vec_min(vec_max(x, low), high) + VEC_ROUNDER) + (u32)zero);
 }
 
 /* To each lane of @sum, add the products of its two signed 16-bit numbers in @a and in @b. */

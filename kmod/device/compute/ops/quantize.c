@@ -114,9 +114,9 @@ static const float *add_terms(float *sum, const float *a, const float *b,
 	return sum;
 }
 
-/* Into @row as floats or, for a @type of 8 bits, as bytes. */
-static void scale_row(void *row, u32 type, const float *x, const float *scale, const float *zero,
-		      size_t count)
+/* Into @row, as floats or as the @bytes of a @type of 8 bits. */
+static __always_inline void scale_row(void *row, bool bytes, u32 type, const float *x,
+				      const float *scale, const float *zero, size_t count)
 {
 	float low = vec_lowest_byte(type);
 
@@ -126,13 +126,13 @@ static void scale_row(void *row, u32 type, const float *x, const float *scale, c
 		if (scale)
 			value /= vec_load(scale + i);
 		/* The shorter rounding errs only in what is far outside the range of a byte. */
-		if (vdev_is_byte(type))
+		if (bytes)
 			value = value + VEC_ROUNDER - VEC_ROUNDER;
 		else if (!vdev_is_float(type))
 			value = vec_round(value);
 		if (zero)
 			value += vec_load(zero + i);
-		if (vdev_is_byte(type))
+		if (bytes)
 			vec_store_bytes(row + i, vec_truncate_to_byte(value, low));
 		else
 			vec_store((float *)row + i, value);
@@ -151,7 +151,7 @@ int VEC_NAME(vdev_quantize_slice)(const struct vdev_work *work, struct vdev_lane
 
 	for (u64 at = start; at < end; at += VDEV_BLOCK) {
 		size_t count = min_t(u64, end - at, VDEV_BLOCK);
-		const float *rows[QUANTIZE_OPERANDS], *x;
+		const float *rows[QUANTIZE_OPERANDS], *x, *scale, *zero;
 		void *row = vdev_buffer(scratch, QUANTIZE_Y);
 
 		for (unsigned int i = QUANTIZE_A; i < QUANTIZE_OPERANDS; i++)
@@ -164,7 +164,13 @@ int VEC_NAME(vdev_quantize_slice)(const struct vdev_work *work, struct vdev_lane
 		}
 		if (count % VEC_LANES == 0)
 			row = vec_target(y, vdev_data(work, QUANTIZE_Y), at, count, domain, row);
-		scale_row(row, y->type, x, rows[QUANTIZE_SCALE], rows[QUANTIZE_ZERO], count);
+		scale = rows[QUANTIZE_SCALE];
+		zero = rows[QUANTIZE_ZERO];
+		/* The usual case gets a loop of its own, with no tests in it. */
+		if (vdev_is_byte(y->type) && scale && zero)
+			scale_row(row, true, y->type, x, scale, zero, count);
+		else
+			scale_row(row, vdev_is_byte(y->type), y->type, x, scale, zero, count);
 		vec_put(y, vdev_data(work, QUANTIZE_Y), at, count, domain, row);
 	}
 	return 0;

@@ -250,21 +250,23 @@ static bool has_dense_channels(const struct vdev_product *product)
 		vdev_has_dense_rows(&matrices[VDEV_RESIDUAL], VACCEL_TYPE_F32, 0));
 }
 
-static s64 winograd_squares(const struct vdev_geometry *geometry)
+s64 vdev_winograd_squares(const struct vdev_geometry *geometry)
 {
 	return geometry->images * DIV_ROUND_UP(geometry->axes[1].out, VDEV_WINOGRAD_SIDE) *
 	       DIV_ROUND_UP(geometry->axes[2].out, VDEV_WINOGRAD_SIDE);
 }
 
-/* Winograd's method rounds a little worse, so it is kept for inference, which packs its weights. */
-static bool suits_winograd(const struct vaccel_op *op, const struct vdev_product *product)
+/*
+ * Whether the shapes suit Winograd's method. In floats it rounds a little worse, so it is kept for
+ * inference, which packs its weights.
+ */
+bool vdev_suits_winograd(const struct vaccel_op *op, const struct vdev_product *product)
 {
 	const struct vdev_geometry *geometry = &product->geometry;
 
 	if (op->operands[VDEV_Y].rank != 4 || op->conv.groups != 1 ||
-	    product->matrices[VDEV_RIGHT].form != VDEV_PACKED || !has_dense_channels(product) ||
-	    !geometry->channels || geometry->channels % VDEV_PANEL ||
-	    product->columns.total % VDEV_PANEL)
+	    product->matrices[VDEV_RIGHT].form != VDEV_PACKED || !geometry->channels ||
+	    geometry->channels % VDEV_PANEL || product->columns.total % VDEV_PANEL)
 		return false;
 	for (int i = 1; i < VACCEL_MAX_SPATIAL; i++) {
 		const struct vdev_axis *axis = &geometry->axes[i];
@@ -272,13 +274,14 @@ static bool suits_winograd(const struct vaccel_op *op, const struct vdev_product
 		if (axis->kernel != 3 || axis->stride != 1 || axis->dilation != 1 || axis->out < 3)
 			return false;
 	}
-	return winograd_squares(geometry) > 1;
+	return vdev_winograd_squares(geometry) > 1;
 }
 
 static void plan_winograd(struct vdev_work *work, unsigned int engines)
 {
 	struct vdev_product *product = VDEV_AS(struct vdev_product, work->plan);
-	s64 squares = winograd_squares(&product->geometry), channels = product->geometry.channels;
+	s64 squares = vdev_winograd_squares(&product->geometry),
+	    channels = product->geometry.channels;
 	s64 multiply = vdev_multiply_cost(product->domain, work->isa);
 	s64 output = 16 * vdev_output_cost(product), column_cost;
 
@@ -380,7 +383,7 @@ static void conv_plan(struct vdev_work *work, unsigned int engines)
 		.domain = vdev_domain(op),
 	};
 	vdev_view_conv(op, product);
-	if (suits_winograd(op, product))
+	if (vdev_suits_winograd(op, product) && has_dense_channels(product))
 		plan_winograd(work, engines);
 	else if (suits_depthwise(op, product))
 		plan_depthwise(work, engines);

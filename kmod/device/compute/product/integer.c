@@ -188,6 +188,42 @@ static void plan_depthwise(struct vdev_work *work, unsigned int engines)
 	vdev_share_product(work, cost, engines);
 }
 
+/* VNNI multiplies bytes twice as fast as the 16 bits that Winograd's method needs. */
+static bool suits_winograd(const struct vaccel_op *op, const struct vdev_product *product)
+{
+	return !product->vnni && vdev_suits_winograd(op, product) && product->batch.count == 1 &&
+	       product->geometry.channel_step == 1 &&
+	       product->geometry.channels <= VDEV_INTEGER_WINOGRAD_CHANNELS;
+}
+
+/* The rows become squares of outputs, and the depth channels. */
+static void plan_winograd(struct vdev_work *work, unsigned int engines)
+{
+	struct vdev_product *product = VDEV_AS(struct vdev_product, work->plan);
+	s64 channels = product->geometry.channels,
+	    squares = vdev_winograd_squares(&product->geometry);
+	s64 multiply = vdev_multiply_cost(VACCEL_TYPE_F32, work->isa);
+	/* Of one square by one column. A block's sums must stay below 2^25. */
+	s64 cost = 36 * channels * multiply / 2 + 16 * output_cost(product);
+	s64 block = BIT(25) / (9 * 255 * (vdev_has_right_zero(&work->op) ? 255 : 128));
+	s64 most = min(BUDGET / (VDEV_PANEL * cost), VDEV_INTEGER_LEFT / (36 * channels));
+
+	product->method = VDEV_BY_WINOGRAD;
+	product->depth = vdev_split(channels, VDEV_PANEL,
+				    min_t(s64, block, VDEV_INTEGER_WINOGRAD_DEPTH));
+	product->rows = vdev_split(squares, most < VDEV_STRIP ? 1 : VDEV_STRIP,
+				   min_t(s64, most, VDEV_INTEGER_SQUARES));
+	product->columns = vdev_split(product->columns.total, VDEV_PANEL,
+				      16 * VDEV_INTEGER_COLUMNS);
+	product->rows_first = squares < engines * 3LL * VDEV_STRIP;
+	vdev_share_product(work, cost, engines);
+
+	/* Transforming the weights costs about as much as multiplying by them for three squares. */
+	squares = vdev_largest(&product->rows);
+	product->slice_columns = min(BUDGET / ((squares + 3) * cost),
+				     VDEV_INTEGER_SUMS / (16 * squares));
+}
+
 static void qconv_plan(struct vdev_work *work, unsigned int engines)
 {
 	struct vdev_product *product = VDEV_AS(struct vdev_product, work->plan);
@@ -202,6 +238,8 @@ static void qconv_plan(struct vdev_work *work, unsigned int engines)
 	product->batch.rank = VDEV_CONV_AXES;
 	if (suits_depthwise(&work->op, product))
 		plan_depthwise(work, engines);
+	else if (suits_winograd(&work->op, product))
+		plan_winograd(work, engines);
 	else
 		plan_panels(work, engines);
 }

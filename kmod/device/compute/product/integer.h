@@ -31,6 +31,17 @@
 /* So few taps that a depthwise sum of them is exact in float32. */
 #define VDEV_INTEGER_TAPS 128
 
+/* Winograd's method: the most squares in a tile, channels in a block, and channels in all. */
+#define VDEV_INTEGER_SQUARES 30
+#define VDEV_INTEGER_WINOGRAD_DEPTH 112
+#define VDEV_INTEGER_WINOGRAD_CHANNELS 1024
+
+/* Whether the weights, as they are packed, have a zero point. */
+static inline bool vdev_has_right_zero(const struct vaccel_op *op)
+{
+	return vdev_has(op, VDEV_RIGHT_ZERO) || op->operands[VDEV_RIGHT].type == VACCEL_TYPE_U8;
+}
+
 /* Where a panel's quad is in packed weights of @total depth. */
 static inline s64 vdev_quad_offset(s64 total, s64 column, s64 k)
 {

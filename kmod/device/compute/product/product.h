@@ -319,6 +319,8 @@ void vdev_view_matmul(const struct vaccel_op *op, struct vdev_product *product);
 
 /* conv.c */
 const char *vdev_conv_shape(const struct vaccel_op *op, struct vdev_shape *shape);
+s64 vdev_winograd_squares(const struct vdev_geometry *geometry);
+bool vdev_suits_winograd(const struct vaccel_op *op, const struct vdev_product *product);
 void vdev_view_conv(const struct vaccel_op *op, struct vdev_product *product);
 void vdev_view_filter(const struct vaccel_tensor *weights, bool transposed,
 		      struct vdev_matrix *filter, struct vdev_geometry *geometry);

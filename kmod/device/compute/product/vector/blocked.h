@@ -7,9 +7,6 @@
 #include "patches.h"
 #include "planes.h"
 
-/* Staged rows are an odd multiple of this apart, which spreads them over the cache. */
-#define ROW_SKEW 64
-
 /* Shared among this many strips, fetching a block takes a fraction of the memory's bandwidth. */
 #define PREFETCHING_STRIPS 8
 

@@ -151,21 +151,14 @@ static __always_inline bool uses_quads(bool vnni)
 #endif
 }
 
-/* Take @rows rows, any number, through the weights of @tile. @wide has room to widen those. */
-static noinline void multiply_integer_rows(struct integer_tile tile, s64 rows, bool vnni,
-					   vec_s32 *wide)
+/* Take @rows rows, any number, through the weights of @tile. */
+static noinline void multiply_integer_rows(struct integer_tile tile, s64 rows, enum factors factors)
 {
-	bool quads = uses_quads(vnni), narrow = rows <= VDEV_STRIP;
-
-	if (!quads && !narrow) {
-		widen_weights(wide, tile.right, tile.second, tile.quads);
-		tile.right = wide;
-	}
 	for (s64 count; rows; rows -= count) {
 		count = next_rows(rows, VDEV_STRIP);
-		if (quads)
+		if (uses_quads(true) && factors == QUADS)
 			multiply_rows(&tile, count, QUADS);
-		else if (narrow)
+		else if (!uses_quads(false) && factors == NARROW)
 			multiply_rows(&tile, count, NARROW);
 		else
 			multiply_rows(&tile, count, WIDE);

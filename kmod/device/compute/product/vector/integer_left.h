@@ -9,6 +9,9 @@
 /* Rows are converted this many bytes at a time. */
 #define CHUNK 16
 
+/* Short patches are gathered several at a time: reading one back at once would stall. */
+#define GATHERED_BYTES 2048
+
 typedef u8 chunk_u8 __attribute__((vector_size(CHUNK), __aligned__(1), __may_alias__));
 typedef u32 chunk_u32 __attribute__((vector_size(CHUNK), __aligned__(1), __may_alias__));
 typedef s16 chunk_s16 __attribute__((vector_size(2 * CHUNK), __aligned__(1), __may_alias__));
@@ -20,7 +23,7 @@ typedef s16 chunk_s16 __attribute__((vector_size(2 * CHUNK), __aligned__(1), __m
  * @zero: the bits of its zero point.
  * @sign: what makes its bytes unsigned, by exclusive or.
  * @quads: rows are staged for QUADS, with the zero point still in them.
- * @line: room for the bytes of one row, and a CHUNK more.
+ * @line: room for the bytes of one row or of GATHERED_BYTES, and a CHUNK more.
  */
 struct integer_left {
 	struct source source;
@@ -54,9 +57,10 @@ static __always_inline void copy_bytes(u8 *to, const u8 *from, s64 step, s64 cou
 	}
 }
 
-/* Put into the line what @pixel sees, from @channel of @tap on. */
-static __always_inline void gather_patch(const struct integer_left *left, const struct pixel *pixel,
-					 struct tap tap, s64 channel, bool adjoin)
+/* Put into @line what @pixel sees, from @channel of @tap on. */
+static __always_inline void gather_patch(u8 *line, const struct integer_left *left,
+					 const struct pixel *pixel, struct tap tap, s64 channel,
+					 bool adjoin)
 {
 	const struct vdev_geometry *geometry = left->source.geometry;
 	const struct vdev_axis *across = &geometry->axes[2];
@@ -71,11 +75,34 @@ static __always_inline void gather_patch(const struct integer_left *left, const 
 				   across->in - seen_place(across, false, pixel->at[2], tap.at[2]));
 		count = min(left->depth.count - k, taps * geometry->channels - channel);
 		if (inside)
-			copy_bytes(left->line + k, left->source.data + (offset + channel * step),
-				   step, count);
+			copy_bytes(line + k, left->source.data + (offset + channel * step), step,
+				   count);
 		else
-			fill_bytes(left->line + k, left->zero, count);
+			fill_bytes(line + k, left->zero, count);
 		tap.at[2] += taps - 1;
+		next_tap(geometry, &tap);
+	}
+}
+
+/*
+ * The same of @count pixels of one row, whose lines are @step apart. They see no padding, and their
+ * taps adjoin.
+ */
+static __always_inline void gather_clear_patches(u8 *lines, s64 step, const struct source *x,
+						 const struct pixel *pixel, s64 count)
+{
+	const struct vdev_geometry *geometry = x->geometry;
+	const struct vdev_axis *across = &geometry->axes[2];
+	const s64 run = across->kernel * geometry->channels,
+		  shift = across->stride * across->x_step;
+	struct tap tap = {};
+	s64 offset;
+
+	for (s64 t = 0; t < geometry->taps; t += across->kernel, lines += run) {
+		locate(geometry, pixel, &tap, &offset);
+		for (s64 i = 0; i < count; i++)
+			copy_bytes(lines + i * step, x->data + (offset + i * shift), 1, run);
+		tap.at[2] = across->kernel - 1;
 		next_tap(geometry, &tap);
 	}
 }
@@ -128,11 +155,27 @@ static noinline void stage_patches(void *to, s64 step, const struct integer_left
 	struct pixel pixel = pixel_at(geometry, left->source.origin + rows.first);
 	struct tap tap = tap_at(geometry, left->depth.first / geometry->channels);
 	s64 channel = left->depth.first % geometry->channels;
-	bool adjoin = vdev_taps_adjoin(geometry);
+	const s64 depth = left->depth.count, line_step = round_up(depth, CHUNK);
+	bool adjoin = vdev_taps_adjoin(geometry),
+	     whole = depth == geometry->taps * geometry->channels;
 
-	for (s64 r = 0; r < rows.count; r++, skip_pixels(geometry, &pixel, 1)) {
-		gather_patch(left, &pixel, tap, channel, adjoin);
-		convert_line(to + r * step, left->depth.count, left);
+	for (s64 r = 0, count; r < rows.count; r += count, skip_pixels(geometry, &pixel, count)) {
+		count = 0;
+		if (adjoin && whole && is_clear(&geometry->axes[0], pixel.at[0]) &&
+		    is_clear(&geometry->axes[1], pixel.at[1]))
+			count = min(clear_outputs(&geometry->axes[2], pixel.at[2]),
+				    min(rows.count - r, GATHERED_BYTES / line_step));
+		if (!count) {
+			gather_patch(left->line, left, &pixel, tap, channel, adjoin);
+			convert_line(to + r * step, depth, left);
+			count = 1;
+			continue;
+		}
+		fill_bytes(left->line, left->zero, line_step > depth ? count * line_step : 0);
+		gather_clear_patches(left->line, line_step, &left->source, &pixel, count);
+		for (s64 i = 0; i < count; i++)
+			convert_row(to + (r + i) * step, left->line + i * line_step, line_step,
+				    left);
 	}
 }
 

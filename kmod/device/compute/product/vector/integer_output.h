@@ -112,8 +112,8 @@ static __always_inline vec_s32 offset_sums(const struct column_vectors *vectors,
 static __always_inline vec_f32 scale_sums(const struct column_vectors *vectors, const s32 *sums,
 					  s64 c)
 {
-	return vec_to_f32(offset_sums(vectors, sums, c)) * vec_load(vectors->scales + c) +
-	       vec_load(vectors->bias + c);
+	return vec_fma(vec_to_f32(offset_sums(vectors, sums, c)), vec_load(vectors->scales + c),
+		       vec_load(vectors->bias + c));
 }
 
 /* Make activated floats of one row of sums, at @to. */

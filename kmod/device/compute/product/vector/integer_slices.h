@@ -4,17 +4,16 @@
 #define VDEV_PRODUCT_INTEGER_SLICES_H
 
 #include "integer_depthwise.h"
+#include "integer_winograd.h"
 
 /* So much depth of the weights stays in the first cache while a tile's rows go by. */
 #define PASS_DEPTH 512
 #define PASS_COLUMNS (VEC_LANES == VDEV_PANEL ? 2 * VDEV_PANEL : VDEV_PANEL)
 
-/* Staged rows are an odd multiple of this apart, which spreads them over the cache. */
-#define ROW_SKEW 64
-
 struct integer_scratch {
 	struct column_vectors vectors;
 	struct depthwise_scratch depthwise;
+	struct winograd_scratch winograd;
 	vec_s32 wide[PASS_DEPTH];
 	u8 panels[2][PASS_DEPTH * VDEV_PANEL];
 	s32 sums[2 * (VDEV_INTEGER_SUMS + VDEV_INTEGER_COLUMNS)];
@@ -49,7 +48,10 @@ static void find_panels(struct integer_tile *tile, const struct integer_slice *s
 			struct vdev_span depth)
 {
 	const struct source *right = &slice->right;
-	s64 total = slice->output.plan->depth.total, panel_step = sizeof(room->panels[0]);
+	const struct vdev_product *plan = slice->output.plan;
+	s64 total = plan->depth.total *
+		    (plan->method == VDEV_BY_WINOGRAD ? plan->geometry.taps : 1);
+	s64 panel_step = sizeof(room->panels[0]);
 
 	tile->right = room->panels;
 	tile->ahead = (unsigned long)room->panels;
@@ -65,6 +67,22 @@ static void find_panels(struct integer_tile *tile, const struct integer_slice *s
 	tile->second = sizeof(vec_s32);
 	if (VEC_LANES == VDEV_PANEL)
 		tile->second = columns.count > VDEV_PANEL ? panel_step : 0;
+}
+
+static void multiply_pass(struct integer_tile tile, const struct integer_slice *slice,
+			  vec_s32 *wide)
+{
+	s64 rows = slice->rows.count;
+
+	if (slice->left.quads) {
+		multiply_integer_rows(tile, rows + 1, QUADS);
+	} else if (rows <= VDEV_STRIP) {
+		multiply_integer_rows(tile, rows, NARROW);
+	} else {
+		widen_weights(wide, tile.right, tile.second, tile.quads);
+		tile.right = wide;
+		multiply_integer_rows(tile, rows, WIDE);
+	}
 }
 
 static void multiply_block(const struct integer_slice *slice, struct integer_scratch *room)
@@ -88,32 +106,30 @@ static void multiply_block(const struct integer_slice *slice, struct integer_scr
 			find_panels(&tile, slice, room, columns, depth);
 			for (s64 c = 0; c < columns.count; c += INTEGER_COLUMNS) {
 				tile.sums = room->sums + column + c;
-				multiply_integer_rows(tile, slice->rows.count + left->quads,
-						      left->quads, room->wide);
+				multiply_pass(tile, slice, room->wide);
 				tile.right += INTEGER_COLUMNS * VDEV_QUAD;
 			}
 		}
 	}
 }
 
-/* Whether the weights, as they are packed, have a zero point. */
-static bool has_right_zero(const struct vdev_work *work)
+/* Those of a vector of the slice's columns, as the weights are packed. */
+static __always_inline vec_s32 right_zeros(const struct integer_slice *slice, s64 column)
 {
-	return vdev_has(&work->op, VDEV_RIGHT_ZERO) ||
-	       work->op.operands[VDEV_RIGHT].type == VACCEL_TYPE_U8;
+	float shift = slice->right.matrix->type == VACCEL_TYPE_U8 ? 128 : 0;
+
+	return __builtin_convertvector(vec_load(slice->output.vectors->zeros + column) - shift,
+				       vec_s32);
 }
 
 /* Take from the sums what the zero points have put into them. */
 static void subtract_zeros(const struct integer_slice *slice, struct integer_scratch *room,
 			   bool right_zero)
 {
-	float shift = slice->right.matrix->type == VACCEL_TYPE_U8 ? 128 : 0;
 	s64 rows = slice->rows.count, step = slice->sums_step;
 
 	for (s64 c = 0; c < slice->output.columns.count; c += VEC_LANES) {
-		vec_u32 zeros = (vec_u32) __builtin_convertvector(
-			vec_load(room->vectors.zeros + c) - shift, vec_s32);
-		vec_u32 of_left = {};
+		vec_u32 zeros = (vec_u32)right_zeros(slice, c), of_left = {};
 
 		if (slice->left.quads)
 			of_left = (vec_u32)vec_load_s32(room->sums + rows * step + c);
@@ -147,10 +163,9 @@ static void multiply_slice(struct integer_slice *slice, const struct vdev_work *
 {
 	struct integer_scratch *room = scratch->mem;
 	const struct integer_left *left = &slice->left;
-	bool right_zero = has_right_zero(work);
+	bool right_zero = vdev_has_right_zero(&work->op);
 
 	slice->left_step = round_up(left->depth.count * (left->quads ? 1 : 2), ROW_SKEW) | ROW_SKEW;
-	slice->sums_step = round_up(slice->output.columns.count, INTEGER_COLUMNS);
 	if (!holds(scratch, left->source.origin, slice->rows, left->depth.first)) {
 		stage_integer_rows(room->left, slice->left_step, left, slice->rows);
 		for (s64 r = 0; r < slice->rows.count && right_zero; r++)
@@ -159,6 +174,57 @@ static void multiply_slice(struct integer_slice *slice, const struct vdev_work *
 	multiply_block(slice, room);
 	if (left->quads || right_zero)
 		subtract_zeros(slice, room, right_zero);
+}
+
+/* Add the products of one register tile, at @column, and one block of @channels. */
+static void multiply_points(const struct integer_slice *slice, struct integer_scratch *room,
+			    s64 column, struct vdev_span channels)
+{
+	const struct vdev_geometry *geometry = slice->right.geometry;
+	const vec_s32 zeros[] = { right_zeros(slice, column),
+				  right_zeros(slice, column + VEC_LANES) };
+	const s64 squares = slice->rows.count, lane = column % VDEV_PANEL;
+	const s64 tap_step = geometry->channels * VDEV_PANEL;
+	struct vdev_span all = slice->output.columns;
+	struct integer_tile tile = {
+		.left_step = square_step(geometry),
+		.quads = channels.count / VDEV_QUAD,
+		.sums_step = INTEGER_COLUMNS,
+		.first = true,
+	};
+	unsigned long next;
+
+	find_panels(&tile, slice, room,
+		    (struct vdev_span){ all.first + column - lane, all.count - column }, channels);
+	tile.right += lane * VDEV_QUAD;
+	transform_weights(&room->winograd, &tile, tap_step, zeros);
+
+	/* Meanwhile the next block's weights are fetched, which after the last are the next panel's. */
+	next = tile.ahead +
+	       (channels.first + channels.count == geometry->channels ? 8 * tap_step : 0);
+	for (s64 point = 0; point < POINTS; point++) {
+		tile.left = room->left + point * point_step(geometry, squares) +
+			    channels.first * sizeof(s16);
+		tile.right = room->winograd.weights[point];
+		tile.sums = (s32 *)room->winograd.products[point];
+		tile.ahead = next + point / 4 * tap_step;
+		multiply_integer_rows(tile, squares, WIDE);
+	}
+	transform_products(room->sums + column, slice->sums_step, &room->winograd, squares,
+			   !channels.first);
+}
+
+static noinline void winograd_slice(const struct integer_slice *slice, struct vdev_scratch *scratch)
+{
+	const struct vdev_split *blocks = &slice->output.plan->depth;
+	struct integer_scratch *room = scratch->mem;
+
+	if (!holds(scratch, 0, slice->rows, 0))
+		transform_inputs(room->left, &room->winograd, &slice->left, slice->rows);
+	for (s64 column = 0; column < slice->output.columns.count; column += INTEGER_COLUMNS)
+		for (s64 block = 0; block < blocks->parts; block++)
+			multiply_points(slice, room, column, vdev_part(blocks, block));
+	finish_squares(&slice->output, room->sums, slice->sums_step, slice->rows);
 }
 
 static void find_operands(struct integer_slice *slice, const struct vdev_work *work, s64 batch)
@@ -192,7 +258,9 @@ int VEC_NAME(vdev_integer_slice)(const struct vdev_work *work, struct vdev_lane 
 		.output = { .plan = plan, .vectors = &room->vectors },
 	};
 	struct vdev_span *columns = &slice.output.columns, channels;
-	s64 batch = find_tile(plan, lane->tile, &slice.rows, columns), steps = plan->depth.parts;
+	s64 batch = find_tile(plan, lane->tile, &slice.rows, columns);
+	bool winograd = plan->method == VDEV_BY_WINOGRAD;
+	s64 steps = winograd ? 1 : plan->depth.parts;
 
 #if defined(VEC_AVX) && VEC_LANES == 16
 	if (!plan->vnni)
@@ -207,7 +275,7 @@ int VEC_NAME(vdev_integer_slice)(const struct vdev_work *work, struct vdev_lane 
 	}
 
 	/* The slices of a tile take either its blocks of depth or its columns in turn. */
-	slice.left.depth = vdev_part(&plan->depth, lane->step);
+	slice.left.depth = vdev_part(&plan->depth, steps > 1 ? lane->step : 0);
 	if (steps == 1) {
 		s64 unit = plan->slice_columns < PASS_COLUMNS ? VDEV_PANEL : PASS_COLUMNS;
 		struct vdev_split parts = vdev_split(columns->count, unit, plan->slice_columns);
@@ -221,6 +289,11 @@ int VEC_NAME(vdev_integer_slice)(const struct vdev_work *work, struct vdev_lane 
 		channels.first += batch / (plan->batch.count / work->op.conv.groups) *
 				  plan->columns.total;
 	start_output(&slice.output, work, channels);
+	slice.sums_step = round_up(columns->count, INTEGER_COLUMNS);
+	if (winograd) {
+		winograd_slice(&slice, scratch);
+		return (s64)lane->step < steps - 1;
+	}
 	multiply_slice(&slice, work, scratch);
 	if (plan->depth.parts > 1)
 		carry_sums(&slice, room->sums, lane);

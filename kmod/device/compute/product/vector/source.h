@@ -6,6 +6,9 @@
 #include "../../row.h"
 #include "../product.h"
 
+/* Staged rows are an odd multiple of this apart, which spreads them over the cache. */
+#define ROW_SKEW 64
+
 #define for_each_sum(r, v, rows, vectors) \
 	for_unrolled(r, rows)             \
 		for_unrolled(v, vectors)
