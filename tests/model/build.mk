@@ -7,6 +7,7 @@ $(BUILD)/tests/model/models/%.onnx: tests/model/models/%.textproto
 	protoc-c --proto_path=$(dir $(ONNX_PROTO)) --encode=onnx.ModelProto $(ONNX_PROTO) <$< >$@
 
 model_tests := $(call program,tests/model/plan,tests/model/plan.c) \
+	$(call internal_program,tests/model/older_module,tests/model/older_module.c) \
 	$(call internal_program,tests/model/inference_set,tests/model/inference_set.c, \
 		-Xlinker --wrap=vaccel_stream_create)
 $(model_tests): | $(model_test_files)
