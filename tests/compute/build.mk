@@ -17,3 +17,5 @@ NATIVE_TESTS += $(call compute_tests,integer,product conv_cases vnni,-vnni)
 $(call obj,$(patsubst %,tests/compute/%.c,$(sixteen_lanes) vnni)): \
 	FLAGS += $(COMPUTE_FLAGS) -O1 -g0
 endif
+
+include tests/compute/emulated/targets.mk

@@ -11,6 +11,10 @@
 
 #define POISON 0xff
 
+#ifndef FIRST_ISA
+#define FIRST_ISA VACCEL_ISA_PORTABLE
+#endif
+
 /* Whole pages, between two that cannot be touched. */
 struct block {
 	u8 *bytes;
@@ -28,7 +32,7 @@ extern const bool sixteen_lanes __attribute__((weak));
 
 enum vaccel_isa rig_first_isa(void)
 {
-	return &sixteen_lanes ? VACCEL_ISA_AVX512 : VACCEL_ISA_PORTABLE;
+	return &sixteen_lanes ? VACCEL_ISA_AVX512 : FIRST_ISA;
 }
 
 static bool has_isa(enum vaccel_isa isa)
