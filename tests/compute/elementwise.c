@@ -210,7 +210,7 @@ TEST(sines_are_accurate_near_their_zeros)
 		for_each_place(at, shape) {
 			number y = unary(op.function.fn, hard[*at]);
 
-			EXPECT_GT(1e-7, fabs(sin(hard[*at]) * cos(hard[*at])));
+			EXPECT_GT(1e-7, (double)fabsl(sinl(hard[*at]) * cosl(hard[*at])));
 			EXPECT_TRUE(rig_holds(&op.operands[0], at, y, fabsl(y) * 0x1p-21));
 		}
 	}

@@ -21,7 +21,7 @@ endif
 ifneq ($(filter %_avx512.c,$(LIB_SOURCES)),)
 SLOW_TESTS += test-avx512
 OBJECTS += $(call obj,$(emulated)/avx512.c $(emulated)/metal.c)
-$(call obj,$(emulated)/metal.c): FLAGS += -ffreestanding -fno-tree-loop-distribute-patterns
+$(call obj,$(emulated)/metal.c): FLAGS += -ffreestanding
 on_metal := $(emulated)/avx512.c $(emulated)/metal.c $(arithmetic)
 test-avx512: $(call obj,$(on_metal)) ## AVX-512 and VNNI against AVX2, in Bochs
 	CC="$(CC)" $(emulated)/run-bochs $(BUILD)/$(emulated) $^

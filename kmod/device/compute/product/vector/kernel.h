@@ -209,9 +209,6 @@ DEFINE_TILE(3, 4)
 DEFINE_TILE(4, 4)
 DEFINE_TILE(5, 4)
 DEFINE_TILE(6, 4)
-#define WIDE_TILE(rows) tile_##rows##x4
-#else
-#define WIDE_TILE(rows) NULL
 #endif
 
 /*
@@ -220,9 +217,16 @@ DEFINE_TILE(6, 4)
  * vectors to hide the latency.
  */
 static tile_fn *const tiles[VDEV_STRIP][4] = {
-	{ tile_1x1, tile_1x2, NULL, tile_1x4 },	    { tile_2x1, tile_2x2, NULL, tile_2x4 },
-	{ tile_3x1, tile_3x2, NULL, WIDE_TILE(3) }, { tile_4x1, tile_4x2, NULL, WIDE_TILE(4) },
-	{ tile_5x1, tile_5x2, NULL, WIDE_TILE(5) }, { tile_6x1, tile_6x2, NULL, WIDE_TILE(6) },
+	{ tile_1x1, tile_1x2, NULL, tile_1x4 }, { tile_2x1, tile_2x2, NULL, tile_2x4 },
+#if VEC_REGISTERS == 32
+	{ tile_3x1, tile_3x2, NULL, tile_3x4 }, { tile_4x1, tile_4x2, NULL, tile_4x4 },
+	{ tile_5x1, tile_5x2, NULL, tile_5x4 }, { tile_6x1, tile_6x2, NULL, tile_6x4 },
+#else
+	{ tile_3x1, tile_3x2 },
+	{ tile_4x1, tile_4x2 },
+	{ tile_5x1, tile_5x2 },
+	{ tile_6x1, tile_6x2 },
+#endif
 };
 
 /* Memory is touched only within @count. */
