@@ -3,7 +3,8 @@
 #include "corpus.h"
 
 #define PASSES 1000
-#define SLACK (16 << 10)
+/* malloc's own caches fill to about 18 KiB. A leak of one block in each pass is more than this. */
+#define SLACK (64 << 10)
 #define BYTES 65536
 
 /* This runs before corpus.h starts the program again. */
@@ -46,7 +47,8 @@ TEST(memory_stays_bounded)
 	before = heap_in_use();
 	if (!before)
 		SKIP(return, "a sanitizer's allocator gives no count");
-	loop(side, shared);
+	for (int i = 0; i < 4; i++)
+		loop(side, shared);
 	EXPECT_LE(heap_in_use(), before + SLACK);
 }
 

@@ -141,3 +141,30 @@ def test_four_bit_weights_stay_packed(bench, integers, rand, rows, depth, block,
     bench.check(x=rand(rows, depth), tolerance=2e-2 if level else 1e-5)
     printed = bench.vaccel("inspect", bench.path).stdout
     assert float(re.search(r"on the device: (.*) MiB", printed)[1]) * 2**20 < 1.3 * 300 * depth
+
+
+def test_the_module_gives_the_embedded_devices_sums(bench, vaccel, rand):
+    generator = np.random.default_rng(0)
+    shapes = {
+        "full": (32, 32, 3, 3),
+        "each": (32, 1, 3, 3),
+        "matrix": (8, 40),
+        "packed": (4, 2, 16),
+    }
+    weights = {name: generator.integers(256, size=shapes[name], dtype=np.uint8) for name in shapes}
+    text = """(float[1, 32, 8, 8] x) => (int32[] a, uint8[] b, int32[] c, float[] d) {
+        q = QuantizeLinear(x, s, z)
+        a = ConvInteger<pads=[1, 1, 1, 1]>(q, full, z, z)
+        b = QLinearConv<group=32>(q, s, z, each, s, z, one, z)
+        c = MatMulInteger(q, matrix, z, z)
+        rows = Flatten<axis=2>(x)
+        d = com.microsoft.MatMulNBits<K=64, N=4, block_size=32>(rows, packed, scales) }"""
+    scalars = {"s": np.float32(0.03), "z": np.uint8(120), "one": np.float32(1)}
+    bench.write(text, scales=rand(4, 2), **weights, **scalars)
+    x = rand(1, 32, 8, 8)
+    embedded = bench.run(x=x)
+    command = "env", "VACCEL_BACKEND=kernel", "vaccel", *bench.command(["--profile"], {"x": x})
+    done = vaccel("vm", "--", *command, cwd=bench.folder, timeout=600)
+    assert all(word in done.stdout for word in ("/dev/vaccel0", "qconv", "qmatmul")), done.stderr
+    for name, expected in zip("abcd", embedded, strict=True):
+        np.testing.assert_allclose(np.load(bench.out / f"{name}.npy"), expected, rtol=0, atol=1e-3)
