@@ -42,16 +42,24 @@ static struct vaccel_comm_options rank_options = {
 	.name = "world",
 };
 
-/* The size goes first, so that a receive can check that it pairs with a send of its own size. */
+/*
+ * The size goes first, so that a receive can check that it pairs with a send of its own size.
+ *
+ * A copy is sent because ThreadSanitizer takes send() to read its bytes after it has sent them. It
+ * would then see a race with the reuse of those bytes that the peer's answer allows.
+ */
 static int socket_send(void *data, int peer, const void *bytes, size_t size)
 {
 	int socket = ((struct rank *)data)->sockets[peer];
+	void *copy = malloc(size);
+	bool sent;
 
-	CHECK(size);
-	if (send(socket, &size, sizeof(size), MSG_NOSIGNAL) != sizeof(size) ||
-	    send(socket, bytes, size, MSG_NOSIGNAL) != size)
-		return -EPIPE;
-	return 0;
+	CHECK(size && copy);
+	memcpy(copy, bytes, size);
+	sent = send(socket, &size, sizeof(size), MSG_NOSIGNAL) == sizeof(size) &&
+	       send(socket, copy, size, MSG_NOSIGNAL) == size;
+	free(copy);
+	return sent ? 0 : -EPIPE;
 }
 
 static int socket_receive(void *data, int peer, void *bytes, size_t size)
