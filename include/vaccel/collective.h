@@ -283,7 +283,7 @@ int vaccel_receive(vaccel_comm_t comm, vaccel_stream_t stream, void *dst, size_t
  * A call that is refused is left out of its group.
  */
 
-/* Return: 0. */
+/* Return: 0: it cannot fail. */
 int vaccel_group_begin(void);
 
 /* Return: 0, -EINVAL with no group or for an unpaired send to oneself, or a collective's errors. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Small commands on the caller's own thread, with the device's address space and arithmetic. */
 #include <fenv.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "device/compute/compute.h"
@@ -53,14 +54,15 @@ static bool find_operands(struct vdev_context *context, struct vdev_work *work)
 /* No element-wise operation can fail once it has begun. */
 static bool operate(struct vdev_context *context, const struct vaccel_cmd *cmd, enum vaccel_isa isa)
 {
-	static char memory[VDEV_SCRATCH_SIZE] __aligned(4096);
+	static struct vdev_scratch scratch;
 	const char *description = reach(context, cmd->op.addr, cmd->op.size, false);
-	struct vdev_scratch scratch = { .mem = memory };
 	struct vdev_work work = { .isa = isa };
 	struct vdev_lane lane;
 	fenv_t callers;
 
-	if (!description || cmd->op.size > sizeof(work.op))
+	scratch = (struct vdev_scratch){ .mem = scratch.mem ?:
+							aligned_alloc(4096, VDEV_SCRATCH_SIZE) };
+	if (!scratch.mem || !description || cmd->op.size > sizeof(work.op))
 		return false;
 	memcpy(&work.op, description, cmd->op.size);
 	if (work.op.code != VACCEL_OP_BINARY || !find_operands(context, &work))

@@ -33,6 +33,26 @@ static int execute(vaccel_plan_t plan, vaccel_stream_t stream, float *x, float *
 	return vaccel_plan_execute(plan, stream, (void *[]){ x, y }, NULL, 2);
 }
 
+TEST(a_set_describes_its_first_shapes_and_retains_only_what_it_is_told)
+{
+	const struct vaccel_inference_set_options options = {
+		.size = sizeof(options),
+		.inputs = ROWS(3, NULL),
+		.input_count = 1,
+	};
+	struct vaccel_port_info port = { .size = sizeof(port) };
+	vaccel_inference_t inference;
+	vaccel_inference_set_t set;
+	vaccel_model_t model;
+
+	ASSERT_DONE(vaccel_model_open(model_path("affine"), 0, &model));
+	ASSERT_DONE(vaccel_inference_set_create(model, VACCEL_CURRENT, &options, &set));
+	ASSERT_DONE(vaccel_inference_set_get_port(set, VACCEL_PORT_OUTPUT, 0, &port));
+	EXPECT_EQ(3, port.dims[0]);
+	ASSERT_DONE(vaccel_inference_acquire(set, 0, &inference));
+	EXPECT_EQ(-EINVAL, vaccel_inference_use_retained(inference, 0));
+}
+
 TEST(describing_needs_no_device)
 {
 	struct vaccel_model_info info = { .size = sizeof(info) };

@@ -182,6 +182,12 @@ def test_a_session_runs_by_name(tmp_path, capsys):
             session.run(wrong)
     with pytest.raises(RuntimeError, match='input "x"'):
         session.run({"x": np.ones((2, 3), "f4")})
+    session.print_metrics()
+    assert "P50: " in capsys.readouterr().out
+    with pytest.raises(RuntimeError, match="needs a Session with enable_profiling"):
+        session.print_profile_data()
+    with pytest.raises(AttributeError, match=r"does not offer qaic\.Session\.compile"):
+        session.compile()
 
     session = qaic.Session(path, enable_profiling=True)
     session.run({"x": inputs[1]})

@@ -63,6 +63,14 @@ void streams()
 	EXPECT(stream.query());
 }
 
+void captures()
+{
+	const VaccelStream stream = getStreamFromPool();
+
+	EXPECT(!stream.is_capturing() && !stream.capture_info().id);
+	EXPECT(throws<c10::AcceleratorError>([] { throw_error(-EILSEQ); }));
+}
+
 void guards()
 {
 	const VaccelStream usual = getDefaultVaccelStream(), stream = getStreamFromPool();
@@ -99,6 +107,7 @@ extern "C" const char *call_everything()
 		errors();
 		devices();
 		streams();
+		captures();
 		guards();
 	} catch (const std::exception &error) {
 		failure = error.what();

@@ -91,3 +91,50 @@ def test_seeds_and_states_of_one_device_and_of_all():
     states, first, second = torch.vaccel.get_rng_state_all(), draw(), draw()
     torch.vaccel.set_rng_state_all(states)
     assert draw() == first != second
+
+
+def test_a_graph_from_capture_to_reset(tmp_path):
+    import torch
+
+    x, graph = torch.ones(2, device="vaccel"), torch.vaccel.Graph(keep_graph=True)
+    pool = torch.vaccel.graph_pool_handle()
+    graph.enable_debug_mode()
+    graph.register_generator_state(torch.Generator("vaccel"))
+    with torch.vaccel.graph(graph, pool):
+        assert graph.get_currently_capturing_graph() is graph
+        y = x + x
+    graph.capture_end_post()
+    graph.instantiate()
+    assert graph.raw_cuda_graph() == graph.raw_cuda_graph_exec()
+    assert graph.pools() == [graph.pool()] == [pool]
+    graph.debug_dump(tmp_path / "graph.dot")
+    assert (tmp_path / "graph.dot").read_text().startswith("digraph")
+    x.fill_(4)
+    graph.replay()
+    assert y.tolist() == [8, 8]
+    with pytest.raises(TypeError, match="cannot be copied"):
+        graph.__reduce__()
+    graph.reset()
+    with pytest.raises(RuntimeError):
+        graph.replay()
+
+
+def test_a_pool_has_what_is_allocated_under_it():
+    import torch
+
+    pool = torch.vaccel.MemPool()
+    with torch.vaccel.use_mem_pool(pool):
+        assert pool.use_count() == 2
+        x = torch.ones(2, device="vaccel")
+    (segment,) = pool.snapshot()
+    assert segment["segment_pool_id"] == pool.id
+    assert 0 <= x.data_ptr() - segment["address"] < segment["total_size"]
+
+
+def test_the_sync_debug_mode_is_kept():
+    import torch
+
+    torch.vaccel.set_sync_debug_mode("warn")
+    mode = torch.vaccel.get_sync_debug_mode()
+    torch.vaccel.set_sync_debug_mode(0)
+    assert (mode, torch.vaccel.get_sync_debug_mode()) == (1, 0)
