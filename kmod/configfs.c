@@ -19,6 +19,21 @@
 #pragma weak configfs_register_subsystem
 #pragma weak configfs_unregister_subsystem
 
+/* arm64's loader can put the address of a missing symbol into data, but not into an instruction. */
+static struct {
+	typeof(config_group_init) *group_init;
+	typeof(config_item_init_type_name) *item_init;
+	typeof(config_item_put) *item_put;
+	typeof(configfs_register_subsystem) *add;
+	typeof(configfs_unregister_subsystem) *remove;
+} configfs __used = {
+	.group_init = config_group_init,
+	.item_init = config_item_init_type_name,
+	.item_put = config_item_put,
+	.add = configfs_register_subsystem,
+	.remove = configfs_unregister_subsystem,
+};
+
 /**
  * struct vaccel_item - one directory
  * @item: configfs's part of it.
@@ -156,7 +171,7 @@ static struct config_item *vaccel_item_make(struct config_group *group, const ch
 		return ERR_PTR(-ENOMEM);
 	mutex_init(&self->lock);
 	self->settings = initial;
-	config_item_init_type_name(&self->item, name, &vaccel_item_type);
+	configfs.item_init(&self->item, name, &vaccel_item_type);
 	return &self->item;
 }
 
@@ -164,7 +179,7 @@ static struct config_item *vaccel_item_make(struct config_group *group, const ch
 static void vaccel_item_drop(struct config_group *group, struct config_item *item)
 {
 	vaccel_item_switch(to_vaccel_item(item), false);
-	config_item_put(item);
+	configfs.item_put(item);
 }
 
 static struct configfs_group_operations vaccel_root_ops = {
@@ -183,19 +198,19 @@ static struct configfs_subsystem vaccel_subsystem = {
 
 int vaccel_configfs_register(const struct vaccel_settings *defaults)
 {
-	if (!configfs_register_subsystem) {
+	if (!configfs.add) {
 		pr_info("configfs is not loaded, so no device can be added at run time\n");
 		return 0;
 	}
 	initial = *defaults;
-	config_group_init(&vaccel_subsystem.su_group);
+	configfs.group_init(&vaccel_subsystem.su_group);
 	mutex_init(&vaccel_subsystem.su_mutex);
-	return configfs_register_subsystem(&vaccel_subsystem);
+	return configfs.add(&vaccel_subsystem);
 }
 
 /* Each directory holds the module, so none is left. */
 void vaccel_configfs_unregister(void)
 {
-	if (configfs_unregister_subsystem)
-		configfs_unregister_subsystem(&vaccel_subsystem);
+	if (configfs.remove)
+		configfs.remove(&vaccel_subsystem);
 }

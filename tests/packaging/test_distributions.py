@@ -21,9 +21,9 @@ INSTALL_AND_RUN = """
     python3 -m venv venv
     venv/bin/pip install --quiet vaccelrt-*.whl
     . venv/bin/activate
-    python -c 'import acl, qaic, qaicrt, numpy; numpy.save("x.npy", numpy.ones((1, 4), "f4"))'
+    python -c 'import acl, qaic, qaicrt, numpy; numpy.save("x.npy", numpy.ones((2, 4), "f4"))'
     vaccel run affine.onnx x.npy --output-dir out
-    python -c 'import numpy; print(numpy.load("out/y.npy").tolist())'
+    python -c 'import numpy; print(numpy.load("out/y.npy")[1].tolist())'
     vaccel check -- python python_model.py affine.onnx
 """
 
@@ -53,7 +53,7 @@ def test_the_wheel_needs_only_python(in_bare_root, release, wheel, root, small_m
     for path in wheel, example, small_models / "affine/affine.onnx":
         shutil.copy(path, tmp_path)
     printed = in_bare_root(release, INSTALL_AND_RUN, tmp_path)
-    assert printed.endswith("[[3.0, 3.0, 3.0, 3.0]]\n3.0\n7.0\n")
+    assert printed.endswith("[3.0, 3.0, 3.0, 3.0]\n3.0\n7.0\n")
 
 
 def test_both_demos_on_debian_13(in_bare_root):
