@@ -24,11 +24,12 @@ def main() -> None:
             ratios.setdefault(threads, {})[model] = row["ours"] / row["theirs"]
 
     plt.rcParams["svg.fonttype"] = "none"
-    figure, axes = plt.subplots(figsize=(7.5, 3), layout="constrained")
+    figure, axes = plt.subplots(figsize=(11, 4), layout="constrained")
     for number, (threads, of_model) in enumerate(ratios.items()):
         places = [place + (number - 0.5) * BAR for place in range(len(of_model))]
-        axes.bar_label(axes.bar(places, list(of_model.values()), BAR, label=threads), fmt="%.2f")
-        axes.set_xticks(range(len(of_model)), list(of_model))
+        bars = axes.bar(places, list(of_model.values()), BAR, label=threads)
+        axes.bar_label(bars, fmt="%.2f", fontsize=7)
+        axes.set_xticks(range(len(of_model)), list(of_model), rotation=30, ha="right")
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_ylabel("speed, as a ratio to onnxruntime")
     axes.spines[["top", "right"]].set_visible(False)
