@@ -52,6 +52,11 @@ const struct value *activation_apply(const struct activation *activation, const 
 	return ir_function(activation->fn, x, activation->alpha, activation->beta);
 }
 
+const struct value *activation_swish(const struct value *x, double alpha)
+{
+	return ir_mul(x, ir_unary(VACCEL_UNARY_SIGMOID, alpha == 1 ? x : ir_affine(x, alpha, 0)));
+}
+
 static void lower_activation(struct node *node)
 {
 	struct activation activation = activation_find(node, node->name);

@@ -221,5 +221,7 @@ struct activation {
 /* activation.c */
 struct activation activation_find(const struct node *node, const char *name);
 const struct value *activation_apply(const struct activation *activation, const struct value *x);
+/* x * sigmoid(alpha * x) */
+const struct value *activation_swish(const struct value *x, double alpha);
 
 #endif

@@ -67,11 +67,7 @@ static void lower_gelu(struct node *node)
 
 static void lower_quick_gelu(struct node *node)
 {
-	const struct value *x = node_input(node, 0);
-	double alpha = node_real(node, "alpha", 1.702);
-
-	node->out[0] =
-		ir_mul(x, ir_unary(VACCEL_UNARY_SIGMOID, alpha == 1 ? x : ir_affine(x, alpha, 0)));
+	node->out[0] = activation_swish(node_input(node, 0), node_real(node, "alpha", 1.702));
 }
 
 /* Over the last axis. */
