@@ -199,7 +199,8 @@ def test_the_marker_fails_a_test_that_waits(run_pytest):
         def test_unmarked():
             rt.synchronize()
         """,
-        options=["--strict-markers"],
+        # Under CI, pytest's closing summary would repeat each message whole.
+        options=["--strict-markers", "-rN"],
     )
     assert "2 failed, 2 passed" in done.stdout
     assert re.findall(r'waited for the device at\n.*", line (\d+)', done.stdout) == ["19", "23"]

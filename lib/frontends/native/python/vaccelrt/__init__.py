@@ -21,7 +21,8 @@ qaicrt, and the PyTorch and Paddle front ends that _compile builds, all use the 
 import importlib
 
 _MODULES = {
-    "_ffi": "CaptureError Error InvalidArgument NotFound OutOfMemory TimedOut Unsupported __version__",
+    "_ffi": "CaptureError Error InvalidArgument NotFound OutOfMemory TimedOut Unsupported "
+    "__version__",
     "_device": "Context DeviceInfo Fault current_context current_device device device_count "
     "device_info inject memory_stats set_device synchronize trim_memory",
     "_stream": "Event Gate Stream batch current_stream default_stream streams",
