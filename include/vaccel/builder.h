@@ -294,6 +294,74 @@ int vaccel_build_attention_backward(struct vaccel_builder *builder, struct vacce
 				    const struct vaccel_tensor *v,
 				    const struct vaccel_attention *attention);
 
+/* Recurrent layers */
+
+enum vaccel_recurrent_kind {
+	VACCEL_RECURRENT_LSTM, /* its gates are input, forget, candidate and output */
+	VACCEL_RECURRENT_GRU, /* reset, update and candidate; reset applies after the product */
+};
+
+/* The steps are taken from the last to the first. */
+#define VACCEL_RECURRENT_F_REVERSE (1U << 0)
+
+/**
+ * struct vaccel_recurrent - one direction of one recurrent layer
+ * @size: of this structure.
+ * @kind: an &enum vaccel_recurrent_kind.
+ * @flags: 0 or VACCEL_RECURRENT_F_REVERSE.
+ * @hidden: the state before the first step: batch by units.
+ * @cell: likewise, for an LSTM only.
+ * @input_weights: a row for each unit of one gate after another, and a column for each feature.
+ * @hidden_weights: the same rows, and a column for each unit.
+ * @input_bias: optional: an element for each of those rows.
+ * @hidden_bias: likewise.
+ */
+struct vaccel_recurrent {
+	uint32_t size;
+	uint32_t kind;
+	uint32_t flags;
+	struct vaccel_tensor hidden;
+	struct vaccel_tensor cell;
+	struct vaccel_tensor input_weights;
+	struct vaccel_tensor hidden_weights;
+	struct vaccel_tensor input_bias;
+	struct vaccel_tensor hidden_bias;
+};
+
+/* Return: how many elements @layer saves for its gradient over @x, or a builder's errors. */
+int64_t vaccel_recurrent_saved_size(const struct vaccel_tensor *x,
+				    const struct vaccel_recurrent *layer);
+
+/**
+ * vaccel_build_recurrent() - all the steps of a recurrent layer
+ * @builder: the builder.
+ * @y: out: the hidden state after each step: steps by batch by units.
+ * @hidden: optional output: that after the step that is taken last.
+ * @cell: optional output: the same of an LSTM's cell.
+ * @saved: optional output, for the gradient: a vector with no gaps, of float64 if @x is and else
+ *	of float32. vaccel_recurrent_saved_size() gives its length.
+ * @x: steps by batch by features. An empty axis is not supported.
+ * @layer: the weights and the first state.
+ *
+ * Return: a builder's errors.
+ */
+int vaccel_build_recurrent(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			   struct vaccel_tensor *hidden, struct vaccel_tensor *cell,
+			   struct vaccel_tensor *saved, const struct vaccel_tensor *x,
+			   const struct vaccel_recurrent *layer);
+
+/*
+ * @dx is an optional output, and so is each tensor of @dlayer, for the gradient of that of @layer.
+ * Any of @dy, @dhidden and @dcell may be absent, for zeros. Return: a builder's errors.
+ */
+int vaccel_build_recurrent_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+				    struct vaccel_recurrent *dlayer, const struct vaccel_tensor *dy,
+				    const struct vaccel_tensor *dhidden,
+				    const struct vaccel_tensor *dcell,
+				    const struct vaccel_tensor *saved,
+				    const struct vaccel_tensor *x,
+				    const struct vaccel_recurrent *layer);
+
 /* Convolution and pooling */
 
 /**
