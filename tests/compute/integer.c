@@ -327,6 +327,53 @@ static void set_all(const struct vaccel_tensor *tensor, s64 value)
 		rig_set(tensor, at, value);
 }
 
+/* Give a product weights of 7 bits as they are packed, but for a few @outliers. */
+static void shrink_weights(struct vaccel_op *op, int outliers)
+{
+	const struct vaccel_tensor *weights = &op->operands[VDEV_RIGHT];
+	s64 middle = lowest(weights->type) + 128, count = vdev_elements(weights);
+	struct vdev_shape shape;
+
+	vdev_shape_of(weights, &shape);
+	for_each_place(at, shape)
+		if (between(0, count) >= outliers)
+			rig_set(weights, at, middle + PICK(-64, 64, 64, between(-64, 64)));
+}
+
+/* AVX2 multiplies these in another way, which it chooses anew for each part of the weights. */
+TEST(small_weights_among_large_ones)
+{
+	for_each_round(60) {
+		struct vaccel_op op = draw_product(any_output(), (struct vdev_shape){},
+						   between(7, 14), PICK(7, 24, 56),
+						   PICK(3, 16, 70, round % 4 ? 35 : 1100));
+
+		shrink_weights(&op, PICK(0, 2, 5));
+		ASSERT_TRUE(multiplies(&op, round % 3));
+	}
+}
+
+TEST(one_pair_of_weights_that_would_saturate_is_found_anywhere)
+{
+	const s64 rows = 7, columns = 16, depth = 72;
+	struct vaccel_op op;
+	struct vaccel_tensor *t = op.operands;
+
+	vaccel_op_init(&op, VACCEL_OP_QMATMUL, 3);
+	t[VDEV_Y] = operand(T(I32), SHAPE(rows, columns), DENSE);
+	t[VDEV_LEFT] = operand(T(U8), SHAPE(rows, depth), DENSE);
+	t[VDEV_RIGHT] = operand(T(I8), SHAPE(depth, columns), DENSE);
+	set_all(&t[VDEV_LEFT], 255);
+	for (s64 k = 0; k < depth; k++) {
+		const s64 sign = k % 8 < 4 ? 1 : -1, column = between(0, columns - 1);
+
+		set_all(&t[VDEV_RIGHT], 64 * sign);
+		rig_set(&t[VDEV_RIGHT], (s64[]){ k, column }, 65 * sign);
+		ASSERT_EQ(0, rig_run(&op));
+		ASSERT_EQ(sign * 255 * (64 * depth + 1), ((s32 *)t[VDEV_Y].addr)[column]);
+	}
+}
+
 TEST(winograd_is_exact_with_the_largest_sums)
 {
 	for_each_round(2) {
@@ -368,6 +415,27 @@ TEST(depthwise)
 
 		EXPECT_EQ(VDEV_BY_DEPTHWISE, plan_of(&op)->method);
 		ASSERT_TRUE(multiplies(&op, round % 2));
+	}
+}
+
+TEST(depthwise_windows_of_3_by_3)
+{
+	for_each_round(30) {
+		bool wide = !round;
+		struct vaccel_op op = draw_integer_conv((struct conv_case){
+			.images = CHANNELS_LAST,
+			.axes = 2,
+			.groups = wide ? 16 : PICK(16, 19, 56, round % 10 == 1 ? 270 : 32),
+			.inputs = 1,
+			.outputs = 1,
+			.size = { wide ? 66 : 3, wide ? 70 : 9 },
+			.kernel = { 3, 3 },
+			.most_stride = wide ? 1 : 2,
+			.most_dilation = 1,
+			.most_pad = 3,
+		});
+
+		ASSERT_TRUE(multiplies(&op, false));
 	}
 }
 
@@ -439,6 +507,48 @@ TEST(quantization_rounds_halves_to_even_and_saturates)
 						      type == T(F32) ? value : rint(value) + zero,
 						      0));
 		}
+	}
+}
+
+/* A scale for each element takes the general way, and one for all the direct one. */
+TEST(quantization_of_dense_operands_agrees_with_the_general_way)
+{
+	for_each_round(40) {
+		struct vdev_shape shape = SHAPE(between(64, 300));
+		u32 type = any_byte();
+		struct vaccel_op op, general;
+		struct vaccel_tensor *t = op.operands;
+		double scale = PICK(1, 3, -8) / 16.0;
+
+		vaccel_op_init(&op, VACCEL_OP_QUANTIZE, 5);
+		op.quantize.activation.fn = PICK(VACCEL_UNARY_IDENTITY, VACCEL_UNARY_RELU);
+		op.quantize.terms[0] = (struct vaccel_quantization){ .scale = vaccel_real(0.25),
+								     .zero = 3 };
+		t[0] = operand(type, shape, DENSE);
+		t[1] = operand(round % 2 ? type : T(F32), shape, DENSE);
+		for_each_place(at, shape)
+			rig_set(&t[1], at, lowest(type) + between(0, 255));
+		if (round % 2) {
+			t[2] = filled(operand(type, shape, DENSE));
+			op.quantize.terms[1] = (struct vaccel_quantization){
+				.scale = vaccel_real(0.1), .zero = 99
+			};
+		} else {
+			memcpy((void *)t[1].addr, (float[]){ NAN, INFINITY, -INFINITY, 1e20F },
+			       4 * sizeof(float));
+		}
+		t[3] = vaccel_scalar_real(T(F32), scale);
+		if (rig_random(4))
+			t[4] = vaccel_scalar_int(type, lowest(type) + between(0, 255));
+		general = op;
+		general.operands[0] = operand(type, shape, DENSE);
+		general.operands[3] = operand(T(F32), shape, DENSE);
+		for_each_place(at, shape)
+			rig_set(&general.operands[3], at, scale);
+		ASSERT_EQ(0, rig_run(&op));
+		ASSERT_EQ(0, rig_run(&general));
+		ASSERT_EQ(0, memcmp((void *)t[0].addr, (void *)general.operands[0].addr,
+				    shape.dims[0]));
 	}
 }
 

@@ -13,6 +13,7 @@ typedef u8 vec_u8 __attribute__((vector_size(VEC_LANES), __aligned__(1), __may_a
 typedef s16 vec_pairs __attribute__((vector_size(4 * VEC_LANES)));
 typedef u16 vec_unsigned_pairs __attribute__((vector_size(4 * VEC_LANES)));
 typedef char vec_quads __attribute__((vector_size(4 * VEC_LANES)));
+typedef u8 vec_unsigned_quads __attribute__((vector_size(4 * VEC_LANES)));
 typedef vec_s32 vec_s32_unaligned __attribute__((__aligned__(1), __may_alias__));
 
 static __always_inline vec_s32 vec_load_s32(const void *from)
@@ -127,6 +128,35 @@ static __always_inline vec_s32 vec_quantize(vec_f32 x, vec_f32 low, vec_f32 high
 	return (vec_s32)((vec_u32)(vec_min(vec_max(x, low), high) + VEC_ROUNDER) + (u32)zero);
 }
 
+/* Store what vec_quantize() makes of 1, 2 or 4 @vectors. Several narrow faster together. */
+static __always_inline void vec_store_quantized(void *to, const vec_f32 *x, const int vectors,
+						vec_f32 low, vec_f32 high, s32 zero)
+{
+#if defined(VEC_AVX) && VEC_LANES == 8
+	if (vectors > 1) {
+		vec_s32 whole[4], bytes;
+		vec_pairs halves[2];
+
+		for_unrolled(v, vectors)
+			whole[v] = __builtin_ia32_cvtps2dq256(vec_min(vec_max(x[v], low), high));
+		for_unrolled(v, vectors / 2)
+			halves[v] = __builtin_ia32_packssdw256(whole[2 * v], whole[2 * v + 1]) &
+				    255;
+		/* Packing works within each half of a register, which the permutation undoes. */
+		bytes = (vec_s32)__builtin_ia32_packuswb256(halves[0], halves[vectors / 2 - 1]);
+		bytes = __builtin_ia32_permvarsi256(bytes, (vec_s32){ 0, 4, 1, 5, 2, 6, 3, 7 });
+		bytes = (vec_s32)((vec_unsigned_quads)bytes + (u8)zero);
+		if (vectors == 4)
+			vec_store_s32(to, bytes);
+		else
+			asm("vmovdqu %x1, %0" : "=m"(*(u8(*)[16])to) : "x"(bytes));
+		return;
+	}
+#endif
+	for_unrolled(v, vectors)
+		vec_store_bytes(to + v * VEC_LANES, vec_quantize(x[v], low, high, zero));
+}
+
 /* To each lane of @sum, add the products of its two signed 16-bit numbers in @a and in @b. */
 static __always_inline void vec_add_pair_products(vec_s32 *sum, vec_s32 a, vec_s32 b)
 {
@@ -167,5 +197,42 @@ static __always_inline void vec_add_quad_products(vec_s32 *sum, vec_s32 a, vec_s
 					   ((vec_s32)((vec_u32)b << (24 - shift)) >> 24)));
 #endif
 }
+
+#if defined(VEC_AVX) && VEC_LANES == 8
+#define VEC_HAS_SMALL_QUADS
+
+/*
+ * The same without VNNI, for two vectors of sums and of @b. The products of neighbouring bytes are
+ * added in 16 bits, which saturate. So this is exact only where vec_pair_magnitudes() of @b is at
+ * most VEC_SMALL_PAIR.
+ */
+static __always_inline void vec_add_small_quad_products(vec_s32 *sums, vec_s32 a, const vec_s32 *b)
+{
+	static const vec_pairs ones = { 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1 };
+	vec_s32 products;
+
+	asm volatile("vpmaddubsw %4, %3, %2; vpmaddubsw %5, %3, %3;"
+		     "vpmaddwd %6, %2, %2; vpmaddwd %6, %3, %3;"
+		     "vpaddd %2, %0, %0; vpaddd %3, %1, %1"
+		     : "+x"(sums[0]), "+x"(sums[1]), "=&x"(products), "+&x"(a)
+		     : "x"(b[0]), "x"(b[1]), "m"(ones));
+}
+
+/*
+ * 255 times this fits in 16 bits. Two bytes of opposite signs always pass, and rightly: their
+ * products cannot add up to more than the larger of them.
+ */
+#define VEC_SMALL_PAIR 128
+
+/* The greater of @most and the magnitude of the sum of each two neighbouring signed bytes. */
+static __always_inline vec_pairs vec_pair_magnitudes(vec_pairs most, vec_s32 bytes)
+{
+	const vec_quads none = {};
+	vec_pairs sums = __builtin_ia32_pmaddubsw256(none + 1, (vec_quads)bytes);
+
+	asm("vpabsw %1, %1; vpmaxsw %1, %0, %0" : "+x"(most), "+x"(sums));
+	return most;
+}
+#endif
 
 #endif

@@ -17,6 +17,7 @@ struct quantize_plan {
 	struct vdev_view views[QUANTIZE_OPERANDS];
 	u64 elements;
 	u32 per_tile;
+	bool direct; /* see is_direct() */
 };
 
 VDEV_DECLARE_SLICES(vdev_quantize_slice);
@@ -40,6 +41,32 @@ static const char *check_quantize(const struct vaccel_op *op)
 	return vdev_check_broadcast(op);
 }
 
+static bool is_dense(const struct vdev_view *view, u32 type)
+{
+	return view->type == type && view->rank == 1 && view->strides[0] == view->size;
+}
+
+/*
+ * Whether the output can be made in one pass, with no buffers. That is so for what quantized networks
+ * do between their products: dense floats, or a sum of dense bytes, become bytes by one scale.
+ */
+static bool is_direct(const struct vaccel_op *op, const struct vdev_view *views)
+{
+	u32 type = views[QUANTIZE_Y].type, fn = op->quantize.activation.fn;
+
+	if (!vdev_is_byte(type) || !is_dense(&views[QUANTIZE_Y], type) ||
+	    (fn != VACCEL_UNARY_IDENTITY && fn != VACCEL_UNARY_RELU))
+		return false;
+	if (!vdev_has(op, QUANTIZE_SCALE) || !vdev_view_constant(&views[QUANTIZE_SCALE]))
+		return false;
+	if (vdev_has(op, QUANTIZE_ZERO) &&
+	    (views[QUANTIZE_ZERO].type != type || !vdev_view_constant(&views[QUANTIZE_ZERO])))
+		return false;
+	if (!vdev_has(op, QUANTIZE_B))
+		return is_dense(&views[QUANTIZE_A], VACCEL_TYPE_F32);
+	return is_dense(&views[QUANTIZE_A], type) && is_dense(&views[QUANTIZE_B], type);
+}
+
 static void plan_quantize(struct vdev_work *work, unsigned int engines)
 {
 	struct quantize_plan *plan = VDEV_AS(struct quantize_plan, work->plan);
@@ -55,6 +82,7 @@ static void plan_quantize(struct vdev_work *work, unsigned int engines)
 		if (!vdev_view_constant(&plan->views[i]))
 			cost += plan->views[i].cost;
 	}
+	plan->direct = is_direct(&work->op, plan->views);
 	plan->per_tile = round_up(VDEV_SLICE_COST / cost, 64);
 	work->tiles = DIV_ROUND_UP(plan->elements, plan->per_tile);
 }
@@ -139,6 +167,90 @@ static __always_inline void scale_row(void *row, bool bytes, u32 type, const flo
 	}
 }
 
+#define DIRECT_VECTORS 4
+#define DIRECT_STEP (DIRECT_VECTORS * VEC_LANES)
+
+/* The operands of an operation that is_direct(). Each term stands for (x - zeros[i]) * scales[i]. */
+struct direct {
+	u8 *y;
+	const void *terms[2];
+	float scales[2], zeros[2];
+	float scale, zero;
+	bool rectifies;
+};
+
+static __always_inline vec_f32 direct_term(const struct direct *direct, const int term, u64 at,
+					   const u32 type)
+{
+	const void *from = direct->terms[term];
+	vec_f32 x;
+
+	if (type == VACCEL_TYPE_F32)
+		x = vec_load((const float *)from + at);
+	else
+		x = type == VACCEL_TYPE_I8 ? vec_load_i8(from + at) : vec_load_u8(from + at);
+	return (x - direct->zeros[term]) * direct->scales[term];
+}
+
+/* Make bytes of @type from the @sum of two terms of that type, or else from one of floats. */
+static __always_inline void direct_steps(const struct direct direct, u64 at, u64 end,
+					 const u32 type, const bool sum)
+{
+	const vec_f32 low = vec_splat((float)vec_lowest_byte(type) - direct.zero);
+	const vec_f32 least = vec_splat(direct.rectifies ? 0 : -VEC_INFINITY);
+
+	for (; at < end; at += DIRECT_STEP) {
+		vec_f32 values[DIRECT_VECTORS];
+
+		for_unrolled(v, DIRECT_VECTORS) {
+			u64 i = at + v * VEC_LANES;
+			vec_f32 x = direct_term(&direct, 0, i, sum ? type : VACCEL_TYPE_F32);
+
+			if (sum)
+				x += direct_term(&direct, 1, i, type);
+			x = vec_max(least, x) / direct.scale;
+			/* NaN becomes the byte 0. For uint8 that is the lowest, as it would be anyway. */
+			if (type == VACCEL_TYPE_I8)
+				x = vec_select(vec_is_nan(x), vec_splat(-direct.zero), x);
+			values[v] = x;
+		}
+		vec_store_quantized(direct.y + at, values, DIRECT_VECTORS, low, low + 255,
+				    (s32)direct.zero);
+	}
+}
+
+/* Make as many whole steps as there are from @at to @end, and return where they stop. */
+static noinline u64 quantize_directly(const struct vdev_work *work, struct vdev_scratch *scratch,
+				      u64 at, u64 end)
+{
+	const struct vaccel_op *op = &work->op;
+	const float *zero = quantize_row(work, scratch, QUANTIZE_ZERO, at, 1, true);
+	const bool sign = op->operands[QUANTIZE_Y].type == VACCEL_TYPE_I8;
+	const bool sum = vdev_has(op, QUANTIZE_B);
+	struct direct direct = {
+		.y = vdev_data(work, QUANTIZE_Y),
+		.scale = *quantize_row(work, scratch, QUANTIZE_SCALE, at, 1, true),
+		.zero = zero ? *zero : 0,
+		.rectifies = op->quantize.activation.fn == VACCEL_UNARY_RELU,
+	};
+
+	for (int i = 0; i < 1 + sum; i++) {
+		direct.terms[i] = vdev_data(work, QUANTIZE_A + i);
+		direct.scales[i] = (float)vdev_real(op->quantize.terms[i].scale);
+		direct.zeros[i] = (float)op->quantize.terms[i].zero;
+	}
+	end -= (end - at) % DIRECT_STEP;
+	if (sum && sign)
+		direct_steps(direct, at, end, VACCEL_TYPE_I8, true);
+	else if (sum)
+		direct_steps(direct, at, end, VACCEL_TYPE_U8, true);
+	else if (sign)
+		direct_steps(direct, at, end, VACCEL_TYPE_I8, false);
+	else
+		direct_steps(direct, at, end, VACCEL_TYPE_U8, false);
+	return end;
+}
+
 int VEC_NAME(vdev_quantize_slice)(const struct vdev_work *work, struct vdev_lane *lane,
 				  struct vdev_scratch *scratch)
 {
@@ -149,6 +261,8 @@ int VEC_NAME(vdev_quantize_slice)(const struct vdev_work *work, struct vdev_lane
 	u32 domain = vdev_is_byte(y->type) ? y->type : VACCEL_TYPE_F32;
 	float *sum = vdev_buffer(scratch, QUANTIZE_OPERANDS);
 
+	if (plan->direct)
+		start = quantize_directly(work, scratch, start, end);
 	for (u64 at = start; at < end; at += VDEV_BLOCK) {
 		size_t count = min_t(u64, end - at, VDEV_BLOCK);
 		const float *rows[QUANTIZE_OPERANDS], *x, *scale, *zero;

@@ -13,6 +13,9 @@
 #define ROW_COST 600
 #define RUN_COST 300
 
+/* A depthwise tile stages its weights anew, so it had better have many pixels than many channels. */
+#define DEPTHWISE_COLUMNS 256
+
 static const char *check_vector(const struct vaccel_op *op, unsigned int operand, s64 outputs)
 {
 	const struct vaccel_tensor *vector = &op->operands[operand];
@@ -181,7 +184,7 @@ static void plan_depthwise(struct vdev_work *work, unsigned int engines)
 	product->batch.count /= groups;
 	product->batch.dims[VDEV_GROUP] = 1;
 	product->columns = vdev_split(groups, VDEV_PANEL,
-				      min_t(s64, VDEV_INTEGER_COLUMNS, VDEV_INTEGER_SUMS / taps));
+				      min_t(s64, DEPTHWISE_COLUMNS, VDEV_INTEGER_SUMS / taps));
 	width = round_up(vdev_largest(&product->columns), VDEV_PANEL);
 	product->rows = vdev_split(product->rows.total, 1,
 				   BUDGET / (width * cost + taps * RUN_COST));

@@ -8,7 +8,9 @@
  * 2 and 3. Unsigned weights are stored less 128, which their zero point makes up for. The depth is
  * filled up to whole quads with zeros.
  *
- * AVX2 can also multiply bytes without widening them, but saturates their sums. That is not used.
+ * AVX2 can also multiply bytes without widening them, which is a third faster, but saturates the sum
+ * of each two products. Slices use that for the parts of the weights that are too small to saturate
+ * with any left factor, as those of 7 bits all are. The sums are the same either way.
  *
  * The loops nest the other way round than for floats, since here the left factor is the one that
  * must be converted. A tile stages all its rows once, and its slices then take the panels in turn.

@@ -10,7 +10,10 @@
 #include "integer_output.h"
 
 /* So many sums are made before they are written out, which keeps them in the first cache. */
-#define DEPTHWISE_SUMS (2 * VDEV_INTEGER_COLUMNS)
+#define DEPTHWISE_SUMS (4 * VDEV_INTEGER_COLUMNS)
+
+/* The most pixels that a 3x3 window slides over at a time. */
+#define SLIDE_PIXELS 64
 
 struct depthwise_scratch {
 	float weights[VDEV_INTEGER_SUMS]; /* by tap and then channel, less their zero points */
@@ -19,6 +22,7 @@ struct depthwise_scratch {
 	u8 padding[VDEV_INTEGER_COLUMNS];
 	const u8 *taps[VDEV_INTEGER_TAPS]; /* what each sees for the first pixel of a run */
 	s64 steps[VDEV_INTEGER_TAPS]; /* and how that moves from pixel to pixel */
+	const u8 *columns[2 * SLIDE_PIXELS + 1][3]; /* what a sliding window passes over */
 };
 
 static void stage_taps(struct depthwise_scratch *room, const struct source *filter,
@@ -64,6 +68,11 @@ static s64 find_taps(struct depthwise_scratch *room, const struct source *x,
 	return run;
 }
 
+static __always_inline vec_f32 load_input(const void *x, const bool sign)
+{
+	return sign ? vec_load_i8(x) : vec_load_u8(x);
+}
+
 /* The sums of some @vectors of channels from @c on, for pixel @i of a run. */
 static __always_inline void sum_taps(s32 *to, const struct depthwise_scratch *room, s64 taps,
 				     s64 width, s64 i, s64 c, const int vectors, const bool sign)
@@ -77,8 +86,7 @@ static __always_inline void sum_taps(s32 *to, const struct depthwise_scratch *ro
 		const void *x = room->taps[t] + i * room->steps[t] + c;
 
 		for_unrolled(v, vectors)
-			sums[v] = vec_fma(sign ? vec_load_i8(x + v * VEC_LANES) :
-						 vec_load_u8(x + v * VEC_LANES),
+			sums[v] = vec_fma(load_input(x + v * VEC_LANES, sign),
 					  vec_load(weights + v * VEC_LANES), sums[v]);
 	}
 	for_unrolled(v, vectors)
@@ -107,6 +115,123 @@ static __always_inline void sum_pixel(s32 *to, const struct depthwise_scratch *r
 	}
 }
 
+/*
+ * Neighbouring pixels see some of the same inputs. A window of three lines by three columns has few
+ * enough weights to keep them in registers, so it can slide along a row and convert each input once.
+ */
+static bool can_slide(const struct vdev_geometry *geometry, s64 channels)
+{
+	const struct vdev_axis *across = &geometry->axes[2];
+
+	return geometry->taps == 9 && across->kernel == 3 && across->dilation == 1 &&
+	       across->stride <= 2 && channels >= VEC_LANES;
+}
+
+/* Find the columns of input that @count pixels of one row see, from @pixel on. */
+static void find_columns(struct depthwise_scratch *room, const struct source *x,
+			 const struct pixel *pixel, s64 channel, s64 count)
+{
+	const struct vdev_geometry *geometry = x->geometry;
+	const struct vdev_axis across = geometry->axes[2];
+	const s64 first = seen_place(&across, false, pixel->at[2], 0);
+	struct tap tap = {};
+
+	for (int line = 0; line < 3; line++) {
+		s64 offset, length;
+
+		/* This tap, which may be outside the kernel, sees the start of the line. */
+		tap.at[2] = -first;
+		length = locate(geometry, pixel, &tap, &offset) ? across.in : 0;
+		for (s64 i = 0; i < (count - 1) * across.stride + 3; i++)
+			room->columns[i][line] =
+				(u64)(first + i) < (u64)length ?
+					x->data + (offset + channel + (first + i) * across.x_step) :
+					room->padding;
+		tap.at[2] = 2;
+		next_tap(geometry, &tap);
+	}
+}
+
+/* Add a @column of inputs to the @sums of the pixels that see it: by taps @first to @last. */
+static __always_inline void add_column(vec_f32 *sums, const u8 *const *column, s64 c,
+				       const vec_f32 *weights, const int first, const int last,
+				       const int step, const bool sign)
+{
+	for_unrolled(line, 3) {
+		vec_f32 x = load_input(column[line] + c, sign);
+
+		for_unrolled(tap, 3)
+			if (tap >= first && tap <= last && (tap - first) % step == 0)
+				sums[tap] = vec_fma(x, weights[3 * line + tap], sums[tap]);
+	}
+}
+
+/* The sums of @count pixels, for one vector of channels from @c on. */
+static __always_inline void slide_vector(s32 *to, const struct depthwise_scratch *room, s64 width,
+					 s64 count, s64 c, const int stride, const bool sign)
+{
+	const u8 *const(*column)[3] = room->columns;
+	const vec_f32 start = vec_load(room->start + c);
+	/* By the tap with which a pixel sees the next column. */
+	vec_f32 weights[9], sums[3] = { start };
+
+	for_unrolled(t, 9)
+		weights[t] = vec_load(room->weights + t * width + c);
+	add_column(sums, *column++, c, weights, 0, 0, 1, sign);
+	if (stride == 1) {
+		sums[1] = sums[0];
+		sums[0] = start;
+		add_column(sums, *column++, c, weights, 0, 1, 1, sign);
+	}
+	for (to += c; count--; to += width) {
+		if (stride == 2) {
+			sums[1] = sums[0];
+			add_column(sums, *column++, c, weights, 1, 1, 1, sign);
+		}
+		sums[2] = sums[1];
+		sums[1] = sums[0];
+		sums[0] = start;
+		add_column(sums, *column++, c, weights, 0, 2, stride, sign);
+		vec_store_s32(to, __builtin_convertvector(sums[2], vec_s32));
+	}
+}
+
+static noinline void slide_window(s32 *to, const struct depthwise_scratch *room, s64 width,
+				  s64 channels, s64 count, s64 stride, bool sign)
+{
+	for (s64 next = 0; next < channels; next += VEC_LANES) {
+		/* The last vector overlaps the one before. */
+		s64 c = min(next, channels - VEC_LANES);
+
+		if (stride == 1 && sign)
+			slide_vector(to, room, width, count, c, 1, true);
+		else if (stride == 1)
+			slide_vector(to, room, width, count, c, 1, false);
+		else if (sign)
+			slide_vector(to, room, width, count, c, 2, true);
+		else
+			slide_vector(to, room, width, count, c, 2, false);
+	}
+}
+
+static void slide_rows(struct depthwise_scratch *room, const struct integer_left *left,
+		       const struct integer_output *output, struct vdev_span rows, s64 width)
+{
+	const struct vdev_geometry *geometry = left->source.geometry;
+	const s64 most = min_t(s64, DEPTHWISE_SUMS / width, SLIDE_PIXELS);
+	struct pixel pixel = pixel_at(geometry, left->source.origin + rows.first);
+
+	for (s64 done = 0, run; done < rows.count; done += run) {
+		run = min(geometry->axes[2].out - pixel.at[2], min(rows.count - done, most));
+		find_columns(room, &left->source, &pixel, output->columns.first, run);
+		slide_window(room->sums, room, width, output->columns.count, run,
+			     geometry->axes[2].stride, left->sign);
+		finish_rows(output, room->sums, width,
+			    (struct vdev_span){ rows.first + done, run });
+		skip_pixels(geometry, &pixel, run);
+	}
+}
+
 static noinline void convolve_channels(struct depthwise_scratch *room,
 				       const struct integer_left *left, const struct source *filter,
 				       const struct integer_output *output, struct vdev_span rows)
@@ -119,6 +244,10 @@ static noinline void convolve_channels(struct depthwise_scratch *room,
 
 	stage_taps(room, filter, output, (float)((left->zero ^ left->sign) - left->sign), width);
 	fill_bytes(room->padding, left->zero, width);
+	if (can_slide(geometry, count)) {
+		slide_rows(room, left, output, rows, width);
+		return;
+	}
 	for (s64 done = 0, run; done < rows.count; done += run) {
 		run = min(find_taps(room, &left->source, &pixel, output->columns.first),
 			  rows.count - done);

@@ -15,11 +15,13 @@
  * @WIDE: rows of 16-bit numbers, and weights as widen_weights() leaves them.
  * @NARROW: the same rows, and packed weights. For one strip, that is faster than widening first.
  * @QUADS: rows of unsigned bytes in the order of packed weights, and those. This is for VNNI.
+ * @SMALL_QUADS: the same without VNNI, for weights that are_small().
  */
 enum factors {
 	WIDE,
 	NARROW,
-	QUADS
+	QUADS,
+	SMALL_QUADS
 };
 
 /**
@@ -66,6 +68,28 @@ static __always_inline void widen_weights(vec_s32 *to, const void *from, s64 sec
 	}
 }
 
+#ifdef VEC_HAS_SMALL_QUADS
+/* Whether the packed weights of @tile are too small to saturate any sum of two products. */
+static bool are_small(const struct integer_tile *tile)
+{
+	const s64 between_tests = 16;
+	const void *right = tile->right;
+
+	for (s64 rest = tile->quads; rest > 0; rest -= between_tests) {
+		vec_pairs most[2] = {};
+
+		for (s64 i = min(rest, between_tests); i--; right += VDEV_QUAD_STEP)
+			for_unrolled(v, 2)
+				most[v] = vec_pair_magnitudes(
+					most[v], vec_load_s32(right + v * sizeof(vec_s32)));
+		if (__builtin_ia32_pmovmskb256(
+			    (vec_quads)((most[0] > VEC_SMALL_PAIR) | (most[1] > VEC_SMALL_PAIR))))
+			return false;
+	}
+	return true;
+}
+#endif
+
 static __always_inline void add_quad(vec_s32 sums[][2], const void *const *left, s64 quad,
 				     const void *right, s64 second, const int rows,
 				     const enum factors factors)
@@ -73,6 +97,16 @@ static __always_inline void add_quad(vec_s32 sums[][2], const void *const *left,
 	const int pairs = factors == QUADS ? 1 : 2;
 	vec_s32 weights[2];
 
+#ifdef VEC_HAS_SMALL_QUADS
+	if (factors == SMALL_QUADS) {
+		for_unrolled(v, 2)
+			weights[v] = vec_load_s32(right + v * sizeof(vec_s32));
+		for_unrolled(r, rows)
+			vec_add_small_quad_products(sums[r], vec_load_splat(left[r] + 4 * quad),
+						    weights);
+		return;
+	}
+#endif
 	for_unrolled(pair, pairs) {
 		for_unrolled(v, 2) {
 			if (factors == WIDE)
@@ -158,6 +192,10 @@ static noinline void multiply_integer_rows(struct integer_tile tile, s64 rows, e
 		count = next_rows(rows, VDEV_STRIP);
 		if (uses_quads(true) && factors == QUADS)
 			multiply_rows(&tile, count, QUADS);
+#ifdef VEC_HAS_SMALL_QUADS
+		else if (factors == SMALL_QUADS)
+			multiply_rows(&tile, count, SMALL_QUADS);
+#endif
 		else if (!uses_quads(false) && factors == NARROW)
 			multiply_rows(&tile, count, NARROW);
 		else

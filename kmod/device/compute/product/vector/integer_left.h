@@ -13,7 +13,6 @@
 #define GATHERED_BYTES 2048
 
 typedef u8 chunk_u8 __attribute__((vector_size(CHUNK), __aligned__(1), __may_alias__));
-typedef u32 chunk_u32 __attribute__((vector_size(CHUNK), __aligned__(1), __may_alias__));
 typedef s16 chunk_s16 __attribute__((vector_size(2 * CHUNK), __aligned__(1), __may_alias__));
 
 /**
@@ -111,12 +110,11 @@ static __always_inline void convert_chunk(void *row, const u8 *bytes, s64 k, u8 
 					  const bool quads)
 {
 	chunk_u8 chunk = *(const chunk_u8 *)(bytes + k) ^ sign;
-	chunk_u32 words = (chunk_u32)chunk;
 	chunk_s16 wide;
 
 	if (quads) {
-		*(chunk_u32 *)(row + k) = (words & 0xff0000ff) | (words >> 8 & 0xff00) |
-					  (words << 8 & 0xff0000);
+		*(chunk_u8 *)(row + k) = __builtin_shufflevector(chunk, chunk, 0, 2, 1, 3, 4, 6, 5,
+								 7, 8, 10, 9, 11, 12, 14, 13, 15);
 		return;
 	}
 #ifdef VEC_AVX
@@ -134,8 +132,10 @@ static __always_inline void convert_row(void *row, const u8 *bytes, s64 count,
 	const u8 sign = left->sign, zero = left->zero;
 	const bool quads = left->quads;
 
-	for (s64 k = 0; k < count - CHUNK; k += CHUNK)
-		convert_chunk(row, bytes, k, sign, zero, quads);
+	for (s64 k = 0; quads && k < count - CHUNK; k += CHUNK)
+		convert_chunk(row, bytes, k, sign, zero, true);
+	for (s64 k = 0; !quads && k < count - CHUNK; k += CHUNK)
+		convert_chunk(row, bytes, k, sign, zero, false);
 	convert_chunk(row, bytes, count - CHUNK, sign, zero, quads);
 }
 
@@ -182,13 +182,17 @@ static noinline void stage_patches(void *to, s64 step, const struct integer_left
 static noinline void stage_matrix(void *to, s64 step, const struct integer_left *left,
 				  struct vdev_span rows)
 {
-	s64 count = left->depth.count, column = left->source.matrix->column;
+	/* The compiler can tell that storing a row does not change a copy. */
+	const struct integer_left copy = *left;
+	const s64 count = left->depth.count, column = left->source.matrix->column;
+	const s64 row_step = left->source.matrix->row;
+	const u8 *first = element(&left->source, rows.first, left->depth.first);
 
 	for (s64 r = 0; r < rows.count; r++) {
-		const u8 *bytes = element(&left->source, rows.first + r, left->depth.first);
+		const u8 *bytes = first + r * row_step;
 
 		if (column == 1 && count >= CHUNK && count % VDEV_QUAD == 0) {
-			convert_row(to + r * step, bytes, count, left);
+			convert_row(to + r * step, bytes, count, &copy);
 		} else {
 			copy_bytes(left->line, bytes, column, count);
 			convert_line(to + r * step, count, left);
@@ -200,14 +204,15 @@ static noinline void stage_matrix(void *to, s64 step, const struct integer_left 
 static s32 sum_row(const void *row, const struct integer_left *left)
 {
 	s64 count = round_up(left->depth.count, VDEV_QUAD), size = left->quads ? 1 : 2, k = 0;
-	vec_s32 sums = {}, ones = sums + (left->quads ? 0x01010101 : 0x00010001);
+	vec_s32 sums = {}, ones = sums + 0x00010001;
 	s32 sum = left->quads ? -(left->zero ^ left->sign) * (s32)count : 0;
 
 	for (; (count - k) * size >= (s64)sizeof(sums); k += sizeof(sums) / size) {
-		if (uses_quads(left->quads))
-			vec_add_quad_products(&sums, vec_load_s32(row + k * size), ones);
-		else
-			vec_add_pair_products(&sums, vec_load_s32(row + k * size), ones);
+		vec_u32 values = (vec_u32)vec_load_s32(row + k * size);
+
+		if (left->quads)
+			values = (values & 0x00ff00ff) + (values >> 8 & 0x00ff00ff);
+		vec_add_pair_products(&sums, (vec_s32)values, ones);
 	}
 	for (; k < count; k++)
 		sum += left->quads ? ((const u8 *)row)[k] : ((const s16 *)row)[k];

@@ -143,6 +143,39 @@ static __always_inline void real_row(const struct integer_output *output, float 
 		vec_unary_row(&output->plan->activation, VACCEL_TYPE_F32, to, to, count);
 }
 
+static __always_inline void quantize_sums(void *to, const struct column_vectors *columns,
+					  const s32 *sums, s64 c, const int vectors, vec_f32 low,
+					  vec_f32 high, s32 zero)
+{
+	vec_f32 values[4];
+
+	for_unrolled(v, vectors)
+		values[v] = scale_sums(columns, sums, c + v * VEC_LANES);
+	vec_store_quantized(to + c, values, vectors, low, high, zero);
+}
+
+/* For an output that is made @at_once: write whole vectors of some @rows, @to_step bytes apart. */
+static void quantize_rows(const struct integer_output *output, void *to, s64 to_step,
+			  const s32 *sums, s64 step, s64 rows)
+{
+	const struct column_vectors *vectors = output->vectors;
+	const vec_f32 low = vec_splat(output->low), high = vec_splat(output->high);
+	const s64 count = round_up(output->columns.count, VEC_LANES);
+	const s32 zero = output->zero;
+
+	for (s64 r = 0; r < rows; r++, sums += step) {
+		void *row = to + r * to_step;
+		s64 c = 0;
+
+		for (; c + 4 * VEC_LANES <= count; c += 4 * VEC_LANES)
+			quantize_sums(row, vectors, sums, c, 4, low, high, zero);
+		if (count & 2 * VEC_LANES)
+			quantize_sums(row, vectors, sums, c, 2, low, high, zero);
+		if (count & VEC_LANES)
+			quantize_sums(row, vectors, sums, count - VEC_LANES, 1, low, high, zero);
+	}
+}
+
 /* Write @rows of the output from their @sums, which are @step apart and are spoilt. */
 static noinline void finish_rows(const struct integer_output *output, s32 *sums, s64 step,
 				 struct vdev_span rows)
@@ -156,14 +189,17 @@ static noinline void finish_rows(const struct integer_output *output, s32 *sums,
 	const bool in_place = y->type == domain && y->column == vdev_size_of(domain) &&
 			      count % VEC_LANES == 0;
 
+	if (output->at_once && in_place) {
+		quantize_rows(output, element(&output->y, rows.first, output->columns.first),
+			      y->row, sums, step, rows.count);
+		return;
+	}
 	for (s64 row = rows.first; row < rows.first + rows.count; row++, sums += step) {
 		void *place = element(&output->y, row, output->columns.first);
 		void *to = in_place ? place : sums;
 
 		if (output->at_once) {
-			for (s64 c = 0; c < count; c += VEC_LANES)
-				vec_store_bytes(to + c, vec_quantize(scale_sums(vectors, sums, c),
-								     low, high, zero));
+			quantize_rows(output, to, 0, sums, 0, 1);
 		} else if (domain == VACCEL_TYPE_I32) {
 			for (s64 c = 0; c < count; c += VEC_LANES)
 				vec_store_s32((s32 *)to + c, offset_sums(vectors, sums, c));

@@ -19,6 +19,9 @@ struct integer_scratch {
 	s32 sums[2 * (VDEV_INTEGER_SUMS + VDEV_INTEGER_COLUMNS)];
 	s32 row_sums[VDEV_INTEGER_ROWS];
 	u8 line[VDEV_INTEGER_DEPTH + ROW_SKEW];
+	bool staged[2]; /* whether the tile's rows are in @left, and in @quads */
+	u8 quads[VDEV_INTEGER_LEFT + VDEV_INTEGER_DEPTH +
+		 2 * ROW_SKEW * (VDEV_INTEGER_ROWS + 1)] __aligned(ROW_SKEW);
 	u8 left[2 * VDEV_INTEGER_LEFT + 2 * ROW_SKEW * (VDEV_INTEGER_ROWS + 1)] __aligned(ROW_SKEW);
 };
 
@@ -31,7 +34,7 @@ static_assert(VDEV_STRIP * VDEV_INTEGER_DEPTH <= VDEV_INTEGER_LEFT, "no room for
  * @right: the weights.
  * @output: the epilogue, which has the plan and the columns.
  * @rows: of the tile.
- * @left_step: bytes between staged rows.
+ * @right_zero: the weights have a zero point.
  * @sums_step: elements between rows of sums.
  */
 struct integer_slice {
@@ -39,7 +42,8 @@ struct integer_slice {
 	struct source right;
 	struct integer_output output;
 	struct vdev_span rows;
-	s64 left_step, sums_step;
+	bool right_zero;
+	s64 sums_step;
 };
 
 /* Find the panels for one register tile: where they lie if they are packed, or else in @room. */
@@ -69,20 +73,61 @@ static void find_panels(struct integer_tile *tile, const struct integer_slice *s
 		tile->second = columns.count > VDEV_PANEL ? panel_step : 0;
 }
 
-static void multiply_pass(struct integer_tile tile, const struct integer_slice *slice,
-			  vec_s32 *wide)
+static enum factors choose_factors(const struct integer_slice *slice,
+				   const struct integer_tile *tile)
 {
+	if (uses_quads(slice->output.plan->vnni))
+		return QUADS;
+	if (slice->rows.count <= VDEV_STRIP)
+		return NARROW;
+#ifdef VEC_HAS_SMALL_QUADS
+	if (are_small(tile))
+		return SMALL_QUADS;
+#endif
+	return WIDE;
+}
+
+/* Point @tile at the rows, as @quads or widened, from @depth on. Each form is staged on first use. */
+static void find_rows(struct integer_tile *tile, const struct integer_slice *slice,
+		      struct integer_scratch *room, bool quads, s64 depth)
+{
+	const s64 size = quads ? 1 : 2;
+	u8 *rows = quads ? room->quads : room->left;
+	struct integer_left left;
+
+	tile->left = rows + depth * size;
+	tile->left_step = round_up(slice->left.depth.count * size, ROW_SKEW) | ROW_SKEW;
+	if (room->staged[quads])
+		return;
+	room->staged[quads] = true;
+	left = slice->left;
+	left.quads = quads;
+	stage_integer_rows(rows, tile->left_step, &left, slice->rows);
+	for (s64 r = 0; r < slice->rows.count && slice->right_zero && !room->staged[!quads]; r++)
+		room->row_sums[r] = sum_row(rows + r * tile->left_step, &left);
+}
+
+/*
+ * Quads still have their zero point in them. Unless it is 0, one more row of sums gathers what that
+ * adds to each of the others.
+ */
+static void multiply_pass(struct integer_tile tile, const struct integer_slice *slice,
+			  struct integer_scratch *room, s64 depth)
+{
+	enum factors factors = choose_factors(slice, &tile);
+	bool quads = factors == QUADS || factors == SMALL_QUADS;
 	s64 rows = slice->rows.count;
 
-	if (slice->left.quads) {
-		multiply_integer_rows(tile, rows + 1, QUADS);
-	} else if (rows <= VDEV_STRIP) {
-		multiply_integer_rows(tile, rows, NARROW);
-	} else {
-		widen_weights(wide, tile.right, tile.second, tile.quads);
-		tile.right = wide;
-		multiply_integer_rows(tile, rows, WIDE);
+	find_rows(&tile, slice, room, quads, depth);
+	if (quads && slice->left.zero != slice->left.sign)
+		rows++;
+	else if (tile.first)
+		memset(tile.sums + rows * tile.sums_step, 0, INTEGER_COLUMNS * sizeof(s32));
+	if (factors == WIDE) {
+		widen_weights(room->wide, tile.right, tile.second, tile.quads);
+		tile.right = room->wide;
 	}
+	multiply_integer_rows(tile, rows, factors);
 }
 
 static void multiply_block(const struct integer_slice *slice, struct integer_scratch *room)
@@ -90,7 +135,7 @@ static void multiply_block(const struct integer_slice *slice, struct integer_scr
 	const s64 width = PASS_COLUMNS;
 	const struct integer_left *left = &slice->left;
 	struct vdev_split passes = vdev_split(left->depth.count, VDEV_QUAD, PASS_DEPTH);
-	struct integer_tile tile = { .left_step = slice->left_step, .sums_step = slice->sums_step };
+	struct integer_tile tile = { .sums_step = slice->sums_step };
 	struct vdev_span all = slice->output.columns;
 
 	for (s64 column = 0; column < all.count; column += width) {
@@ -99,14 +144,13 @@ static void multiply_block(const struct integer_slice *slice, struct integer_scr
 		for (s64 pass = 0; pass < passes.parts; pass++) {
 			struct vdev_span depth = vdev_part(&passes, pass);
 
-			tile.left = room->left + depth.first * (left->quads ? 1 : 2);
 			tile.quads = DIV_ROUND_UP(depth.count, VDEV_QUAD);
 			tile.first = !pass;
 			depth.first += left->depth.first;
 			find_panels(&tile, slice, room, columns, depth);
 			for (s64 c = 0; c < columns.count; c += INTEGER_COLUMNS) {
 				tile.sums = room->sums + column + c;
-				multiply_pass(tile, slice, room->wide);
+				multiply_pass(tile, slice, room, depth.first - left->depth.first);
 				tile.right += INTEGER_COLUMNS * VDEV_QUAD;
 			}
 		}
@@ -123,21 +167,26 @@ static __always_inline vec_s32 right_zeros(const struct integer_slice *slice, s6
 }
 
 /* Take from the sums what the zero points have put into them. */
-static void subtract_zeros(const struct integer_slice *slice, struct integer_scratch *room,
-			   bool right_zero)
+static void subtract_zeros(const struct integer_slice *slice, struct integer_scratch *room)
 {
-	s64 rows = slice->rows.count, step = slice->sums_step;
+	const s64 rows = slice->rows.count, step = slice->sums_step;
+	/* What is the same for every row can be left to the epilogue, if that comes next. */
+	const bool later = !slice->right_zero && slice->output.plan->depth.parts == 1;
 
 	for (s64 c = 0; c < slice->output.columns.count; c += VEC_LANES) {
-		vec_u32 zeros = (vec_u32)right_zeros(slice, c), of_left = {};
+		vec_u32 zeros = (vec_u32)right_zeros(slice, c);
+		vec_u32 of_left = (vec_u32)vec_load_s32(room->sums + rows * step + c);
+		s32 *offsets = room->vectors.offsets + c;
 
-		if (slice->left.quads)
-			of_left = (vec_u32)vec_load_s32(room->sums + rows * step + c);
+		if (later) {
+			vec_store_s32(offsets, (vec_s32)((vec_u32)vec_load_s32(offsets) - of_left));
+			continue;
+		}
 		for (s64 r = 0; r < rows; r++) {
 			s32 *place = room->sums + r * step + c;
 			vec_u32 sums = (vec_u32)vec_load_s32(place) - of_left;
 
-			if (right_zero)
+			if (slice->right_zero)
 				sums -= zeros * (u32)room->row_sums[r];
 			vec_store_s32(place, (vec_s32)sums);
 		}
@@ -158,22 +207,14 @@ static void carry_sums(const struct integer_slice *slice, s32 *sums, struct vdev
 	}
 }
 
-static void multiply_slice(struct integer_slice *slice, const struct vdev_work *work,
-			   struct vdev_scratch *scratch)
+static void multiply_slice(const struct integer_slice *slice, struct vdev_scratch *scratch)
 {
 	struct integer_scratch *room = scratch->mem;
-	const struct integer_left *left = &slice->left;
-	bool right_zero = vdev_has_right_zero(&work->op);
 
-	slice->left_step = round_up(left->depth.count * (left->quads ? 1 : 2), ROW_SKEW) | ROW_SKEW;
-	if (!holds(scratch, left->source.origin, slice->rows, left->depth.first)) {
-		stage_integer_rows(room->left, slice->left_step, left, slice->rows);
-		for (s64 r = 0; r < slice->rows.count && right_zero; r++)
-			room->row_sums[r] = sum_row(room->left + r * slice->left_step, left);
-	}
+	if (!holds(scratch, slice->left.source.origin, slice->rows, slice->left.depth.first))
+		room->staged[false] = room->staged[true] = false;
 	multiply_block(slice, room);
-	if (left->quads || right_zero)
-		subtract_zeros(slice, room, right_zero);
+	subtract_zeros(slice, room);
 }
 
 /* Add the products of one register tile, at @column, and one block of @channels. */
@@ -254,7 +295,8 @@ int VEC_NAME(vdev_integer_slice)(const struct vdev_work *work, struct vdev_lane 
 	const struct vdev_product *plan = VDEV_AS(const struct vdev_product, work->plan);
 	struct integer_scratch *room = scratch->mem;
 	struct integer_slice slice = {
-		.left = { .quads = uses_quads(plan->vnni), .line = room->line },
+		.left = { .line = room->line },
+		.right_zero = vdev_has_right_zero(&work->op),
 		.output = { .plan = plan, .vectors = &room->vectors },
 	};
 	struct vdev_span *columns = &slice.output.columns, channels;
@@ -294,7 +336,7 @@ int VEC_NAME(vdev_integer_slice)(const struct vdev_work *work, struct vdev_lane 
 		winograd_slice(&slice, scratch);
 		return (s64)lane->step < steps - 1;
 	}
-	multiply_slice(&slice, work, scratch);
+	multiply_slice(&slice, scratch);
 	if (plan->depth.parts > 1)
 		carry_sums(&slice, room->sums, lane);
 	if (plan->depth.parts == 1 || (s64)lane->step == steps - 1)
