@@ -115,13 +115,15 @@ static void step_gru(struct cell *cell, const struct value *input)
 	cell->state[0] = ir_add(fresh, ir_mul(gates(cell, both, 0, 1), ir_sub(hidden, fresh)));
 }
 
+/* One of the first three gates. Without peepholes, @all have been activated already. */
 static const struct value *lstm_gate(const struct cell *cell, const struct value *all, int64_t gate)
 {
 	const struct value *x = gates(cell, all, gate, 1);
 
-	if (cell->peepholes)
-		x = ir_add(x, ir_mul(cell->state[1], gates(cell, cell->peepholes, gate, 1)));
-	return activate(cell, 0, x);
+	if (!cell->peepholes)
+		return x;
+	return activate(cell, 0,
+			ir_add(x, ir_mul(cell->state[1], gates(cell, cell->peepholes, gate, 1))));
 }
 
 static void step_lstm(struct cell *cell, const struct value *input)
@@ -133,14 +135,17 @@ static void step_lstm(struct cell *cell, const struct value *input)
 		CANDIDATE
 	};
 	const struct value *all = ir_add(recur(cell, cell->state[0], 0, LSTM), input);
-	const struct value *admit = lstm_gate(cell, all, INPUT);
+	const struct value *three = cell->peepholes ?
+					    all :
+					    activate(cell, 0, gates(cell, all, INPUT, CANDIDATE));
+	const struct value *admit = lstm_gate(cell, three, INPUT);
 	const struct value *keep = node_int(cell->node, "input_forget", 0) ?
 					   ir_affine(admit, -1, 1) :
-					   lstm_gate(cell, all, FORGET);
+					   lstm_gate(cell, three, FORGET);
 
 	cell->state[1] = ir_add(ir_mul(keep, cell->state[1]),
 				ir_mul(admit, activate(cell, 1, gates(cell, all, CANDIDATE, 1))));
-	cell->state[0] = ir_mul(lstm_gate(cell, all, OUTPUT),
+	cell->state[0] = ir_mul(lstm_gate(cell, three, OUTPUT),
 				activation_apply(&cell->functions[2], cell->state[1]));
 }
 
