@@ -9,6 +9,7 @@ that PyTorch expects in Python:
     _first_use            catch the uses that come before the back end has been compiled
     module                torch.vaccel, gathered from the modules whose names have no underscore
     _composite            operators that are written with other operators
+    _recurrent            LSTM and GRU, a whole layer at a time
     _compiler             torch.compile
     _distributed          process groups
     cuda                  CUDA mode, where the back end serves the device type "cuda" instead

@@ -4,7 +4,7 @@
 import torch
 from torch import Tensor
 
-from . import _fourier, _sync_batch_norm
+from . import _fourier, _recurrent, _sync_batch_norm
 
 _library = torch.library.Library("aten", "IMPL")
 
@@ -58,6 +58,7 @@ def register(backend: str) -> None:
         _library.impl("_thnn_fused_gru_cell", _gru_cell, key)
         if backend == "PrivateUse1":
             _library.impl("_has_compatible_shallow_copy_type", _can_swap_data, key)
+    _recurrent.register(_library, backend)
     if backend == "PrivateUse1":
         _fourier.register(_library)
     for name, function in _sync_batch_norm.OPERATORS.items():
