@@ -92,5 +92,14 @@ bool vrt_transport_is_uring(const struct vrt_link *link, enum vrt_transport_use 
 
 void vrt_transport_failed(int err)
 {
+	static bool told;
+
 	forbidden |= err == -EPERM || err == -EACCES || err == -ENOSYS;
+	if (!err || told || vrt_transport != VRT_TRANSPORT_IO_URING)
+		return;
+	told = true;
+	fprintf(stderr,
+		"vaccel: VACCEL_TRANSPORT=io_uring, but io_uring has failed: %s. "
+		"An ioctl replaces each request that fails; this is said only once.\n",
+		strerror(-err));
 }

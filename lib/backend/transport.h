@@ -32,7 +32,10 @@ int vrt_transport_probe(const char *node, char why[VRT_BACKEND_WHY_SIZE]);
 /* Whether to send @count requests by io_uring. */
 bool vrt_transport_is_uring(const struct vrt_link *link, enum vrt_transport_use use, size_t count);
 
-/* io_uring has failed with @err. If it is forbidden, it stops being the default. */
+/*
+ * io_uring has failed with @err, unless that is 0, and an ioctl will take its place. If it is
+ * forbidden, it stops being the default. If the setting insists on it, the user is told, once.
+ */
 void vrt_transport_failed(int err);
 
 #endif

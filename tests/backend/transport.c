@@ -12,6 +12,7 @@
 #include "kselftest/system.h"
 #undef MIB
 #include "runtime/support.h"
+#include "stderr_log.h"
 
 #define SYSCTL "/proc/sys/kernel/io_uring_disabled"
 /* More than one submission holds. */
@@ -252,14 +253,18 @@ TEST_F(transport, insisting_fails_under_a_filter_and_takes_no_other_device)
 	ERROR_SAYS("VACCEL_TRANSPORT=io_uring cannot be met: io_uring cannot reach /dev/vaccel0");
 }
 
-TEST_F(transport, a_filter_that_comes_later_loses_no_work)
+TEST_F(transport, a_filter_that_comes_later_loses_no_work_and_is_told_once)
 {
+	struct stderr_log log;
+
 	OK(start_with("io_uring"));
 	hold_streams(self, 1);
 	sleep_until_released(self, 0);
 	ASSERT_EQ(1, count_rings());
 	forbid_io_uring(SECCOMP_RET_ERRNO | EPERM);
+	log = stderr_log_begin();
 	use_everything(self);
+	EXPECT_STREQ(FALLBACK_NOTE("Operation not permitted"), stderr_log_end(log));
 }
 
 static bool always(void)
