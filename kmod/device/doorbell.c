@@ -8,7 +8,7 @@
 /* Kick the queue at @index, if there is one and its tail has moved. */
 void vdev_doorbell_check_locked(struct vdev_context *context, u32 index)
 {
-	struct vdev_queue *queue = vdev_table_find(&context->queues, index);
+	struct vdev_queue *queue = vdev_queue_find(context, index);
 
 	if (queue && READ_ONCE(context->doorbell->tail[index]) != READ_ONCE(queue->tail))
 		vdev_sched_kick_locked(queue);

@@ -99,7 +99,7 @@ struct vdev_injection {
  * @notifier_count: those, and the ones that are being made.
  * @injecting: one of @injections is planned.
  * @injections: by &enum vaccel_inject_kind.
- * @queues: handles, under the scheduler's lock.
+ * @queues: under the scheduler's lock. Look a handle up with vdev_queue_find().
  * @sched: the scheduler's state for it.
  * @memory: bytes charged.
  * @counters: for usage.
@@ -329,6 +329,8 @@ void vdev_progress_forget(struct vdev_queue *queue);
 /* queue.c */
 #define VDEV_GONE_TEXT "the device is gone"
 
+/* The queue that a program calls @index, or NULL. Locked as for vdev_table_find(). */
+struct vdev_queue *vdev_queue_find(const struct vdev_context *context, u32 index);
 int vdev_queue_create(struct vdev_context *context, struct vaccel_queue_create *create);
 int vdev_queue_destroy(struct vdev_context *context, u32 handle);
 void vdev_queue_unblock(struct vdev_queue *queue);

@@ -2,6 +2,31 @@
 /* The life of a queue: making it, failing it, saying why, and destroying it. */
 #include "objects.h"
 
+/*
+ * A queue's handle is its index in the doorbell area, where every submission writes a tail and a
+ * bit. So that threads with a queue each do not share those cache lines, consecutive slots of the
+ * table get indices in different groups, each of which has one line of bits: 512, 1024, and so on.
+ */
+#define GROUP_SIZE 512
+#define GROUPS (VACCEL_MAX_QUEUES / GROUP_SIZE)
+
+static u32 index_of_slot(u32 slot)
+{
+	return slot % GROUPS * GROUP_SIZE + slot / GROUPS;
+}
+
+static u32 slot_of_index(u32 index)
+{
+	return index % GROUP_SIZE * GROUPS + index / GROUP_SIZE;
+}
+
+struct vdev_queue *vdev_queue_find(const struct vdev_context *context, u32 index)
+{
+	if (index >= VACCEL_MAX_QUEUES)
+		return NULL;
+	return vdev_table_find(&context->queues, slot_of_index(index));
+}
+
 static void release(struct vdev_queue *queue)
 {
 	if (queue->waiter.timeline)
@@ -18,9 +43,10 @@ static int create_locked(struct vdev_context *context, struct vaccel_queue_creat
 {
 	u32 engines = context->device->config.engines;
 	struct vdev_queue *queue;
+	u32 slot;
 	int err;
 
-	err = vdev_table_reserve(&context->queues, &create->queue);
+	err = vdev_table_reserve(&context->queues, &slot);
 	if (!err)
 		err = vdev_table_reserve(&context->timelines, &create->timeline);
 	if (err)
@@ -38,7 +64,7 @@ static int create_locked(struct vdev_context *context, struct vaccel_queue_creat
 	}
 
 	queue->context = context;
-	queue->index = create->queue;
+	queue->index = index_of_slot(slot);
 	queue->depth = create->depth;
 	queue->ring = queue->ring_buffer->mem;
 	queue->timeline->queue = queue;
@@ -46,10 +72,11 @@ static int create_locked(struct vdev_context *context, struct vaccel_queue_creat
 	vdev_sched_queue_init(queue, create->priority);
 	WRITE_ONCE(context->doorbell->tail[queue->index], 0);
 
+	create->queue = queue->index;
 	create->ring_offset = vdev_map_offset(VDEV_MAP_RING, queue->index);
 	create->state_offset = vdev_timeline_publish_locked(context, queue->timeline,
 							    create->timeline);
-	vdev_table_set(&context->queues, queue->index, queue);
+	vdev_table_set(&context->queues, slot, queue);
 	/* An unplug may have passed just before the queue was in the table. */
 	if (READ_ONCE(context->gone))
 		vdev_sched_kick(queue);
@@ -151,7 +178,7 @@ int vdev_queue_status(struct vdev_context *context, struct vaccel_queue_status *
 	struct vdev_queue *queue;
 
 	mutex_lock(&context->mutex);
-	queue = vdev_table_find(&context->queues, status->queue);
+	queue = vdev_queue_find(context, status->queue);
 	if (!queue) {
 		mutex_unlock(&context->mutex);
 		return -ENOENT;
@@ -178,7 +205,7 @@ int vdev_queue_status(struct vdev_context *context, struct vaccel_queue_status *
 /* Free a queue that the scheduler has retired. */
 void vdev_queue_free_locked(struct vdev_queue *queue)
 {
-	vdev_table_remove(&queue->context->queues, queue->index);
+	vdev_table_remove(&queue->context->queues, slot_of_index(queue->index));
 	vdev_queue_unblock(queue);
 	vdev_timeline_advance(queue->timeline, 0,
 			      READ_ONCE(queue->context->gone) ? -ENODEV : -ECANCELED, NULL);
@@ -191,7 +218,7 @@ int vdev_queue_destroy(struct vdev_context *context, u32 handle)
 	struct vdev_queue *queue;
 
 	mutex_lock(&context->mutex);
-	queue = vdev_table_find(&context->queues, handle);
+	queue = vdev_queue_find(context, handle);
 	if (queue) {
 		vdev_sched_queue_retire(queue);
 		vdev_queue_free_locked(queue);

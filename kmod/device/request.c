@@ -174,7 +174,7 @@ static struct vdev_buffer *mappable_locked(struct vdev_context *context, u64 kin
 		buffer = vdev_table_find(&context->buffers, handle);
 		return buffer && (buffer->flags & VACCEL_BUFFER_HOST) ? buffer : NULL;
 	case VDEV_MAP_RING:
-		queue = vdev_table_find(&context->queues, handle);
+		queue = vdev_queue_find(context, handle);
 		return queue ? queue->ring_buffer : NULL;
 	case VDEV_MAP_STATE:
 		timeline = vdev_table_find(&context->timelines, handle);

@@ -109,6 +109,22 @@ TEST_F(device, limits)
 	EXPECT_EQ(VDEV_MAX_TIMELINES, count);
 }
 
+TEST_F(device, neighbouring_queues_share_no_line_of_the_doorbell)
+{
+	const u32 bits_in_line = 512;
+	u32 previous = self->queue.index;
+
+	for (int i = 0; i < 20; i++) {
+		struct vaccel_queue_create create = { .depth = 1 };
+
+		ASSERT_EQ(0, request(self->client, VACCEL_IOCTL_QUEUE_CREATE, &create));
+		EXPECT_NE(previous / bits_in_line, create.queue / bits_in_line);
+		previous = create.queue;
+	}
+	EXPECT_EQ(-ENOENT, destroy(self->client, VACCEL_IOCTL_QUEUE_DESTROY,
+				   self->queue.index + VACCEL_MAX_QUEUES));
+}
+
 TEST_F(device, a_stale_handle_stays_stale)
 {
 	u32 stale = user_timeline(self->client);

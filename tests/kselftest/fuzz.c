@@ -382,7 +382,9 @@ static void scribble(struct target *target)
 {
 	struct vaccel_doorbell *doorbell = target->context.doorbell;
 
-	maybe_mutate(doorbell, offsetof(struct vaccel_doorbell, tail[4 * POOL]));
+	maybe_mutate(doorbell, offsetof(struct vaccel_doorbell, tail));
+	maybe_mutate(&doorbell->tail[target->queues[roll(POOL)].handle % VACCEL_MAX_QUEUES],
+		     sizeof(*doorbell->tail));
 	maybe_mutate(target->queues[roll(POOL)].ring, DEPTH * sizeof(struct vaccel_cmd));
 	maybe_mutate(target->arena + DESCRIPTIONS + roll(16) * 2 * KIB, sizeof(struct vaccel_op));
 }
