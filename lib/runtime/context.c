@@ -159,6 +159,11 @@ int vrt_context_default(int device, struct vrt_context **context)
 	return err;
 }
 
+struct vrt_context *vrt_context_peek_default(int device)
+{
+	return default_contexts[device];
+}
+
 int vrt_context_get(vaccel_context_t handle, struct vrt_context **context)
 {
 	struct vrt_context *found = NULL;

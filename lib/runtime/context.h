@@ -76,6 +76,8 @@ int vrt_check_device(int device);
 /* vrt_context_get() takes a reference, and accepts VACCEL_CURRENT. The other takes none. */
 int vrt_context_get(vaccel_context_t handle, struct vrt_context **context);
 int vrt_context_default(int device, struct vrt_context **context);
+/* The default context of a valid device, or NULL if it has not been made. */
+struct vrt_context *vrt_context_peek_default(int device);
 
 void vrt_context_make_current(const struct vrt_context *context);
 int vrt_context_inject(struct vrt_context *context, enum vaccel_fault fault, uint64_t nth);

@@ -5,6 +5,7 @@
 #include "capture.h"
 #include "device/compute/compute.h"
 #include "segment.h"
+#include "shard.h"
 #include "sleep.h"
 #include "stream.h"
 
@@ -13,12 +14,11 @@
 #define SMALL_UPLOAD 1024
 
 /* A NULL @dst or @src stands for the staging buffer in @command->held, or else for the payload. */
-static int submit_copy(struct vrt_stream *stream, struct vrt_command *command, void *dst,
-		       const void *src, size_t size)
+static void describe_copy(struct vrt_command *command, struct vrt_access accesses[2], void *dst,
+			  const void *src, size_t size)
 {
 	const struct vrt_pinned *staging = command->held;
 	uint64_t own = staging ? (uintptr_t)staging->data : 0;
-	struct vrt_access accesses[2];
 
 	if (src)
 		accesses[command->access_count++] = vrt_bytes(src, size, VDEV_READ);
@@ -30,7 +30,23 @@ static int submit_copy(struct vrt_stream *stream, struct vrt_command *command, v
 	command->cmd.copy.size = size;
 	command->name = "copy";
 	command->accesses = accesses;
+}
+
+static int submit_copy(struct vrt_stream *stream, struct vrt_command *command, void *dst,
+		       const void *src, size_t size)
+{
+	struct vrt_access accesses[2];
+
+	describe_copy(command, accesses, dst, src, size);
 	return vrt_submit(stream, command);
+}
+
+/* Have a copy carry its source as the payload. */
+static void carry_source(struct vrt_command *command, const void *src, size_t size)
+{
+	command->payload = src;
+	command->payload_size = size;
+	command->payload_addr = &command->cmd.copy.src;
 }
 
 static void copy_unlocked(void *dst, const void *src, size_t size)
@@ -77,12 +93,9 @@ static int upload(struct vrt_stream *stream, void *dst, const void *src, size_t 
 	struct vrt_point tail = vrt_stream_tail(stream);
 
 	if (size <= SMALL_UPLOAD || stream->captured) {
-		struct vrt_command command = {
-			.payload = src,
-			.payload_size = size,
-			.payload_addr = &command.cmd.copy.src,
-		};
+		struct vrt_command command = { 0 };
 
+		carry_source(&command, src, size);
 		return submit_copy(stream, &command, dst, NULL, size);
 	}
 	if (!vrt_point_over(&tail)) {
@@ -173,8 +186,32 @@ static int copy_on(struct vrt_stream *stream, void *dst, const void *src, size_t
 	return 0;
 }
 
+/* The copies that need no staging buffer. */
+static bool copy_in_shard(vaccel_stream_t handle, void *dst, const void *src, size_t size)
+{
+	VRT_IN_SHARD struct vrt_stream *stream = vrt_shard_enter(handle);
+	struct vrt_access accesses[2];
+
+	if (!stream || !size || !src || vrt_is_pageable(dst, size))
+		return false;
+
+	struct vrt_command command = { 0 };
+
+	if (vrt_is_pageable(src, size)) {
+		if (size > SMALL_UPLOAD)
+			return false;
+		carry_source(&command, src, size);
+		src = NULL;
+	}
+	describe_copy(&command, accesses, dst, src, size);
+	return vrt_submit_in_shard(stream, &command);
+}
+
 int vaccel_copy_async(vaccel_stream_t handle, void *dst, const void *src, size_t size)
 {
+	if (copy_in_shard(handle, dst, src, size))
+		return 0;
+
 	VRT_CALL();
 	VRT_AUTO struct vrt_stream *stream = NULL;
 	int err = vrt_stream_get(handle, &stream);
@@ -235,21 +272,28 @@ static int make_pattern(uint64_t value, unsigned int width, size_t size, uint64_
 	return 0;
 }
 
+static void describe_fill(struct vrt_command *command, const struct vrt_access *access,
+			  uint64_t pattern)
+{
+	*command = (struct vrt_command){
+		.cmd.code = VACCEL_CMD_FILL,
+		.name = "fill",
+		.accesses = access,
+		.access_count = 1,
+	};
+	command->cmd.fill.dst = access->addr;
+	command->cmd.fill.pattern = pattern;
+	command->cmd.fill.size = access->size;
+}
+
 /* @stream may be NULL for pageable memory. */
 static int fill_on(struct vrt_stream *stream, char *dst, uint64_t pattern, size_t size)
 {
 	const struct vrt_access access = vrt_bytes(dst, size, VDEV_WRITE);
-	struct vrt_command command = {
-		.cmd.code = VACCEL_CMD_FILL,
-		.name = "fill",
-		.accesses = &access,
-		.access_count = 1,
-	};
+	struct vrt_command command;
 
 	VRT_NEED(dst);
-	command.cmd.fill.dst = access.addr;
-	command.cmd.fill.pattern = pattern;
-	command.cmd.fill.size = size;
+	describe_fill(&command, &access, pattern);
 	if (stream && !vrt_is_pageable(dst, size))
 		return vrt_submit(stream, &command);
 	if (stream) {
@@ -264,9 +308,27 @@ static int fill_on(struct vrt_stream *stream, char *dst, uint64_t pattern, size_
 	return 0;
 }
 
+static bool fill_in_shard(vaccel_stream_t handle, void *dst, uint64_t value, unsigned int width,
+			  size_t size)
+{
+	VRT_IN_SHARD struct vrt_stream *stream = vrt_shard_enter(handle);
+	const struct vrt_access access = vrt_bytes(dst, size, VDEV_WRITE);
+	struct vrt_command command;
+	uint64_t pattern = 0;
+
+	if (!stream || !size || vrt_is_pageable(dst, size) ||
+	    make_pattern(value, width, size, &pattern))
+		return false;
+	describe_fill(&command, &access, pattern);
+	return vrt_submit_in_shard(stream, &command);
+}
+
 int vaccel_fill_async(vaccel_stream_t handle, void *dst, uint64_t value, unsigned int width,
 		      size_t size)
 {
+	if (fill_in_shard(handle, dst, value, width, size))
+		return 0;
+
 	VRT_CALL();
 	VRT_AUTO struct vrt_stream *stream = NULL;
 	uint64_t pattern = 0;

@@ -11,6 +11,7 @@
 #include "backend/uring.h"
 #include "context.h"
 #include "observer.h"
+#include "shard.h"
 #include "stream.h"
 
 enum state {
@@ -35,9 +36,16 @@ static int devices_present;
 static int start_error;
 static char start_why[VRT_BACKEND_WHY_SIZE];
 
+static void exclude_shards(void)
+{
+	if (unlikely(vrt_open_shards))
+		vrt_shards_close();
+}
+
 void vrt_lock(void)
 {
 	vrt_mutex_lock(&lock);
+	exclude_shards();
 	if (VRT_OBSERVED)
 		vrt_thread.locked = true;
 }
@@ -47,6 +55,19 @@ void vrt_unlock(void)
 	if (VRT_OBSERVED)
 		vrt_thread.locked = false;
 	vrt_mutex_unlock(&lock);
+}
+
+/* A forked child may inherit a shard's mutex held. It never opens one, since @opened was set. */
+bool vrt_share_lock(vaccel_stream_t stream)
+{
+	bool allowed;
+
+	vrt_mutex_lock(&lock);
+	allowed = state == RUNNING && opened && !VRT_OBSERVED;
+	if (allowed)
+		vrt_shard_open(stream);
+	vrt_mutex_unlock(&lock);
+	return allowed;
 }
 
 void vrt_observer_add(const struct vrt_observer *observer)
@@ -161,6 +182,7 @@ static noinline int enter_slowly(const char *call)
 int vrt_enter(const char *call)
 {
 	if (!VRT_OBSERVED && vrt_mutex_try(&lock)) {
+		exclude_shards();
 		if (likely(state == RUNNING))
 			return 0;
 		vrt_mutex_unlock(&lock);

@@ -7,7 +7,8 @@
  * handles into counted objects (object.h). To queue work it fills in a &struct vrt_command and
  * calls vrt_submit() (stream.h). That checks and binds the memory, tells the observers
  * (observer.h), writes the ring entry and rings the doorbell. The device counts completed commands
- * on the stream's timeline, and every event and wait is a point on one (timeline.h).
+ * on the stream's timeline, and every event and wait is a point on one (timeline.h). Launches, fills
+ * and copies first try to do with their stream's shard of the lock (shard.h).
  *
  * Memory has three layers. A segment is one buffer of the device, at an address that is unique in
  * the process (segment.h). A pool cuts segments into blocks (pool.h). The caching allocator chooses
@@ -33,6 +34,7 @@ struct vrt_stream;
  * struct vrt_thread - what the runtime knows of a thread
  * @context: its current context, or 0.
  * @streams: its current stream on each device, or 0 for the default one.
+ * @last_current: the stream that VACCEL_CURRENT last stood for, which may be out of date.
  * @device: its current device.
  * @default_context: @context is a default one, so a reset does not leave it stale.
  * @serves_callbacks: it is a stream's own, not the program's.
@@ -45,6 +47,7 @@ struct vrt_stream;
 struct vrt_thread {
 	vaccel_context_t context;
 	vaccel_stream_t streams[VACCEL_MAX_DEVICES];
+	vaccel_stream_t last_current;
 	int device;
 	bool default_context;
 	bool serves_callbacks;
@@ -68,6 +71,9 @@ const char *vrt_device_name(int device);
 
 void vrt_lock(void);
 void vrt_unlock(void);
+
+/* With nothing held: open @stream's shard and leave the others open, if shards may be used now. */
+bool vrt_share_lock(vaccel_stream_t stream);
 
 /* 0, or -ESHUTDOWN or -ECHILD. */
 int vrt_usable(void);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "doorbell.h"
 
+#include "backend/mutex.h"
 #include "backend/transport.h"
 #include "backend/uring.h"
 #include "observer.h"
@@ -62,6 +63,24 @@ void vrt_doorbell_ring(struct vrt_context *context)
 	if (vrt_doorbells_due == MAX_DUE)
 		vrt_doorbells_ring_due();
 	due[vrt_doorbells_due++] = vrt_get(context);
+}
+
+/*
+ * The caller cannot leave its shard and ring under the lock, whose holder may be waiting for this
+ * very work. So holders of shards take turns at the transport's state by a mutex of their own.
+ */
+void vrt_doorbell_ring_in_shard(struct vrt_context *context)
+{
+	static struct vrt_mutex ringing;
+
+	vrt_mutex_lock(&ringing);
+	ring(&context, 1);
+	vrt_mutex_unlock(&ringing);
+}
+
+bool vrt_in_batch(void)
+{
+	return open_batches;
 }
 
 int vaccel_batch_begin(void)

@@ -11,6 +11,12 @@ extern size_t vrt_doorbells_due;
 /* The context has new work, and no engine is watching its doorbell area. */
 void vrt_doorbell_ring(struct vrt_context *context);
 
+/* The same for the holder of a shard. It cannot put the wake-up off, even within a batch. */
+void vrt_doorbell_ring_in_shard(struct vrt_context *context);
+
+/* Whether this thread has begun a batch. */
+bool vrt_in_batch(void);
+
 void vrt_doorbells_ring_due(void);
 
 /* Before the host depends on any work: that may be part of a batch, on any thread. */

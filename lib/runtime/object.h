@@ -5,7 +5,8 @@
  * The lock guards every structure under lib/runtime/ and lib/observers/. A call drops it to wait
  * for queued work, to copy in bulk, or to run the user's code, and holds references to what it
  * needs afterwards. It is held over other requests to the back end, even those that may sleep, such
- * as allocating and unbinding: Documentation/concepts.rst lists them.
+ * as allocating and unbinding: Documentation/concepts.rst lists them. The commonest submissions
+ * hold only a shard of it: see shard.h.
  */
 #ifndef VRT_OBJECT_H
 #define VRT_OBJECT_H

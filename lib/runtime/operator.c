@@ -6,6 +6,7 @@
 #include "device/compute/compute.h"
 #include "footprint.h"
 #include "segment.h"
+#include "shard.h"
 #include "stream.h"
 
 /**
@@ -40,26 +41,26 @@ static bool is_partial(const struct vaccel_op *op, unsigned int operand)
 	       op->operands[operand].flags & VACCEL_TENSOR_PACKED;
 }
 
-int vaccel_launch(vaccel_stream_t handle, const struct vaccel_op *op)
+/* Check @op, and make its command. That points to @op and to @accesses. */
+static int describe_launch(const struct vaccel_op *op, struct vrt_command *command,
+			   struct vrt_access accesses[VACCEL_MAX_OPERANDS])
 {
-	VRT_CALL();
-	VRT_AUTO struct vrt_stream *stream = NULL;
 	struct vdev_extent extents[VACCEL_MAX_OPERANDS];
-	struct vrt_access accesses[VACCEL_MAX_OPERANDS];
-	struct vrt_command command = {
+
+	VRT_TRY(check_op(op, extents));
+	*command = (struct vrt_command){
 		.cmd.code = VACCEL_CMD_OP,
+		.name = vdev_op_name(op->code),
 		.accesses = accesses,
 		.payload = op,
-		.payload_addr = &command.cmd.op.addr,
+		.payload_size = VDEV_OP_SIZE(op->count),
+		.payload_addr = &command->cmd.op.addr,
 	};
-
-	VRT_NEED(op);
-	VRT_TRY(vrt_stream_get(handle, &stream));
-	VRT_TRY(check_op(op, extents));
+	command->cmd.op.size = command->payload_size;
 	for (unsigned int i = 0; i < op->count; i++) {
 		if (!extents[i].size)
 			continue;
-		accesses[command.access_count++] = (struct vrt_access){
+		accesses[command->access_count++] = (struct vrt_access){
 			.addr = op->operands[i].addr + extents[i].offset,
 			.size = extents[i].size,
 			.view = op->operands[i].flags ? NULL : &op->operands[i],
@@ -67,9 +68,32 @@ int vaccel_launch(vaccel_stream_t handle, const struct vaccel_op *op)
 			.partial = is_partial(op, i),
 		};
 	}
-	command.name = vdev_op_name(op->code);
-	command.payload_size = VDEV_OP_SIZE(op->count);
-	command.cmd.op.size = command.payload_size;
+	return 0;
+}
+
+static bool launch_in_shard(vaccel_stream_t handle, const struct vaccel_op *op)
+{
+	VRT_IN_SHARD struct vrt_stream *stream = vrt_shard_enter(handle);
+	struct vrt_access accesses[VACCEL_MAX_OPERANDS];
+	struct vrt_command command;
+
+	return stream && op && !describe_launch(op, &command, accesses) &&
+	       vrt_submit_in_shard(stream, &command);
+}
+
+int vaccel_launch(vaccel_stream_t handle, const struct vaccel_op *op)
+{
+	if (launch_in_shard(handle, op))
+		return 0;
+
+	VRT_CALL();
+	VRT_AUTO struct vrt_stream *stream = NULL;
+	struct vrt_access accesses[VACCEL_MAX_OPERANDS];
+	struct vrt_command command;
+
+	VRT_NEED(op);
+	VRT_TRY(vrt_stream_get(handle, &stream));
+	VRT_TRY(describe_launch(op, &command, accesses));
 	return vrt_submit(stream, &command);
 }
 

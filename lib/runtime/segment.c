@@ -219,7 +219,9 @@ static int attach(struct vrt_context *context, struct vrt_segment *segment)
 	return err ?: vrt_attachment_add(&segment->attachments, context, 0, segment->addr);
 }
 
-int vrt_segment_admit(struct vrt_context *context, const struct vrt_access *access, bool any_device)
+/* Set *@unbound if the access is allowed, but its segment must first be bound in @context. */
+static inline int check_access(const struct vrt_context *context, const struct vrt_access *access,
+			       bool any_device, struct vrt_segment **unbound)
 {
 	struct vrt_segment *segment = vrt_segment_find(access->addr);
 	void *ptr = (void *)access->addr;
@@ -244,5 +246,23 @@ int vrt_segment_admit(struct vrt_context *context, const struct vrt_access *acce
 	    !(segment->flags & VACCEL_MEMORY_HOST))
 		return vrt_fail(-EINVAL, "%p is on device %d, but the stream is on device %d", ptr,
 				segment->context->device, context->device);
-	return vrt_attachment_find(&segment->attachments, context) ? 0 : attach(context, segment);
+	if (!vrt_attachment_find(&segment->attachments, context))
+		*unbound = segment;
+	return 0;
+}
+
+int vrt_segment_admit(struct vrt_context *context, const struct vrt_access *access, bool any_device)
+{
+	struct vrt_segment *unbound = NULL;
+
+	VRT_TRY(check_access(context, access, any_device, &unbound));
+	return unbound ? attach(context, unbound) : 0;
+}
+
+bool vrt_segment_is_admitted(const struct vrt_context *context, const struct vrt_access *access,
+			     bool any_device)
+{
+	struct vrt_segment *unbound = NULL;
+
+	return !check_access(context, access, any_device, &unbound) && !unbound;
 }

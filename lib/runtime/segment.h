@@ -78,6 +78,9 @@ int vrt_segment_rights(const struct vrt_segment *segment);
 /* Check that a command of @context may make the access, and bind the memory there. */
 int vrt_segment_admit(struct vrt_context *context, const struct vrt_access *access,
 		      bool any_device);
+/* Whether that would succeed with nothing to bind. If it would fail, this sets the last error. */
+bool vrt_segment_is_admitted(const struct vrt_context *context, const struct vrt_access *access,
+			     bool any_device);
 
 /* The address space. */
 

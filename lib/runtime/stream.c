@@ -172,10 +172,18 @@ void vrt_stream_reap(struct vrt_context *context)
 	}
 }
 
-static int default_stream(int device, struct vrt_stream **stream)
+/* The thread's current context, if it has one and that is on @device. */
+static struct vrt_context *current_context_on(int device)
 {
 	struct vrt_context *context = vrt_handle_peek(vrt_thread.context, VRT_CONTEXT);
-	int err = context && context->device == device ? 0 : vrt_context_default(device, &context);
+
+	return context && context->device == device ? context : NULL;
+}
+
+static int default_stream(int device, struct vrt_stream **stream)
+{
+	struct vrt_context *context = current_context_on(device);
+	int err = context ? 0 : vrt_context_default(device, &context);
 
 	if (!err)
 		*stream = context->default_stream;
@@ -200,9 +208,26 @@ int vrt_stream_get(vaccel_stream_t handle, struct vrt_stream **stream)
 	int err = handle == VACCEL_CURRENT ? current_stream(vrt_thread.device, stream) :
 					     find_stream(handle, stream);
 
-	if (!err)
-		vrt_get(*stream);
-	return err;
+	if (err)
+		return err;
+	if (handle == VACCEL_CURRENT)
+		vrt_thread.last_current = (*stream)->object.handle;
+	vrt_get(*stream);
+	return 0;
+}
+
+struct vrt_stream *vrt_stream_peek(vaccel_stream_t handle)
+{
+	const struct vrt_context *context;
+	int device;
+
+	if (handle != VACCEL_CURRENT)
+		return vrt_handle_peek(handle, VRT_STREAM);
+	device = vrt_thread.device;
+	if (vrt_thread.streams[device])
+		return vrt_handle_peek(vrt_thread.streams[device], VRT_STREAM);
+	context = current_context_on(device) ?: vrt_context_peek_default(device);
+	return context ? context->default_stream : NULL;
 }
 
 int vaccel_stream_create(vaccel_context_t handle, const struct vaccel_stream_options *options,

@@ -166,6 +166,8 @@ int vrt_stream_create(struct vrt_context *context, const struct vaccel_stream_op
 
 /* Take a reference; accepts VACCEL_CURRENT. */
 int vrt_stream_get(vaccel_stream_t handle, struct vrt_stream **stream);
+/* The same stream, borrowed, or NULL. This makes no context and sets no error. */
+struct vrt_stream *vrt_stream_peek(vaccel_stream_t handle);
 
 void vrt_stream_make_current(const struct vrt_stream *stream);
 
@@ -189,12 +191,18 @@ static inline struct vrt_slot *vrt_stream_slot(const struct vrt_stream *stream, 
 }
 
 /*
- * The one way into a ring. It drops the lock while the ring is full; after
+ * The way into a ring. It drops the lock while the ring is full; after
  * vrt_stream_make_room() has succeeded, the next submission does not.
  */
 int vrt_submit(struct vrt_stream *stream, struct vrt_command *command);
 int vrt_submit_wait(struct vrt_stream *stream, struct vrt_point point);
 int vrt_stream_make_room(struct vrt_stream *stream, bool continues);
+
+/*
+ * vrt_submit() for the holder of the stream's shard, and a command that awaits and holds nothing.
+ * If it returns false, nothing was queued, and the call must start again under the lock.
+ */
+bool vrt_submit_in_shard(struct vrt_stream *stream, struct vrt_command *command);
 
 /* Check and bind the memory that a command uses, as vrt_submit() does. */
 int vrt_admit(struct vrt_stream *stream, const struct vrt_command *command);

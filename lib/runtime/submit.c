@@ -15,15 +15,23 @@
 #define FULL_RING_PAUSES 64
 #define PREFETCH_ENTRIES 8
 
-/* Descriptions are packed into chunks, which a stream reuses in turn. */
+/*
+ * Descriptions are packed into chunks, which a stream reuses in turn. Each submission writes this
+ * record, so it shares no cache line with another stream's.
+ */
 struct vrt_chunk {
 	TAILQ_ENTRY(vrt_chunk) node;
 	struct vrt_pinned *memory;
 	size_t used;
 	uint64_t last_point;
-};
+} __aligned(CACHE_LINE);
 
 bool vrt_hold_doorbells;
+
+static bool holds_nothing(const struct vrt_slot *slot)
+{
+	return !slot->awaited.timeline && !slot->held;
+}
 
 void vrt_stream_retire(struct vrt_stream *stream)
 {
@@ -38,12 +46,25 @@ void vrt_stream_retire(struct vrt_stream *stream)
 		struct vrt_slot *slot = vrt_stream_slot(stream, ++stream->retired);
 		struct vrt_slot done = *slot;
 
-		if (!done.awaited.timeline && !done.held)
+		if (holds_nothing(&done))
 			continue;
 		*slot = (struct vrt_slot){ 0 };
 		vrt_put(done.awaited.timeline);
 		vrt_put(done.held);
 	}
+}
+
+/* Retire what the holder of a shard may: it stops at a failure, and at a reference to drop. */
+static void retire_in_shard(struct vrt_stream *stream)
+{
+	uint64_t value = vrt_timeline_value(stream->timeline);
+
+	if (value == UINT64_MAX)
+		return;
+	value = min(value, stream->tail);
+	while (stream->retired < value &&
+	       holds_nothing(vrt_stream_slot(stream, stream->retired + 1)))
+		stream->retired++;
 }
 
 void vrt_stream_drop_chunks(struct vrt_stream *stream)
@@ -71,7 +92,7 @@ static int next_chunk(struct vrt_stream *stream, struct vrt_chunk **next)
 
 		if (err)
 			return err;
-		chunk = calloc(1, sizeof(*chunk));
+		chunk = aligned_alloc(CACHE_LINE, sizeof(*chunk));
 		if (!chunk) {
 			vrt_put(memory);
 			return vrt_no_memory();
@@ -84,12 +105,31 @@ static int next_chunk(struct vrt_stream *stream, struct vrt_chunk **next)
 	return 0;
 }
 
+static bool fits(const struct vrt_chunk *chunk, size_t size)
+{
+	return chunk && size <= CHUNK_SIZE - chunk->used;
+}
+
+/* Whether place_payload() can do without allocating, and without vrt_stream_retire(). */
+static bool has_chunk_in_shard(struct vrt_stream *stream, size_t size)
+{
+	const struct vrt_chunk *oldest = TAILQ_FIRST(&stream->chunks);
+
+	if (!oldest)
+		return false;
+	if (fits(TAILQ_LAST(&stream->chunks, vrt_chunks), size))
+		return true;
+	if (oldest->last_point > stream->retired)
+		retire_in_shard(stream);
+	return oldest->last_point <= stream->retired;
+}
+
 static int place_payload(struct vrt_stream *stream, struct vrt_command *command)
 {
 	struct vrt_chunk *chunk = TAILQ_LAST(&stream->chunks, vrt_chunks);
 	char *place;
 
-	if (!chunk || command->payload_size > CHUNK_SIZE - chunk->used) {
+	if (!fits(chunk, command->payload_size)) {
 		int err = next_chunk(stream, &chunk);
 
 		if (err)
@@ -109,9 +149,25 @@ static bool is_full(const struct vrt_stream *stream)
 }
 
 /*
- * Wait until the ring has a free entry. The timeline is read only when the ring seems full, since
- * each read takes its cache line from the engine. For the same reason the submitter pauses first.
+ * The timeline is read only when the ring seems full, since each read takes its cache line from
+ * the engine. For the same reason the submitter pauses first.
  */
+static void pause_at_full_ring(void)
+{
+	for (int i = 0; i < FULL_RING_PAUSES; i++)
+		cpu_relax();
+}
+
+static bool has_room_in_shard(struct vrt_stream *stream)
+{
+	if (likely(!is_full(stream)))
+		return true;
+	pause_at_full_ring();
+	retire_in_shard(stream);
+	return !is_full(stream);
+}
+
+/* Wait until the ring has a free entry. */
 int vrt_stream_make_room(struct vrt_stream *stream, bool continues)
 {
 	while (!stream->closed && !stream->failed && !stream->captured && is_full(stream)) {
@@ -119,8 +175,7 @@ int vrt_stream_make_room(struct vrt_stream *stream, bool continues)
 		bool refuse = stream->options.flags & VACCEL_STREAM_NONBLOCKING && !continues;
 		int err;
 
-		for (int i = 0; i < FULL_RING_PAUSES; i++)
-			cpu_relax();
+		pause_at_full_ring();
 		err = vrt_wait(&oldest, refuse ? 0 : VRT_NEVER);
 		if (err == -ETIMEDOUT)
 			return vrt_fail(-EAGAIN, "%s is full: it holds %u commands",
@@ -136,10 +191,10 @@ int vrt_stream_make_room(struct vrt_stream *stream, bool continues)
 	return 0;
 }
 
-void vrt_stream_publish(struct vrt_stream *stream, uint64_t tail)
+/* Returns whether the device must be woken. */
+static inline bool write_doorbell(struct vrt_stream *stream, uint64_t tail)
 {
-	struct vrt_context *context = stream->context;
-	struct vaccel_doorbell *doorbell = context->doorbell;
+	struct vaccel_doorbell *doorbell = stream->context->doorbell;
 	uint32_t queue = stream->queue;
 	uint64_t bit = 1ULL << queue % 64;
 
@@ -153,14 +208,23 @@ void vrt_stream_publish(struct vrt_stream *stream, uint64_t tail)
 	 * Pairs with the barrier of an engine on its way to sleep, between setting
 	 * the flag and its last look at the bits: one side sees the other's store.
 	 */
-	if (__atomic_load_n(&doorbell->need_wakeup, __ATOMIC_SEQ_CST))
-		vrt_doorbell_ring(context);
+	return __atomic_load_n(&doorbell->need_wakeup, __ATOMIC_SEQ_CST);
+}
+
+void vrt_stream_publish(struct vrt_stream *stream, uint64_t tail)
+{
+	if (write_doorbell(stream, tail))
+		vrt_doorbell_ring(stream->context);
+}
+
+static bool reaches_any_device(const struct vrt_command *command)
+{
+	return command->cmd.code == VACCEL_CMD_COPY || command->cmd.code == VACCEL_CMD_FILL;
 }
 
 int vrt_admit(struct vrt_stream *stream, const struct vrt_command *command)
 {
-	bool any_device = command->cmd.code == VACCEL_CMD_COPY ||
-			  command->cmd.code == VACCEL_CMD_FILL;
+	bool any_device = reaches_any_device(command);
 
 	for (size_t i = 0; i < command->access_count; i++) {
 		int err = vrt_segment_admit(stream->context, &command->accesses[i], any_device);
@@ -203,6 +267,13 @@ static void prefetch_for_write(const struct vaccel_cmd *entry)
 #endif
 }
 
+static void write_entry(struct vrt_stream *stream, const struct vaccel_cmd *cmd)
+{
+	*ring_entry(stream, stream->tail) = *cmd;
+	prefetch_for_write(ring_entry(stream, stream->tail + PREFETCH_ENTRIES));
+	stream->tail++;
+}
+
 int vrt_submit(struct vrt_stream *stream, struct vrt_command *command)
 {
 	struct vrt_slot *slot;
@@ -219,9 +290,8 @@ int vrt_submit(struct vrt_stream *stream, struct vrt_command *command)
 	VRT_TRY(fill_in(stream, command));
 	VRT_NOTIFY(submit, stream, command);
 
-	*ring_entry(stream, stream->tail) = command->cmd;
-	prefetch_for_write(ring_entry(stream, stream->tail + PREFETCH_ENTRIES));
-	slot = vrt_stream_slot(stream, ++stream->tail);
+	write_entry(stream, &command->cmd);
+	slot = vrt_stream_slot(stream, stream->tail);
 	vrt_point_set(&slot->awaited, command->awaited);
 	slot->held = command->held ? vrt_get(command->held) : NULL;
 
@@ -229,6 +299,33 @@ int vrt_submit(struct vrt_stream *stream, struct vrt_command *command)
 		vrt_stream_publish(stream, stream->tail);
 	VRT_NOTIFY(queued, stream);
 	return 0;
+}
+
+bool vrt_submit_in_shard(struct vrt_stream *stream, struct vrt_command *command)
+{
+	struct vrt_context *context = stream->context;
+
+	if (unlikely(stream->failed || stream->captured) ||
+	    (unlikely(vrt_implicit_sync_used) && vrt_needs_fences(command)))
+		return false;
+	/* Putting a wake-up off needs the lock. */
+	if (unlikely(READ_ONCE(context->doorbell->need_wakeup)) && vrt_in_batch())
+		return false;
+	if (!has_room_in_shard(stream))
+		return false;
+	for (size_t i = 0; i < command->access_count; i++)
+		if (!vrt_segment_is_admitted(context, &command->accesses[i],
+					     reaches_any_device(command)))
+			return false;
+	if (command->payload_size &&
+	    (!has_chunk_in_shard(stream, command->payload_size) || place_payload(stream, command)))
+		return false;
+
+	/* The entry's slot was emptied when it was retired, and this command needs it so. */
+	write_entry(stream, &command->cmd);
+	if (write_doorbell(stream, stream->tail))
+		vrt_doorbell_ring_in_shard(context);
+	return true;
 }
 
 int vrt_submit_wait(struct vrt_stream *stream, struct vrt_point point)

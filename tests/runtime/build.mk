@@ -2,7 +2,7 @@
 # One source for both back ends: each program runs natively, and in the VM as an ordinary user.
 
 RUNTIME_TESTS := $(foreach name,callback capture context copy event fault graph lifetime memory \
-	mempool operator random_programs share stream virtual, \
+	mempool operator random_programs share stream threads virtual, \
 	$(call program,tests/runtime/$(name),tests/runtime/$(name).c,-luring))
 
 NATIVE_TESTS += $(RUNTIME_TESTS)

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: MIT
 /*
- * What the runtime's one lock costs: two threads each submit to a stream of their own, beside one
+ * How submission scales: two threads each submit to a stream of their own, beside one
  * thread that submits the same commands to both. Gates hold the streams meanwhile, so the engine
  * sleeps and each thread has a CPU. With no shared state the ratio would be 0.5.
+ *
+ * But a submission wakes the engine, which finds nothing to run and sleeps again. It does that
+ * much more often with a CPU to itself, and the one thread pays for each wake-up. So for the second
+ * row, the other thread spins meanwhile, and both sides leave the engine no CPU.
  */
 #include <err.h>
 #include <pthread.h>
@@ -16,8 +20,16 @@
 #define ROUNDS 101
 #define SETTLE_US 2000
 
+enum side {
+	TWO_THREADS,
+	ONE_THREAD,
+	ONE_BESIDE_A_SPINNER,
+	SIDES
+};
+
 static struct lane lanes[2];
 static pthread_barrier_t barrier;
+static bool spinning;
 
 static void submit(const struct lane *lane)
 {
@@ -31,12 +43,17 @@ static void *second_thread(void *unused)
 		pthread_barrier_wait(&barrier);
 		submit(&lanes[1]);
 		pthread_barrier_wait(&barrier);
+
+		pthread_barrier_wait(&barrier);
+		while (__atomic_load_n(&spinning, __ATOMIC_RELAXED))
+			;
+		pthread_barrier_wait(&barrier);
 	}
 	return NULL;
 }
 
 /* The time until both streams have all their commands, in nanoseconds for each. */
-static double measure(bool two_threads)
+static double measure(enum side side)
 {
 	vaccel_gate_t gates[2];
 	double seconds;
@@ -46,14 +63,15 @@ static double measure(bool two_threads)
 	usleep(SETTLE_US);
 
 	seconds = -bench_now();
-	if (two_threads) {
+	__atomic_store_n(&spinning, true, __ATOMIC_RELAXED);
+	if (side != ONE_THREAD)
 		pthread_barrier_wait(&barrier);
-		submit(&lanes[0]);
-		pthread_barrier_wait(&barrier);
-	} else {
-		submit(&lanes[0]);
+	submit(&lanes[0]);
+	if (side != TWO_THREADS)
 		submit(&lanes[1]);
-	}
+	__atomic_store_n(&spinning, false, __ATOMIC_RELAXED);
+	if (side != ONE_THREAD)
+		pthread_barrier_wait(&barrier);
 	seconds += bench_now();
 
 	for (int i = 0; i < 2; i++) {
@@ -63,10 +81,20 @@ static double measure(bool two_threads)
 	return seconds * 1e9 / (2 * COMMANDS);
 }
 
+static void report(const char *name, double *two, double *one)
+{
+	bench_report(&(struct bench_row){ .name = name,
+					  .unit = "ns",
+					  .peer = "one thread",
+					  .ours = bench_quantile(two, ROUNDS, 0.5),
+					  .theirs = bench_quantile(one, ROUNDS, 0.5),
+					  .at_most = 1 / 1.5 });
+}
+
 int main(void)
 {
 	const struct vaccel_stream_options options = { .size = sizeof(options), .depth = DEPTH };
-	double two[ROUNDS], one[ROUNDS];
+	double times[SIDES][ROUNDS];
 	pthread_t thread;
 
 	bench_equal_terms(2);
@@ -79,15 +107,11 @@ int main(void)
 	    pthread_create(&thread, NULL, second_thread, NULL))
 		errx(EXIT_FAILURE, "cannot start a thread");
 
-	for (int round = 0; round < ROUNDS; round++) {
-		two[round] = measure(true);
-		one[round] = measure(false);
-	}
+	for (int round = 0; round < ROUNDS; round++)
+		for (enum side side = 0; side < SIDES; side++)
+			times[side][round] = measure(side);
 	pthread_join(thread, NULL);
-	bench_report(&(struct bench_row){ .name = "two threads, the call alone",
-					  .unit = "ns",
-					  .peer = "one thread",
-					  .ours = bench_quantile(two, ROUNDS, 0.5),
-					  .theirs = bench_quantile(one, ROUNDS, 0.5) });
+	report("two threads, the call alone", times[TWO_THREADS], times[ONE_THREAD]);
+	report("two threads, both CPUs busy", times[TWO_THREADS], times[ONE_BESIDE_A_SPINNER]);
 	return 0;
 }
