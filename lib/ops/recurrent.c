@@ -40,6 +40,8 @@ enum {
 
 /* With fewer rows than this in all the steps, packing the weights costs more than it saves. */
 #define PACKED_ROWS 32
+/* From this many, a weight's gradient is faster as its transpose, which is then copied. */
+#define TRANSPOSED_ROWS 512
 
 /**
  * struct sequence - a layer at work. Tensors of rank 3 are steps by batch by columns.
@@ -131,10 +133,16 @@ static bool start(struct sequence *s, struct vaccel_builder *b, const struct vac
 	return !b->error;
 }
 
+/* The length of a row of gates. Rows a multiple of 1 KiB apart would share a few sets of a cache. */
+static int64_t pitch_of(const struct sequence *s)
+{
+	return s->width % 256 ? s->width : s->width + 16;
+}
+
 /* The length of the saved vector, if it has the terms of @kept steps. */
 static int64_t saved_size(const struct sequence *s, int64_t kept)
 {
-	return s->batch * (s->steps * s->width + (s->steps + 1) * s->units +
+	return s->batch * (s->steps * pitch_of(s) + (s->steps + 1) * s->units +
 			   kept * (TERMS + s->is_lstm) * s->units);
 }
 
@@ -160,7 +168,7 @@ static void lay_out(struct sequence *s, struct vaccel_tensor saved, int64_t kept
 	    saved.strides[0] != 1)
 		vop_fail(b, -EINVAL, "a recurrent layer saves a dense vector of %lld %s",
 			 (s64)saved_size(s, kept), vaccel_type_name(s->type));
-	s->gates = carve(s, &saved, s->steps, s->width);
+	s->gates = vop_slice(b, carve(s, &saved, s->steps, pitch_of(s)), 2, 0, s->width, 1);
 	states = carve(s, &saved, s->steps + 1, s->units);
 	s->before = vop_slice(b, states, 0, reverse, s->steps, 1);
 	s->after = vop_slice(b, states, 0, !reverse, s->steps, 1);
@@ -507,17 +515,46 @@ static void deliver_product(const struct sequence *s, struct vaccel_tensor *y,
 		copy(s, output, sums);
 }
 
-/* The gradients of the weights and the bias that turned @input into sums, given @dsums. */
-static void parameter_gradients(const struct sequence *s, struct vaccel_tensor *dweights,
-				struct vaccel_tensor *dbias, struct vaccel_tensor dsums,
-				struct vaccel_tensor input)
+/* The gradient of the weights that turned @input into sums, given that of the sums. */
+static void weight_gradient(const struct sequence *s, struct vaccel_tensor *dweights,
+			    struct vaccel_tensor dsums, struct vaccel_tensor input)
 {
-	if (vop_has(dweights))
+	struct vaccel_tensor left, sums;
+
+	if (!vop_has(dweights))
+		return;
+	if (s->steps * s->batch < TRANSPOSED_ROWS) {
 		deliver_product(s, dweights, VOP_SHAPE(s->width, input.dims[2]),
 				vop_swap_last(s->b, rows(s, dsums)), rows(s, widened(s, input)));
-	if (vop_has(dbias))
-		vop_sum_to(s->b, vop_output(s->b, dbias, VOP_SHAPE(s->width), vop_absent),
-			   rows(s, dsums));
+		return;
+	}
+	/* A product transposes its left factor for each block of columns. This does it once. */
+	left = scratch(s, VOP_SHAPE(input.dims[2], s->steps * s->batch));
+	sums = scratch(s, VOP_SHAPE(input.dims[2], s->width));
+	copy(s, left, vop_swap_last(s->b, rows(s, widened(s, input))));
+	product(s, sums, left, rows(s, dsums), vop_absent, vop_absent);
+	deliver(s, dweights, vop_swap_last(s->b, sums));
+}
+
+/* A GRU's @d->gates ends up with the gradient of n in place of that of m. */
+static void parameter_gradients(const struct sequence *s, struct vaccel_recurrent *dlayer,
+				const struct gradients *d)
+{
+	struct vaccel_tensor total = vop_absent, all = rows(s, d->gates);
+
+	weight_gradient(s, &dlayer->hidden_weights, d->gates, s->before);
+	if (vop_has(&dlayer->hidden_bias) || vop_has(&dlayer->input_bias)) {
+		total = scratch(s, VOP_SHAPE(s->width));
+		vop_sum_to(s->b, total, all);
+	}
+	deliver(s, &dlayer->hidden_bias, total);
+	if (!s->is_lstm) {
+		copy(s, part(s, d->gates, GRU_N), d->extra);
+		if (vop_has(&dlayer->input_bias))
+			vop_sum_to(s->b, part(s, total, GRU_N), part(s, all, GRU_N));
+	}
+	deliver(s, &dlayer->input_bias, total);
+	weight_gradient(s, &dlayer->input_weights, d->gates, s->x);
 }
 
 int vaccel_build_recurrent_backward(struct vaccel_builder *b, struct vaccel_tensor *dx,
@@ -536,7 +573,8 @@ int vaccel_build_recurrent_backward(struct vaccel_builder *b, struct vaccel_tens
 	if (!s.is_lstm && (vop_has(dcell) || vop_has(&dlayer->cell)))
 		return vop_fail(b, -EINVAL, "a GRU has no cell");
 	lay_out(&s, vop_input(b, saved), s.steps);
-	d.gates = scratch(&s, s.gates);
+	d.gates = scratch(&s, VOP_SHAPE(s.steps, s.batch, pitch_of(&s)));
+	d.gates = vop_slice(b, d.gates, 2, 0, s.width, 1);
 	d.extra = scratch(&s, s.after);
 	d.hidden = last_gradient(&s, dhidden);
 	if (s.is_lstm)
@@ -546,10 +584,7 @@ int vaccel_build_recurrent_backward(struct vaccel_builder *b, struct vaccel_tens
 	deliver(&s, &dlayer->hidden, d.hidden);
 	deliver(&s, &dlayer->cell, d.cell);
 
-	parameter_gradients(&s, &dlayer->hidden_weights, &dlayer->hidden_bias, d.gates, s.before);
-	if (!s.is_lstm)
-		copy(&s, part(&s, d.gates, GRU_N), d.extra);
-	parameter_gradients(&s, &dlayer->input_weights, &dlayer->input_bias, d.gates, s.x);
+	parameter_gradients(&s, dlayer, &d);
 	if (vop_has(dx))
 		deliver_product(&s, dx, s.x, d.gates, widened(&s, s.layer.input_weights));
 	return b->error;

@@ -47,6 +47,8 @@ def values_and_gradients(model, x, *states, used=slice(None)):
         ([5, 3, 4], 6, {"bias": False}),
         ([9, 7, 5], 19, {"num_layers": 2, "bidirectional": True, "batch_first": True}),
         ([3, 14, 20], 130, {"bidirectional": True}),
+        ([2, 3, 4], 256, {}),
+        ([33, 16, 3], 5, {"bidirectional": True}),
         ([9, 4, 5], 8, {"num_layers": 2, "dtype": torch.double}),
     ],
 )
