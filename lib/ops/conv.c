@@ -4,6 +4,8 @@
 
 /* Past this many, launching an operation for each phase of a transposed convolution takes too long. */
 #define MAX_PHASES 4096
+/* An output of fewer elements is not worth the operations that rearrange it. */
+#define STAGE_FROM 2048
 
 void vaccel_sliding_init(struct vaccel_sliding *sliding)
 {
@@ -114,29 +116,66 @@ void vop_conv_to(struct vaccel_builder *b, struct vaccel_tensor y, struct vaccel
 	vop_emit(b, &op, &y);
 }
 
-/* Give @op its output @y, and say whether it is a sound one that is better computed by phases. */
-static bool suits_phases(struct vaccel_builder *b, struct vaccel_op *op, struct vaccel_tensor *y)
+/* A layout for vop_output(): only the order of its strides counts. */
+static struct vaccel_tensor channels_last(struct vaccel_tensor image)
 {
-	struct vaccel_tensor *x = &op->operands[1], shape = {};
+	for (unsigned int axis = 0; axis < image.rank; axis++)
+		image.strides[axis] = axis == 1 ? 1 : image.rank + 1 - axis;
+	return image;
+}
+
+bool vop_conv_stage(struct vaccel_builder *b, struct vaccel_tensor *y, struct vaccel_tensor *x,
+		    struct vaccel_tensor *weights, int64_t groups)
+{
+	int64_t taps = vop_count(*weights, VOP_AXES_FROM(2, weights->rank));
+	bool is_depthwise = groups > 1 && x->dims[1] == groups && y->dims[1] == groups;
+	/* Vectors run across the channels of a depthwise one. */
+	bool turns = is_depthwise && y->strides[1] != 1;
+	bool widens = vop_wide(y->type) != y->type &&
+		      (taps > 1 || x->dims[1] / groups > VOP_DEEP_PRODUCT);
+	struct vaccel_tensor staged = vop_temporary(VACCEL_TYPE_F32);
+
+	if (b->error || !(turns || widens) || vop_wide(y->type) != VACCEL_TYPE_F32 ||
+	    vaccel_tensor_elements(y) < STAGE_FROM || weights->flags)
+		return false;
+	*x = vop_widened(b, *x, turns ? channels_last(*x) : *x);
+	if (vop_wide(weights->type) != weights->type)
+		*weights = vop_widened(b, *weights, *weights);
+	*y = vop_output(b, &staged, *y, turns ? channels_last(*y) : *y);
+	return true;
+}
+
+/* Give @op its output @y, and check it. */
+static void place(struct vaccel_builder *b, struct vaccel_op *op, struct vaccel_tensor *y)
+{
+	struct vaccel_tensor shape = {};
 	unsigned int rank = 0;
-	int64_t phases = 1;
 
 	vop_try(b, vaccel_op_shape(op, &rank, (int64_t *)shape.dims));
 	if (b->error)
-		return false;
+		return;
 	shape.rank = rank;
-	op->operands[0] = vop_output(b, y, shape, *x);
+	op->operands[0] = vop_output(b, y, shape, op->operands[1]);
 	vop_try(b, vaccel_op_check(op));
-	for (unsigned int i = 2; i < rank && phases <= MAX_PHASES; i++)
+}
+
+/* Whether a transposed convolution is better computed by phases. */
+static bool suits_phases(const struct vaccel_op *op)
+{
+	const struct vaccel_tensor *y = &op->operands[0], *x = &op->operands[1];
+	int64_t phases = 1;
+
+	for (unsigned int i = 2; i < y->rank && phases <= MAX_PHASES; i++)
 		phases *= op->conv.window.stride[i - 2];
-	return !b->error && phases <= MAX_PHASES && vaccel_tensor_elements(x) &&
-	       vaccel_tensor_elements(y) && y->addr != x->addr;
+	return phases <= MAX_PHASES && vaccel_tensor_elements(x) && vaccel_tensor_elements(y) &&
+	       y->addr != x->addr;
 }
 
 int vaccel_build_conv(struct vaccel_builder *b, struct vaccel_tensor *y,
 		      const struct vaccel_tensor *x, const struct vaccel_tensor *weights,
 		      const struct vaccel_tensor *bias, const struct vaccel_sliding *sliding)
 {
+	struct vaccel_tensor staged;
 	struct vaccel_op op;
 
 	if (!vop_has_options(b, sliding))
@@ -147,9 +186,15 @@ int vaccel_build_conv(struct vaccel_builder *b, struct vaccel_tensor *y,
 		vop_check_images(b, sliding, vop_input(b, y), op.operands[1], op.operands[2]);
 		fit(b, &op, vop_input(b, y));
 	}
-	if (sliding->flags & VACCEL_CONV_F_TRANSPOSED && suits_phases(b, &op, y))
+	place(b, &op, y);
+	if (b->error)
+		return b->error;
+	staged = *y;
+	if (sliding->flags & VACCEL_CONV_F_TRANSPOSED && suits_phases(&op))
 		vop_conv_transposed_to(b, *y, op.operands[1], op.operands[2], op.operands[3],
 				       sliding);
+	else if (vop_conv_stage(b, &staged, &op.operands[1], &op.operands[2], sliding->groups))
+		vop_cast_to(b, y, vop_emit(b, &op, &staged));
 	else
 		vop_emit(b, &op, y);
 	return b->error;

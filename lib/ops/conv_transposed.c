@@ -99,9 +99,9 @@ static void compute_phases(struct vaccel_builder *b, const struct phase *whole, 
 	}
 }
 
-void vop_conv_transposed_to(struct vaccel_builder *b, struct vaccel_tensor y,
-			    struct vaccel_tensor x, struct vaccel_tensor weights,
-			    struct vaccel_tensor bias, const struct vaccel_sliding *sliding)
+static void convolve(struct vaccel_builder *b, struct vaccel_tensor y, struct vaccel_tensor x,
+		     struct vaccel_tensor weights, struct vaccel_tensor bias,
+		     const struct vaccel_sliding *sliding)
 {
 	struct vaccel_tensor taps = vop_transpose(b, vop_split(b, weights, 0, sliding->groups), 1,
 						  2);
@@ -119,4 +119,16 @@ void vop_conv_transposed_to(struct vaccel_builder *b, struct vaccel_tensor y,
 	if (y.strides[y.rank - 1] == 1 && !vop_same_shape(largest, y))
 		whole.y_room = new_room(b, y.type, vaccel_tensor_elements(&largest));
 	compute_phases(b, &whole, 0);
+}
+
+void vop_conv_transposed_to(struct vaccel_builder *b, struct vaccel_tensor y,
+			    struct vaccel_tensor x, struct vaccel_tensor weights,
+			    struct vaccel_tensor bias, const struct vaccel_sliding *sliding)
+{
+	struct vaccel_tensor staged = y;
+	bool is_staged = sliding->groups && vop_conv_stage(b, &staged, &x, &weights, sliding->groups);
+
+	convolve(b, staged, x, weights, bias, sliding);
+	if (is_staged)
+		vop_cast_to(b, &y, staged);
 }

@@ -126,6 +126,15 @@ void vop_scatter_to(struct vaccel_builder *b, struct vaccel_tensor y, struct vac
 	vop_emit(b, &op, &y);
 }
 
+struct vaccel_tensor vop_widened(struct vaccel_builder *b, struct vaccel_tensor x,
+				 struct vaccel_tensor like)
+{
+	struct vaccel_tensor y = promoted(x, x);
+
+	vop_output(b, &y, x, like);
+	return vop_cast_to(b, &y, x);
+}
+
 struct vaccel_tensor vop_unary(struct vaccel_builder *b, enum vaccel_unary_fn fn,
 			       struct vaccel_tensor x)
 {

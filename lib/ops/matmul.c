@@ -2,6 +2,9 @@
 /* Matrix products. */
 #include "ops.h"
 
+/* With fewer rows, a product's time goes on reading its right factor. */
+#define MANY_ROWS 16
+
 static void start(struct vaccel_op *op, struct vaccel_tensor left, struct vaccel_tensor right,
 		  struct vaccel_tensor bias, double alpha)
 {
@@ -26,6 +29,22 @@ static struct vaccel_tensor shape_of_product(struct vaccel_builder *b, struct va
 	return shape;
 }
 
+static void emit_product(struct vaccel_builder *b, struct vaccel_op *op, struct vaccel_tensor *y)
+{
+	const struct vaccel_tensor *left = &op->operands[1];
+	struct vaccel_tensor sums;
+
+	if (b->error || !y || vop_wide(y->type) == y->type || left->rank < 2 ||
+	    left->dims[left->rank - 1] <= VOP_DEEP_PRODUCT || left->dims[left->rank - 2] < MANY_ROWS) {
+		vop_emit(b, op, y);
+		return;
+	}
+	sums = vop_temporary(vop_wide(y->type));
+	vop_emit(b, op, &sums);
+	vop_output(b, y, sums, vop_absent);
+	vop_cast_to(b, y, sums);
+}
+
 struct vaccel_tensor vop_matmul(struct vaccel_builder *b, struct vaccel_tensor left,
 				struct vaccel_tensor right, struct vaccel_tensor bias, double alpha)
 {
@@ -43,7 +62,7 @@ void vop_matmul_sum_to(struct vaccel_builder *b, struct vaccel_tensor y, struct 
 
 	start(&op, left, right, vop_absent, alpha);
 	if (vop_same_shape(y, shape_of_product(b, left, right)))
-		vop_emit(b, &op, &y);
+		emit_product(b, &op, &y);
 	else
 		vop_sum_to(b, y, vop_matmul(b, left, right, vop_absent, alpha));
 }
@@ -80,7 +99,7 @@ int vaccel_build_matmul(struct vaccel_builder *b, struct vaccel_tensor *y,
 	start(&op, as_left(b, left), as_right(b, right), added, alpha);
 	op.matmul.beta = vaccel_real(beta);
 	op.matmul.activation.fn = activation;
-	vop_emit(b, &op, output);
+	emit_product(b, &op, output);
 	return b->error;
 }
 

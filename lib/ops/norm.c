@@ -2,6 +2,10 @@
 /* Layer, RMS, group and batch norm, which differ in the axes of their statistics. */
 #include "ops.h"
 
+/* For normalize_planes(): the fewest elements of one plane, and of the batch. */
+#define MIN_PLANE 8
+#define PLANES_FROM 4096
+
 /**
  * struct layout - how a norm sees its tensors
  * @norm: the caller's options.
@@ -154,12 +158,65 @@ static void update_running(struct vaccel_builder *b, const struct layout *layout
 			  value, momentum * factor);
 }
 
+static void update_both(struct vaccel_builder *b, const struct layout *layout,
+			struct vaccel_norm *norm, struct vaccel_tensor mean,
+			struct vaccel_tensor variance)
+{
+	double count = vop_count(layout->x, layout->axes);
+
+	update_running(b, layout, &norm->new_mean, &norm->running_mean, mean, 1);
+	update_running(b, layout, &norm->new_variance, &norm->running_variance, variance,
+		       count / (count - norm->correction));
+}
+
+/* A large batch of float32 or less whose planes are contiguous, and whose variance is not wanted. */
+static bool suits_planes(const struct layout *layout)
+{
+	const struct vaccel_tensor *x = &layout->x;
+
+	return layout->norm->kind == VACCEL_NORM_BATCH && !layout->norm->variance.type &&
+	       vop_wide(x->type) == VACCEL_TYPE_F32 && x->rank > 2 && x->dims[1] > 1 &&
+	       x->strides[1] >= MIN_PLANE && x->strides[x->rank - 1] == 1 &&
+	       vaccel_tensor_elements(x) >= PLANES_FROM;
+}
+
+/*
+ * With the channels outermost, batch norm is the device's own operation. The running variance comes
+ * of undoing rstd, which is as good as exact beside the epsilon that is added wherever it is used.
+ */
+static void normalize_planes(struct vaccel_builder *b, const struct layout *layout,
+			     struct vaccel_tensor y, struct vaccel_norm *norm)
+{
+	struct vaccel_tensor mean = vop_temporary(VACCEL_TYPE_F32), rstd = mean;
+	struct vaccel_tensor variance = vop_temporary(VACCEL_TYPE_F64);
+	struct vaccel_op op;
+
+	vaccel_op_init(&op, VACCEL_OP_NORM, 6);
+	op.norm.axis = 1;
+	op.norm.epsilon = vaccel_real(norm->epsilon);
+	op.operands[0] = y;
+	op.operands[1] = layout->x;
+	op.operands[2] = parameter(b, layout, &norm->scale);
+	op.operands[3] = parameter(b, layout, &norm->bias);
+	op.operands[4] = vop_output(b, &mean, layout->statistic, vop_absent);
+	op.operands[5] = vop_output(b, &rstd, layout->statistic, vop_absent);
+	for (unsigned int i = 0; i < op.count; i++)
+		if (op.operands[i].type)
+			op.operands[i] = vop_transpose(b, op.operands[i], 0, 1);
+	vaccel_build_op(b, &op);
+	save(b, layout, &norm->mean, mean);
+	save(b, layout, &norm->rstd, rstd);
+	vop_binary_to(b, &variance, VACCEL_BINARY_MUL, rstd, rstd);
+	vop_unary_to(b, &variance, VACCEL_UNARY_RECIPROCAL, variance, 0, 0);
+	vop_unary_to(b, &variance, VACCEL_UNARY_AFFINE, variance, 1, -norm->epsilon);
+	update_both(b, layout, norm, mean, vop_unary(b, VACCEL_UNARY_RELU, variance));
+}
+
 /* One product and one sum, which a model's optimizer can fold into the convolution before them. */
 static void normalize_channels(struct vaccel_builder *b, const struct layout *layout,
 			       struct vaccel_tensor y, struct vaccel_norm *norm)
 {
 	struct vaccel_tensor mean, variance, rstd, scale, shift, scaled;
-	double count = vop_count(layout->x, layout->axes);
 
 	if (norm->kind == VACCEL_NORM_RUNNING) {
 		mean = parameter(b, layout, &norm->running_mean);
@@ -179,11 +236,8 @@ static void normalize_channels(struct vaccel_builder *b, const struct layout *la
 	save(b, layout, &norm->mean, mean);
 	save(b, layout, &norm->rstd, rstd);
 	save(b, layout, &norm->variance, variance);
-	if (norm->kind == VACCEL_NORM_BATCH) {
-		update_running(b, layout, &norm->new_mean, &norm->running_mean, mean, 1);
-		update_running(b, layout, &norm->new_variance, &norm->running_variance, variance,
-			       count / (count - norm->correction));
-	}
+	if (norm->kind == VACCEL_NORM_BATCH)
+		update_both(b, layout, norm, mean, variance);
 }
 
 int vaccel_build_norm(struct vaccel_builder *b, struct vaccel_tensor *y,
@@ -193,7 +247,9 @@ int vaccel_build_norm(struct vaccel_builder *b, struct vaccel_tensor *y,
 
 	if (!start(b, &layout, x, norm))
 		return b->error;
-	if (is_by_channel(norm))
+	if (suits_planes(&layout))
+		normalize_planes(b, &layout, vop_output(b, y, *x, *x), norm);
+	else if (is_by_channel(norm))
 		normalize_channels(b, &layout, vop_output(b, y, *x, *x), norm);
 	else
 		normalize_samples(b, &layout, like_x(b, norm, vop_output(b, y, *x, vop_absent)),
@@ -208,23 +264,79 @@ static struct vaccel_tensor saved(struct vaccel_builder *b, const struct layout 
 	return vop_reshape(b, vop_input(b, statistic), layout->statistic);
 }
 
-/*
- * The statistics depend on x too. With n = (x - mean) rstd, and g the gradient of n,
- * dx = (g - mean(g) - n mean(g n)) rstd. This gives the bracket, in the memory of @normalized.
+/**
+ * struct backward - what both ways to a norm's gradients start from
+ * @dy: the gradient of the output.
+ * @deviation: the input less its mean: a temporary, unless the norm has no mean.
+ * @rstd: of the forward pass.
+ * @scale: may be absent.
+ * @dx: the gradients that are wanted, as views that broadcast to the input; else absent.
+ * @dscale: the same.
+ * @dbias: the same.
+ *
+ * The statistics depend on x too. With n = deviation rstd, and g the gradient of n,
+ * dx = (g - mean(g) - n mean(g n)) rstd.
  */
-static struct vaccel_tensor through_statistics(struct vaccel_builder *b,
-					       const struct layout *layout, struct vaccel_tensor g,
-					       struct vaccel_tensor normalized,
-					       struct vaccel_tensor product)
-{
-	struct vaccel_tensor t = normalized;
+struct backward {
+	struct vaccel_tensor dy, deviation, rstd, scale;
+	struct vaccel_tensor dx, dscale, dbias;
+};
 
-	vop_binary_to(b, &t, VACCEL_BINARY_MUL, t,
+static void differentiate_samples(struct vaccel_builder *b, const struct layout *layout,
+				  struct backward *call)
+{
+	bool is_rms = layout->norm->kind == VACCEL_NORM_RMS;
+	struct vaccel_tensor n = is_rms ? vop_temporary(vop_wide(layout->x.type)) : call->deviation;
+	struct vaccel_tensor g = call->dy, product;
+
+	vop_binary_to(b, &n, VACCEL_BINARY_MUL, call->deviation, call->rstd);
+	product = vop_mul(b, g, n);
+	if (call->dscale.type)
+		vop_sum_to(b, call->dscale, product);
+	if (call->dbias.type)
+		vop_sum_to(b, call->dbias, g);
+	if (!call->dx.type)
+		return;
+	if (call->scale.type) {
+		g = vop_mul(b, g, call->scale);
+		vop_binary_to(b, &product, VACCEL_BINARY_MUL, product, call->scale);
+	}
+	vop_binary_to(b, &n, VACCEL_BINARY_MUL, n,
 		      vop_reduce(b, VACCEL_REDUCE_MEAN, product, layout->axes));
-	if (layout->norm->kind != VACCEL_NORM_RMS)
-		vop_binary_to(b, &t, VACCEL_BINARY_ADD, t,
+	if (!is_rms)
+		vop_binary_to(b, &n, VACCEL_BINARY_ADD, n,
 			      vop_reduce(b, VACCEL_REDUCE_MEAN, g, layout->axes));
-	return vop_binary_to(b, &t, VACCEL_BINARY_SUB, g, t);
+	vop_binary_to(b, &n, VACCEL_BINARY_SUB, g, n);
+	vop_binary_to(b, &call->dx, VACCEL_BINARY_MUL, n, call->rstd);
+}
+
+/* All else is constant in a channel, so two sums over the batch serve every gradient. */
+static void differentiate_channels(struct vaccel_builder *b, const struct layout *layout,
+				   struct backward *call)
+{
+	struct vaccel_tensor t = call->deviation, factor = call->rstd, sum, weighted;
+	double share = 1.0 / vop_count(layout->x, layout->axes);
+
+	sum = vop_reduce(b, VACCEL_REDUCE_SUM, call->dy, layout->axes);
+	weighted = vop_reduce(b, VACCEL_REDUCE_SUM, vop_mul(b, call->dy, t), layout->axes);
+	weighted = vop_mul(b, weighted, call->rstd);
+	if (call->dscale.type)
+		vop_sum_to(b, call->dscale, weighted);
+	if (call->dbias.type)
+		vop_sum_to(b, call->dbias, sum);
+	if (!call->dx.type)
+		return;
+	if (layout->norm->kind == VACCEL_NORM_RUNNING) {
+		t = call->dy;
+	} else {
+		vop_binary_to(b, &t, VACCEL_BINARY_MUL, t,
+			      vop_mul(b, vop_affine(b, weighted, share, 0), call->rstd));
+		vop_binary_to(b, &t, VACCEL_BINARY_ADD, t, vop_affine(b, sum, share, 0));
+		vop_binary_to(b, &t, VACCEL_BINARY_SUB, call->dy, t);
+	}
+	if (call->scale.type)
+		factor = vop_mul(b, factor, call->scale);
+	vop_binary_to(b, &call->dx, VACCEL_BINARY_MUL, t, factor);
 }
 
 int vaccel_build_norm_backward(struct vaccel_builder *b, struct vaccel_tensor *dx,
@@ -232,7 +344,7 @@ int vaccel_build_norm_backward(struct vaccel_builder *b, struct vaccel_tensor *d
 			       const struct vaccel_tensor *gradient, const struct vaccel_tensor *x,
 			       const struct vaccel_norm *norm)
 {
-	struct vaccel_tensor dy, rstd, scale, normalized, product, view;
+	struct backward call;
 	struct layout layout;
 	bool is_running;
 
@@ -241,40 +353,27 @@ int vaccel_build_norm_backward(struct vaccel_builder *b, struct vaccel_tensor *d
 	if (!vop_same_shape(vop_input(b, gradient), *x))
 		return vop_fail(b, -EINVAL, "the gradient and the input differ in shape");
 	is_running = norm->kind == VACCEL_NORM_RUNNING;
-	dy = like_x(b, norm, *gradient);
-	scale = parameter(b, &layout, &norm->scale);
+	call = (struct backward){
+		.dy = like_x(b, norm, *gradient),
+		.deviation = layout.x,
+		.scale = parameter(b, &layout, &norm->scale),
+		.dx = vop_has(dx) ? like_x(b, norm, vop_output(b, dx, *x, *x)) : vop_absent,
+		.dscale = parameter(b, &layout, dscale),
+		.dbias = parameter(b, &layout, dbias),
+	};
 	if (is_running || !norm->rstd.type)
-		rstd = rstd_of(b, &layout,
-			       saved(b, &layout,
-				     is_running ? &norm->running_variance : &norm->variance));
+		call.rstd = rstd_of(b, &layout,
+				    saved(b, &layout,
+					  is_running ? &norm->running_variance : &norm->variance));
 	else
-		rstd = saved(b, &layout, &norm->rstd);
-	if (norm->kind == VACCEL_NORM_RMS) {
-		normalized = vop_mul(b, layout.x, rstd);
-	} else {
-		normalized =
+		call.rstd = saved(b, &layout, &norm->rstd);
+	if (norm->kind != VACCEL_NORM_RMS)
+		call.deviation =
 			vop_sub(b, layout.x,
 				saved(b, &layout, is_running ? &norm->running_mean : &norm->mean));
-		vop_binary_to(b, &normalized, VACCEL_BINARY_MUL, normalized, rstd);
-	}
-	product = vop_mul(b, dy, normalized);
-	if (vop_has(dscale))
-		vop_sum_to(b, parameter(b, &layout, dscale), product);
-	if (vop_has(dbias))
-		vop_sum_to(b, parameter(b, &layout, dbias), dy);
-	if (!vop_has(dx))
-		return b->error;
-
-	/* A scale that is constant over the axes of the statistics can be applied last. */
-	if (scale.type && is_by_channel(norm)) {
-		rstd = vop_mul(b, rstd, scale);
-	} else if (scale.type) {
-		dy = vop_mul(b, dy, scale);
-		vop_binary_to(b, &product, VACCEL_BINARY_MUL, product, scale);
-	}
-	if (!is_running)
-		dy = through_statistics(b, &layout, dy, normalized, product);
-	view = like_x(b, norm, vop_output(b, dx, *x, *x));
-	vop_binary_to(b, &view, VACCEL_BINARY_MUL, dy, rstd);
+	if (is_by_channel(norm))
+		differentiate_channels(b, &layout, &call);
+	else
+		differentiate_samples(b, &layout, &call);
 	return b->error;
 }

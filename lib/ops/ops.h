@@ -138,6 +138,9 @@ void vop_sum_to(struct vaccel_builder *b, struct vaccel_tensor y, struct vaccel_
 void vop_scatter_to(struct vaccel_builder *b, struct vaccel_tensor y, struct vaccel_tensor x,
 		    struct vaccel_tensor index, unsigned int axis);
 
+/* A copy of @x in vop_wide() of its type, laid out as @like is. */
+struct vaccel_tensor vop_widened(struct vaccel_builder *b, struct vaccel_tensor x,
+				 struct vaccel_tensor like);
 struct vaccel_tensor vop_unary(struct vaccel_builder *b, enum vaccel_unary_fn fn,
 			       struct vaccel_tensor x);
 /* @x * @scale + @shift. */
@@ -158,6 +161,12 @@ struct vaccel_tensor vop_iota(struct vaccel_builder *b, int64_t count, int64_t s
 #define vop_sub(b, left, right) vop_binary(b, VACCEL_BINARY_SUB, left, right)
 #define vop_mul(b, left, right) vop_binary(b, VACCEL_BINARY_MUL, left, right)
 
+/*
+ * The device keeps a product's running sums in its output, if that has their type. So past this
+ * depth, a 16-bit output is reached sooner by way of float32.
+ */
+#define VOP_DEEP_PRODUCT 512
+
 /* matmul.c: @alpha @left @right + @bias; and the product summed as by vop_sum_to(). */
 struct vaccel_tensor vop_matmul(struct vaccel_builder *b, struct vaccel_tensor left,
 				struct vaccel_tensor right, struct vaccel_tensor bias,
@@ -170,7 +179,20 @@ void vop_conv_to(struct vaccel_builder *b, struct vaccel_tensor y, struct vaccel
 		 struct vaccel_tensor weights, struct vaccel_tensor bias,
 		 const struct vaccel_sliding *sliding);
 
-/* conv_transposed.c: the same of a transposed one, whose shapes and window have been checked. */
+/*
+ * The device is slow at some large convolutions in the caller's layout or type. For those, this
+ * replaces @x and @weights by copies, and @y by a temporary, and returns true: the caller must then
+ * cast that to the real output.
+ */
+bool vop_conv_stage(struct vaccel_builder *b, struct vaccel_tensor *y, struct vaccel_tensor *x,
+		    struct vaccel_tensor *weights, int64_t groups);
+
+/* conv_weights.c: the gradient of the weights of a convolution from @large to @small. */
+void vop_conv_weights_gradient(struct vaccel_builder *b, struct vaccel_tensor dweights,
+			       struct vaccel_tensor large, struct vaccel_tensor small,
+			       const struct vaccel_sliding *sliding);
+
+/* conv_transposed.c: vop_conv_to() of a transposed one, whose shapes and window have been checked. */
 void vop_conv_transposed_to(struct vaccel_builder *b, struct vaccel_tensor y,
 			    struct vaccel_tensor x, struct vaccel_tensor weights,
 			    struct vaccel_tensor bias, const struct vaccel_sliding *sliding);

@@ -15,6 +15,9 @@ static size_t widen_vectors(float *row, const void *from, u32 type, size_t count
 	} else if (type == VACCEL_TYPE_U8) {
 		for_each_vector(i, count)
 			vec_store(row + i, vec_load_u8(from + i));
+	} else if (type == VACCEL_TYPE_BOOL) {
+		for_each_vector(i, count)
+			vec_store(row + i, vec_truth(vec_load_u8(from + i) != 0.0f));
 	} else if (type == VACCEL_TYPE_I8) {
 		for_each_vector(i, count)
 			vec_store(row + i, vec_load_i8(from + i));
@@ -38,6 +41,9 @@ static size_t narrow_vectors(const float *row, void *to, u32 type, size_t count)
 	if (type == VACCEL_TYPE_BF16) {
 		for_each_vector(i, count)
 			vec_store_bf16((u16 *)to + i, vec_load(row + i));
+	} else if (type == VACCEL_TYPE_BOOL) {
+		for_each_vector(i, count)
+			vec_store_bytes(to + i, (vec_load(row + i) != 0.0f) & 1);
 	} else if (vdev_is_byte(type)) {
 		float low = vec_lowest_byte(type);
 
@@ -213,6 +219,9 @@ static noinline bool binary_vectors(const struct vaccel_function *function, floa
 		BINARY(LE, vec_truth(a <= b));
 		BINARY(GT, vec_truth(a > b));
 		BINARY(GE, vec_truth(a >= b));
+		BINARY(AND, vec_truth((a != 0.0f) & (b != 0.0f)));
+		BINARY(OR, vec_truth((a != 0.0f) | (b != 0.0f)));
+		BINARY(XOR, vec_truth((a != 0.0f) ^ (b != 0.0f)));
 	case VACCEL_BINARY_POW:
 		power_vectors(y, left, right, count);
 		break;

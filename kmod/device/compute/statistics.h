@@ -43,6 +43,42 @@ static __always_inline double row_sum(const void *row, u32 domain, size_t count,
 	return total;
 }
 
+/* Half of a vector's lanes, as float64 and as they were. */
+typedef double vec_doubles __attribute__((vector_size(sizeof(vec_f32)), __aligned__(8)));
+typedef float vec_half __attribute__((vector_size(sizeof(vec_f32) / 2), __aligned__(4)));
+
+/* Add the vector at @x, or its @squares, to two @sums of half as many lanes. */
+static __always_inline void add_widened(vec_doubles sums[2], const float *x, bool squares)
+{
+	for_unrolled(half, 2) {
+		const vec_half *part = (const vec_half *)x + half;
+		vec_doubles terms;
+
+#ifdef VEC_AVX
+		asm("vcvtps2pd %1, %0" : "=v"(terms) : "m"(*part));
+#else
+		terms = __builtin_convertvector(*part, vec_doubles);
+#endif
+		sums[half] += squares ? terms * terms : terms;
+	}
+}
+
+/* The sum of a row of F32, or of its @squares, in float64. */
+static __always_inline double row_sum_wide(const float *x, size_t count, bool squares)
+{
+	vec_doubles sums[2] = {};
+	double total = 0;
+	size_t i;
+
+	for_each_vector(i, count)
+		add_widened(sums, x + i, squares);
+	for (; i < count; i++)
+		total += squares ? (double)x[i] * x[i] : x[i];
+	for (int lane = 0; lane < VEC_LANES / 2; lane++)
+		total += sums[0][lane] + sums[1][lane];
+	return total;
+}
+
 /* The maximum of @sign * x, or NaN if there is one. */
 static __always_inline double row_max(const void *row, u32 domain, size_t count, float sign)
 {

@@ -17,6 +17,55 @@ static inline void *vec_in_place(const struct vdev_view *view, void *base,
 	return NULL;
 }
 
+/* A run of 32-bit elements that is too short to be worth a call. Strides are in bytes. */
+static __always_inline void move_words(void *to, s64 to_stride, const void *from, s64 from_stride,
+				       size_t count)
+{
+	const vec_u32 zero = {};
+
+	if (count < VEC_LANES || to_stride != sizeof(u32) ||
+	    (from_stride && from_stride != sizeof(u32))) {
+		for (; count--; to += to_stride, from += from_stride)
+			*(u32 *)to = *(const u32 *)from;
+		return;
+	}
+	for (size_t i = 0; i < count; i += VEC_LANES) {
+		/* The last vector overlaps the one before. */
+		i = min_t(size_t, i, count - VEC_LANES);
+		vec_store((float *)to + i, from_stride ? vec_load((const float *)from + i) :
+							 (vec_f32)(*(const u32 *)from + zero));
+	}
+}
+
+static inline bool has_short_words(const struct vdev_view *view, u32 domain)
+{
+	return view->type == domain && view->size == sizeof(u32) && view->dims[0] < VDEV_LONG_RUN;
+}
+
+/* Copy between a view for which has_short_words() holds and a @row: into the row if @loads. */
+static __always_inline void move_short_runs(const struct vdev_view *view, void *base, u64 index,
+					    size_t count, u32 *row, bool loads)
+{
+	const s64 stride = view->strides[0], pitch = view->rank > 1 ? view->strides[1] : 0;
+	const size_t length = view->dims[0];
+
+	for (size_t done = 0; done < count;) {
+		struct vdev_cursor cursor = vdev_seek(view, index + done);
+		size_t end = min_t(u64, count, done + cursor.run + cursor.rows * length);
+		s64 next = cursor.offset + pitch - (s64)(length - cursor.run) * stride;
+
+		for (size_t run = cursor.run; done < end; run = length, next += pitch) {
+			run = min(run, end - done);
+			if (loads)
+				move_words(row + done, sizeof(u32), base + cursor.offset, stride, run);
+			else
+				move_words(base + cursor.offset, stride, row + done, sizeof(u32), run);
+			done += run;
+			cursor.offset = next;
+		}
+	}
+}
+
 /* Copy @count elements into @buffer. */
 static inline void vec_stage(const struct vdev_view *view, const void *base, u64 index,
 			     size_t count, u32 domain, void *buffer)
@@ -24,6 +73,10 @@ static inline void vec_stage(const struct vdev_view *view, const void *base, u64
 	struct vdev_cursor cursor = vdev_seek(view, index);
 	size_t size = vdev_size_of(domain);
 
+	if (has_short_words(view, domain)) {
+		move_short_runs(view, (void *)base, index, count, buffer, true);
+		return;
+	}
 	for (size_t done = 0; done < count; vdev_next_run(view, &cursor, index + done)) {
 		size_t run = min_t(u64, cursor.run, count - done);
 
@@ -63,6 +116,10 @@ static inline void vec_put(const struct vdev_view *view, void *base, u64 index, 
 
 	if (row == vec_in_place(view, base, &cursor, count, domain))
 		return;
+	if (has_short_words(view, domain)) {
+		move_short_runs(view, base, index, count, (void *)row, false);
+		return;
+	}
 	for (size_t done = 0; done < count; vdev_next_run(view, &cursor, index + done)) {
 		size_t run = min_t(u64, cursor.run, count - done);
 

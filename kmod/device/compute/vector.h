@@ -223,9 +223,34 @@ static __always_inline float vec_max_lanes(vec_f32 x)
 	return vec_max_nan(x, VEC_ROTATE(x, 1))[0];
 }
 
+/* The compiler would do this and vec_store_halves() in two parts. */
+static __always_inline vec_u32 vec_load_halves(const u16 *from)
+{
+	vec_u32 bits;
+
+#ifdef VEC_AVX
+	asm("vpmovzxwd %1, %0" : "=v"(bits) : "m"(*(const vec_u16_unaligned *)from));
+#else
+	bits = __builtin_convertvector(*(const vec_u16_unaligned *)from, vec_u32);
+#endif
+	return bits;
+}
+
+/* Each lane must fit in 16 bits. */
+static __always_inline void vec_store_halves(u16 *to, vec_u32 bits)
+{
+	vec_u16_unaligned *halves = (vec_u16_unaligned *)to;
+
+#if defined(VEC_AVX) && VEC_LANES == 8
+	asm("vpackusdw %1, %1, %1; vpermq $8, %1, %1; vmovdqu %x1, %0" : "=m"(*halves), "+x"(bits));
+#else
+	*halves = __builtin_convertvector(bits, vec_u16);
+#endif
+}
+
 static __always_inline vec_f32 vec_load_bf16(const u16 *from)
 {
-	return (vec_f32)(__builtin_convertvector(*(const vec_u16_unaligned *)from, vec_u32) << 16);
+	return (vec_f32)(vec_load_halves(from) << 16);
 }
 
 static __always_inline void vec_store_bf16(u16 *to, vec_f32 value)
@@ -234,7 +259,7 @@ static __always_inline void vec_store_bf16(u16 *to, vec_f32 value)
 	vec_u32 rounded = bits + 0x7fff + ((bits >> 16) & 1);
 
 	bits = (vec_u32)vec_select(vec_is_nan(value), (vec_f32)(bits | 0x400000), (vec_f32)rounded);
-	*(vec_u16_unaligned *)to = __builtin_convertvector(bits >> 16, vec_u16);
+	vec_store_halves(to, bits >> 16);
 }
 
 #ifdef VEC_AVX

@@ -54,8 +54,8 @@ static u32 element_cost(const struct vdev_view *view)
 		cost += 64;
 	else if (stride && stride != view->size)
 		cost += 6;
-	if (view->rank > 1 && view->dims[0] < 128)
-		cost += 128 / (u32)view->dims[0];
+	if (view->rank > 1 && view->dims[0] < VDEV_LONG_RUN)
+		cost += VDEV_LONG_RUN / (u32)view->dims[0];
 	return cost;
 }
 

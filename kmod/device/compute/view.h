@@ -15,6 +15,9 @@
 #define VDEV_BUFFER_ELEMENTS 8192U
 #define VDEV_BLOCK 1024U
 
+/* From this length, a run is worth a call or a block of its own. */
+#define VDEV_LONG_RUN 128U
+
 /**
  * struct vdev_order - some of a frame's axes, innermost first
  * @frame: the shape's dimensions.

@@ -4,9 +4,6 @@
 #include "../table.h"
 #include "../view.h"
 
-/* From this length, a run is worth a block of its own, which saves copying it. */
-#define LONG_RUN 128U
-
 /**
  * struct elementwise_plan - how to run one
  * @views: of the operands.
@@ -82,7 +79,7 @@ static struct elementwise_plan *plan_walk(struct vdev_work *work, unsigned int o
 
 		vdev_view_init(view, &work->op, i, &order);
 		cost += view->cost;
-		if (view->rank > 1 && view->dims[0] >= LONG_RUN)
+		if (view->rank > 1 && view->dims[0] >= VDEV_LONG_RUN)
 			plan->run = min_t(u64, plan->run ?: U64_MAX, view->dims[0]);
 	}
 	plan->per_tile = round_up(VDEV_SLICE_COST / cost, 64);
@@ -95,6 +92,7 @@ static void plan_transpose(struct vdev_work *work, struct elementwise_plan *plan
 {
 	struct vdev_view *y = &plan->views[0], *x = &plan->views[1];
 	unsigned int inner = 1;
+	struct vdev_view dense = *y;
 	s64 stride = y->size;
 
 	if (y->rank != 1 || y->strides[0] != y->size || !x->strides[0] || x->strides[0] == x->size)
@@ -112,6 +110,8 @@ static void plan_transpose(struct vdev_work *work, struct elementwise_plan *plan
 	plan->matrices.tile_columns = round_up(8192 / plan->matrices.tile_rows, 16);
 	*y = *x;
 	y->operand = 0;
+	y->type = dense.type;
+	y->size = dense.size;
 	for (unsigned int axis = 0; axis < x->rank; stride *= x->dims[axis++])
 		y->strides[axis] = stride;
 	plan->matrices.y_pitch = y->strides[inner];
@@ -127,7 +127,8 @@ static void plan_cast(struct vdev_work *work, unsigned int engines)
 	bool same = type == work->op.operands[1].type;
 	struct elementwise_plan *plan = plan_walk(work, 2, same ? type : vdev_domain(&work->op), 0);
 
-	if (same && work->tiles)
+	if (work->tiles && (same || (plan->domain == VACCEL_TYPE_F32 && vdev_is_float(type) &&
+				     vdev_is_float(work->op.operands[1].type))))
 		plan_transpose(work, plan);
 }
 
@@ -140,10 +141,21 @@ static void plan_unary(struct vdev_work *work, unsigned int engines)
 		plan->function.fn = VACCEL_UNARY_NOT;
 }
 
+static bool has_only_bytes(const struct vaccel_op *op)
+{
+	for (unsigned int i = 0; i < op->count; i++)
+		if (vdev_has(op, i) && vdev_size_of(op->operands[i].type) != 1)
+			return false;
+	return true;
+}
+
 static void plan_binary(struct vdev_work *work, unsigned int engines)
 {
 	u32 fn = work->op.function.fn, domain = vdev_binary_domain(fn, vdev_domain(&work->op));
 
+	/* Masks meet in vector code, since float32 holds any byte. */
+	if (fn >= VACCEL_BINARY_EQ && fn <= VACCEL_BINARY_XOR && has_only_bytes(&work->op))
+		domain = VACCEL_TYPE_F32;
 	plan_walk(work, 3, domain, vdev_binary_cost(fn, domain));
 }
 
@@ -201,31 +213,75 @@ const struct vdev_operation vdev_select = {
 
 #include "../transpose.h"
 
+/* As transpose(), between two floating types, by way of float32. */
+static void transpose_converting(const struct elementwise_plan *plan, void *to, const void *from,
+				 s64 rows, s64 columns, struct vdev_scratch *scratch)
+{
+	const struct vdev_view *y = &plan->views[0], *x = &plan->views[1];
+	s64 y_pitch = plan->matrices.y_pitch, x_pitch = plan->matrices.x_pitch;
+	float *widened = vdev_buffer(scratch, 0), *turned = vdev_buffer(scratch, 1);
+
+	if (x->type != VACCEL_TYPE_F32) {
+		for (s64 column = 0; column < columns; column++)
+			vec_load_row(widened + column * rows, VACCEL_TYPE_F32,
+				     from + column * x_pitch, x->type, x->size, rows);
+		from = widened;
+		x_pitch = rows * sizeof(float);
+	}
+	if (y->type == VACCEL_TYPE_F32) {
+		transpose(y->type, to, y_pitch, from, x_pitch, rows, columns);
+		return;
+	}
+	transpose(VACCEL_TYPE_F32, turned, columns * sizeof(float), from, x_pitch, rows, columns);
+	for (s64 row = 0; row < rows; row++)
+		vec_store_row(turned + row * columns, VACCEL_TYPE_F32, to + row * y_pitch, y->type,
+			      y->size, columns);
+}
+
 static void transpose_tile(const struct vdev_work *work, const struct elementwise_plan *plan,
-			   u64 tile)
+			   u64 tile, struct vdev_scratch *scratch)
 {
 	const struct vdev_view *y = &plan->views[0], *x = &plan->views[1];
 	u64 across = DIV_ROUND_UP(plan->matrices.columns, plan->matrices.tile_columns);
 	u64 down = DIV_ROUND_UP(plan->matrices.rows, plan->matrices.tile_rows);
 	s64 column = tile % across * plan->matrices.tile_columns;
 	s64 row = tile / across % down * plan->matrices.tile_rows;
+	s64 rows = min_t(u64, plan->matrices.tile_rows, plan->matrices.rows - row);
+	s64 columns = min_t(u64, plan->matrices.tile_columns, plan->matrices.columns - column);
 	void *to = vdev_data(work, 0) + vdev_seek(y, tile / across / down).offset;
 	void *from = vdev_data(work, 1) + vdev_seek(x, tile / across / down).offset;
 
-	transpose(y->type, to + row * plan->matrices.y_pitch + column * y->size,
-		  plan->matrices.y_pitch, from + column * plan->matrices.x_pitch + row * x->size,
-		  plan->matrices.x_pitch,
-		  min_t(u64, plan->matrices.tile_rows, plan->matrices.rows - row),
-		  min_t(u64, plan->matrices.tile_columns, plan->matrices.columns - column));
+	to += row * plan->matrices.y_pitch + column * y->size;
+	from += column * plan->matrices.x_pitch + row * x->size;
+	if (y->type == x->type)
+		transpose(y->type, to, plan->matrices.y_pitch, from, plan->matrices.x_pitch, rows,
+			  columns);
+	else
+		transpose_converting(plan, to, from, rows, columns, scratch);
 }
 
-/* Choosing the address needs no branch, which a mask would mispredict. */
+/* Past the vectors, choosing the address needs no branch, which a mask would mispredict. */
 static __always_inline void select_as(size_t size, void *y, const void *const *rows, size_t count)
 {
 	const u8 *condition = rows[1];
 	const void *choices[] = { rows[3], rows[2] };
+	size_t i = 0;
 
-	for (size_t i = 0; i < count; i++)
+	if (size == sizeof(u32)) {
+		for_each_vector(i, count)
+			vec_store(y + i * size, vec_select(vec_load_u8(condition + i) != 0.0f,
+							   vec_load(choices[1] + i * size),
+							   vec_load(choices[0] + i * size)));
+	} else if (size == sizeof(u16)) {
+		for_each_vector(i, count) {
+			vec_f32 chosen = vec_select(vec_load_u8(condition + i) != 0.0f,
+						    (vec_f32)vec_load_halves(choices[1] + i * size),
+						    (vec_f32)vec_load_halves(choices[0] + i * size));
+
+			vec_store_halves(y + i * size, (vec_u32)chosen);
+		}
+	}
+	for (; i < count; i++)
 		__builtin_memmove(y + i * size, choices[condition[i] != 0] + i * size, size);
 }
 
@@ -241,7 +297,7 @@ static void select_row(size_t size, void *y, const void *const *rows, size_t cou
 		select_as(8, y, rows, count);
 }
 
-/* Networks write squares and cubes as powers. Returns false for any other exponent. */
+/* Networks and their gradients have the powers 1, 2 and 3. Returns false for any other. */
 static bool small_power(const struct elementwise_plan *plan, void *y, const void *const *rows,
 			size_t count, void *spare)
 {
@@ -252,8 +308,10 @@ static bool small_power(const struct elementwise_plan *plan, void *y, const void
 	    !vdev_view_constant(&plan->views[2]))
 		return false;
 	exponent = vdev_get(rows[2], plan->domain, 0);
+	if (exponent == 1)
+		memmove(y, rows[1], count * vdev_size_of(plan->domain));
 	if (exponent != 2 && exponent != 3)
-		return false;
+		return exponent == 1;
 	vec_binary_row(&multiply, plan->domain, exponent == 2 ? y : spare, rows[1], rows[1], count);
 	if (exponent == 3)
 		vec_binary_row(&multiply, plan->domain, y, spare, rows[1], count);
@@ -270,7 +328,7 @@ int VEC_NAME(vdev_elementwise_slice)(const struct vdev_work *work, struct vdev_l
 	size_t count;
 
 	if (plan->transposed) {
-		transpose_tile(work, plan, lane->tile);
+		transpose_tile(work, plan, lane->tile, scratch);
 		return 0;
 	}
 	for (; at < end; at += count) {

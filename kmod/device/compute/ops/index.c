@@ -266,6 +266,13 @@ static void scatter_run(const struct vaccel_op *op, const struct index_plan *pla
 	vec_store_row(row, plan->domain, to, table->type, table->strides[0], count);
 }
 
+/* As the gradients of gathering and of pooling do. */
+static bool adds_floats(const struct vaccel_op *op, const struct index_plan *plan)
+{
+	return op->flags & VACCEL_INDEX_F_COMBINE && op->along.fn == VACCEL_REDUCE_SUM &&
+	       plan->table.type == VACCEL_TYPE_F32 && plan->domain == VACCEL_TYPE_F32;
+}
+
 static bool scatter_stretch(const struct vdev_work *work, const struct index_plan *plan, u64 at,
 			    u64 end, struct vdev_scratch *scratch)
 {
@@ -283,6 +290,11 @@ static bool scatter_stretch(const struct vdev_work *work, const struct index_pla
 			return false;
 		row = vec_fetch(&plan->stream, vdev_data(work, 1), at, count, plan->domain,
 				vdev_buffer(scratch, 0));
+		if (!by_runs && adds_floats(&work->op, plan)) {
+			for (size_t i = 0; i < count; i++)
+				*(float *)(vdev_data(work, 0) + offsets[i]) += ((const float *)row)[i];
+			continue;
+		}
 		for (size_t i = 0; i < runs; i++)
 			scatter_run(&work->op, plan, vdev_data(work, 0) + offsets[i],
 				    row + i * size, by_runs ? count : 1, vdev_buffer(scratch, 2));

@@ -16,13 +16,15 @@ enum {
 
 enum pool_method {
 	POOL_CELLS, /* any type, layout and window */
-	POOL_CHANNELS, /* float32 with the channels side by side */
-	POOL_ROWS, /* float32 with the last axis contiguous */
+	POOL_CHANNELS, /* floats with the channels side by side */
+	POOL_ROWS, /* floats with the last axis contiguous */
 };
 
 #define POOL_LAST (VACCEL_MAX_SPATIAL - 1)
 /* The most elements of a window that the vector methods take. */
 #define POOL_SMALL 256
+/* And the most for which a unit's input fits in a buffer. */
+#define POOL_BUFFERED 49
 
 struct pool_axis {
 	s64 in, out, kernel, stride, dilation, before, after;
@@ -166,13 +168,14 @@ static enum pool_method choose_method(const struct pool_plan *plan, const struct
 {
 	const struct pool_strides *x = &plan->strides[POOL_X];
 	const struct pool_axis *last = &plan->axes[POOL_LAST];
+	u32 type = op->operands[POOL_X].type, size = vdev_size_of(type);
 
-	if (op->operands[POOL_X].type != VACCEL_TYPE_F32 || vdev_domain(op) != VACCEL_TYPE_F32 ||
-	    taps > POOL_SMALL)
+	if (!vdev_is_float(type) || vdev_domain(op) != VACCEL_TYPE_F32 ||
+	    taps > (type == VACCEL_TYPE_F32 ? POOL_SMALL : POOL_BUFFERED))
 		return POOL_CELLS;
-	if (x->channel == sizeof(u32) && plan->channels >= 16)
+	if (x->channel == size && plan->channels >= 16)
 		return POOL_CHANNELS;
-	if (x->spatial[POOL_LAST] == sizeof(u32) && last->stride <= 16 && last->dilation <= 16)
+	if (x->spatial[POOL_LAST] == size && last->stride <= 16 && last->dilation <= 16)
 		return POOL_ROWS;
 	return POOL_CELLS;
 }
@@ -204,6 +207,8 @@ static void plan_pool(struct vdev_work *work, unsigned int engines)
 	}
 	if (plan->method != POOL_CELLS && vdev_has(op, POOL_INDICES))
 		tap_cost += 6 * plan->strip;
+	if (plan->method != POOL_CELLS && plan->fold.type != VACCEL_TYPE_F32)
+		tap_cost *= 3;
 	plan->strips = DIV_ROUND_UP(covered, plan->strip);
 	plan->units = outputs / covered * plan->strips;
 	plan->span = plan->method == POOL_CELLS ? VDEV_SLICE_COST / tap_cost : taps;
@@ -353,6 +358,16 @@ static size_t pool_taps(const struct vdev_work *work, const struct pool_plan *pl
 	return count;
 }
 
+/* Have @taps point at float32: copies in @buffer of @width elements each, for a 16-bit input. */
+static void pool_widen(const struct pool_plan *plan, const float **taps, size_t count, size_t width,
+		       float *buffer)
+{
+	for (size_t i = 0; i < count && plan->fold.type != VACCEL_TYPE_F32; i++, buffer += width) {
+		vec_load_row(buffer, VACCEL_TYPE_F32, taps[i], plan->fold.type, sizeof(u16), width);
+		taps[i] = buffer;
+	}
+}
+
 /* y[i] is the maximum of rows[...][i], or their sum times @scale. */
 static __always_inline void pool_combine_as(bool maximum, float *y, const float *const *rows,
 					    size_t row_count, size_t count, float scale)
@@ -405,9 +420,16 @@ static s64 pool_find(const struct pool_plan *plan, const struct pool_reach *reac
 
 			for (s64 k = reach[2].count; k--;) {
 				s64 width = reach[2].first + k * axes[2].dilation;
-				float value = *(const float *)(row + width * strides[2]);
-				s64 match = (value >= maximum) |
-					    ((__builtin_isnan(value) != 0) & (found < 0));
+				float value;
+				s64 match;
+
+				if (plan->fold.type == VACCEL_TYPE_F32)
+					value = *(const float *)(row + width * strides[2]);
+				else
+					vdev_load_row(&value, VACCEL_TYPE_F32,
+						      row + width * strides[2], plan->fold.type, 0, 1);
+				match = (value >= maximum) |
+					((__builtin_isnan(value) != 0) & (found < 0));
 
 				/* A mask, since a branch here would be mispredicted. */
 				found += (before + width - found) & -match;
@@ -417,22 +439,80 @@ static s64 pool_find(const struct pool_plan *plan, const struct pool_reach *reac
 	return found;
 }
 
-/* Write the indices of a unit whose @maxima a vector method has found. */
+/*
+ * For each i below @count, the first t where taps[t][i] is maxima[i]. It is -1 for a NaN or for
+ * minus infinity, which the padding is too.
+ */
+static void pool_match(s32 *firsts, const float *const *taps, size_t tap_count, const float *maxima,
+		       size_t count)
+{
+	const vec_s32 zero = {};
+	size_t part = min_t(size_t, count, VEC_LANES);
+
+	for (size_t i = 0; i < count; i += VEC_LANES) {
+		vec_f32 first = (vec_f32)(zero - 1), maximum;
+
+		/* The last vector overlaps the one before. */
+		i = min(i, count - part);
+		maximum = vec_load(maxima + i);
+		for (s32 tap = tap_count; tap--;) {
+			vec_f32 x = likely(part == VEC_LANES) ? vec_load(taps[tap] + i) :
+								vec_load_part(taps[tap], part, 0.0f);
+
+			first = vec_select(x == maximum, (vec_f32)(zero + tap), first);
+		}
+		vec_store_s32(firsts + i, (vec_s32)first | (maximum == -VEC_INFINITY));
+	}
+}
+
+/* The places of a window's elements, in the order of pool_taps(). */
+static void pool_tap_places(const struct pool_plan *plan, const struct pool_reach *reach, s64 first,
+			    s64 across, s64 *places)
+{
+	const struct pool_axis *axes = plan->axes;
+
+	for (s64 i = 0; i < reach[0].count; i++) {
+		for (s64 j = 0; j < reach[1].count; j++) {
+			s64 row = (reach[0].first + i * axes[0].dilation) * axes[1].in +
+				  reach[1].first + j * axes[1].dilation;
+
+			for (s64 k = 0; k < across; k++)
+				*places++ = row * axes[2].in + first + k * axes[2].dilation;
+		}
+	}
+}
+
+/*
+ * Write the indices of a unit whose @maxima a vector method has found. Element t of the window of
+ * maxima[i] is taps[t][i]; with no taps, each window is searched by itself. POOL_ROWS has a maximum
+ * for every start of a window, whatever the stride.
+ */
 static void pool_places(const struct vdev_work *work, const struct pool_plan *plan,
-			const struct pool_unit *unit, const float *maxima, s64 *places)
+			const struct pool_unit *unit, const float *maxima, const float *const *taps,
+			size_t tap_count, struct vdev_scratch *scratch)
 {
 	const struct pool_strides *strides = &plan->strides[POOL_INDICES];
+	const struct pool_axis *last = &plan->axes[POOL_LAST];
 	const s64 origin[VACCEL_MAX_SPATIAL] = {};
 	const void *x = pool_address(work, plan, POOL_X, unit, origin);
 	struct pool_reach reach[] = { unit->reach[0], unit->reach[1], unit->reach[2] };
+	s64 *places = vdev_buffer(scratch, 3), *tap_places = vdev_buffer(scratch, 5);
+	s32 *firsts = vdev_buffer(scratch, 6);
 	bool rows = plan->method == POOL_ROWS;
+	s64 step = rows ? last->stride : 1;
 
-	if (!vdev_has(&work->op, POOL_INDICES))
-		return;
+	pool_match(firsts, taps, tap_count, maxima, (unit->count - 1) * step + 1);
+	pool_tap_places(plan, reach, rows ? unit->out[2] * step - last->before : reach[2].first,
+			rows ? last->kernel : reach[2].count, tap_places);
 	for (size_t i = 0; i < unit->count; i++) {
+		if (likely(firsts[i * step] >= 0)) {
+			places[i] = tap_places[firsts[i * step]] + (rows ? i * step : 0);
+			continue;
+		}
 		if (rows)
-			reach[2] = pool_reach(&plan->axes[2], unit->out[2] + i, 0);
-		places[i] = pool_find(plan, reach, x + (rows ? 0 : i * sizeof(float)), maxima[i]);
+			reach[2] = pool_reach(last, unit->out[2] + i, 0);
+		places[i] = pool_find(plan, reach, x + (rows ? 0 : i * plan->strides[POOL_X].channel),
+				      maxima[i * step]);
 	}
 	vdev_store_row(places, VACCEL_TYPE_I64,
 		       pool_address(work, plan, POOL_INDICES, unit, unit->out),
@@ -452,11 +532,38 @@ static void pool_channels(const struct vdev_work *work, const struct pool_plan *
 	float *row = type == VACCEL_TYPE_F32 && stride == sizeof(float) ? y :
 									  vdev_buffer(scratch, 0);
 
+	pool_widen(plan, taps, count, unit->count, vdev_buffer(scratch, 4));
 	pool_combine(plan, row, taps, count, unit->count,
 		     1.0f / (reach[0].divisor * reach[1].divisor * reach[2].divisor));
-	pool_places(work, plan, unit, row, vdev_buffer(scratch, 3));
+	if (vdev_has(&work->op, POOL_INDICES))
+		pool_places(work, plan, unit, row, taps, count, scratch);
 	if (row != y)
 		vec_store_row(row, VACCEL_TYPE_F32, y, type, stride, unit->count);
+}
+
+/*
+ * For pool_places(): copy each of @rows, which are elements @begin to @end of @width, with its
+ * padding, and point @taps at each shift of each. Returns how many taps there are.
+ */
+static size_t pool_pad_rows(const struct pool_plan *plan, const float **taps,
+			    const float *const *rows, size_t row_count, s64 begin, s64 end,
+			    s64 width, float *buffer)
+{
+	const struct pool_axis *axis = &plan->axes[POOL_LAST];
+	size_t count = 0;
+
+	if (row_count * axis->kernel > POOL_BUFFERED)
+		return 0;
+	for (size_t row = 0; row < row_count; row++, buffer += width) {
+		for (s64 i = 0; i < begin; i++)
+			buffer[i] = -VEC_INFINITY;
+		move_words(buffer + begin, sizeof(float), rows[row], sizeof(float), end - begin);
+		for (s64 i = end; i < width; i++)
+			buffer[i] = -VEC_INFINITY;
+		for (s64 k = 0; k < axis->kernel; k++)
+			taps[count++] = buffer + k * axis->dilation;
+	}
+	return count;
 }
 
 /* Combine the window's rows into one padded row, then that with itself shifted, then pick. */
@@ -471,14 +578,20 @@ static void pool_rows(const struct vdev_work *work, const struct pool_plan *plan
 	    end = clamp_t(s64, axis->in - start, begin, width);
 	float *padded = vdev_buffer(scratch, 0), *results = vdev_buffer(scratch, 2);
 	bool maximum = plan->fold.fn == VACCEL_REDUCE_MAX;
-	const float **taps = vdev_buffer(scratch, 1);
-	size_t rows = pool_taps(work, plan, unit, start + begin, begin < end, taps);
+	const float **rows = vdev_buffer(scratch, 1), **taps = rows + POOL_SMALL;
+	size_t count = pool_taps(work, plan, unit, start + begin, begin < end, rows);
 
-	pool_combine(plan, padded, taps, 0, width, 1.0f);
-	pool_combine(plan, padded + begin, taps, rows, end - begin, 1.0f);
+	pool_widen(plan, rows, count, end - begin, vdev_buffer(scratch, 4));
+	pool_combine(plan, padded, rows, 0, width, 1.0f);
+	pool_combine(plan, padded + begin, rows, count, end - begin, 1.0f);
 	for (s64 k = 0; k < axis->kernel; k++)
 		taps[k] = padded + k * axis->dilation;
 	pool_combine(plan, results, taps, axis->kernel, windows, 1.0f);
+	if (vdev_has(&work->op, POOL_INDICES)) {
+		count = pool_pad_rows(plan, taps, rows, count, begin, end, width,
+				      vdev_buffer(scratch, 7));
+		pool_places(work, plan, unit, results, taps, count, scratch);
+	}
 
 	for (size_t i = 0; i < unit->count; i++) {
 		results[i] = results[i * axis->stride];
@@ -487,7 +600,6 @@ static void pool_rows(const struct vdev_work *work, const struct pool_plan *plan
 				unit->reach[0].divisor * unit->reach[1].divisor *
 				pool_reach(axis, unit->out[POOL_LAST] + i, work->op.flags).divisor;
 	}
-	pool_places(work, plan, unit, results, vdev_buffer(scratch, 3));
 	vec_store_row(results, VACCEL_TYPE_F32, pool_address(work, plan, POOL_Y, unit, unit->out),
 		      work->op.operands[POOL_Y].type, plan->strides[POOL_Y].spatial[POOL_LAST],
 		      unit->count);

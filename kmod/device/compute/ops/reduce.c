@@ -11,13 +11,15 @@
  * @line: the input along one line, from there.
  * @lines: the cut.
  * @fold: the function.
- * @vector: vector code in float32 does the bulk of the folding.
+ * @vector: vector code does the bulk of the folding, on the input as float32.
+ * @wide: it sums in float64, which the output is.
  */
 struct reduce_plan {
 	struct vdev_view y, starts, line;
 	struct vdev_lines lines;
 	struct vdev_fold fold;
 	bool vector;
+	bool wide;
 };
 
 VDEV_DECLARE_SLICES(vdev_reduce_slice);
@@ -50,19 +52,19 @@ static const char *check_reduce(const struct vaccel_op *op)
 	return vdev_check_indices(&op->operands[0], length);
 }
 
-static bool suits_vectors(const struct reduce_plan *plan, u32 domain)
+static bool suits_vectors(const struct reduce_plan *plan)
 {
-	u32 fn = plan->fold.fn;
-	bool sum = fn == VACCEL_REDUCE_SUM || fn == VACCEL_REDUCE_MEAN;
+	u32 fn = plan->fold.fn, type = plan->line.type;
+	bool sum = fn == VACCEL_REDUCE_SUM || fn == VACCEL_REDUCE_MEAN ||
+		   fn == VACCEL_REDUCE_SUM_SQUARES;
 
-	if (domain != VACCEL_TYPE_F32)
+	if (!vdev_is_float(type) || type == VACCEL_TYPE_F64)
 		return false;
 	if (plan->lines.group > 1)
-		return sum && plan->starts.type == VACCEL_TYPE_F32 &&
-		       plan->starts.strides[0] == sizeof(u32) && plan->starts.dims[0] >= 8;
-	return vdev_is_float(plan->line.type) &&
-	       (sum || fn == VACCEL_REDUCE_SUM_SQUARES || fn == VACCEL_REDUCE_MAX ||
-		fn == VACCEL_REDUCE_MIN || vdev_fold_finds_place(fn));
+		return sum && plan->starts.strides[0] == plan->starts.size &&
+		       plan->starts.dims[0] >= 8;
+	return sum || fn == VACCEL_REDUCE_MAX || fn == VACCEL_REDUCE_MIN ||
+	       vdev_fold_finds_place(fn);
 }
 
 static void plan_reduce(struct vdev_work *work, unsigned int engines)
@@ -85,9 +87,10 @@ static void plan_reduce(struct vdev_work *work, unsigned int engines)
 
 	plan->fold = vdev_fold_for(op, op->reduce.fn);
 	plan->fold.last = op->flags & VACCEL_REDUCE_F_LAST;
-	plan->vector = suits_vectors(plan, vdev_domain(op));
+	plan->vector = suits_vectors(plan);
+	plan->wide = vdev_domain(op) == VACCEL_TYPE_F64;
 	cost = plan->lines.group > 1 ? plan->starts.cost : plan->line.cost;
-	cost += !plan->vector ? VDEV_FOLD_COST : places ? 6 : 1;
+	cost += !plan->vector ? VDEV_FOLD_COST : places || plan->wide ? 6 : 1;
 	work->tiles = vdev_lines_cut(&plan->lines, cost, U32_MAX);
 }
 
@@ -105,9 +108,11 @@ const struct vdev_operation vdev_reduce = {
 #else
 
 /* Reduce a row of float32 to the one value that stands for it, and fold that. */
-static void fold_summary(struct vdev_fold fold, struct vdev_cell *cell, const float *x,
+static void fold_summary(const struct reduce_plan *plan, struct vdev_cell *cell, const float *x,
 			 size_t count, s64 place)
 {
+	struct vdev_fold fold = plan->fold;
+	bool squares = fold.fn == VACCEL_REDUCE_SUM_SQUARES;
 	double value;
 	size_t i = 0;
 
@@ -116,7 +121,8 @@ static void fold_summary(struct vdev_fold fold, struct vdev_cell *cell, const fl
 	} else if (fold.fn == VACCEL_REDUCE_MIN || fold.fn == VACCEL_REDUCE_ARGMIN) {
 		value = -row_max(x, VACCEL_TYPE_F32, count, -1);
 	} else {
-		value = row_sum(x, VACCEL_TYPE_F32, count, 0, fold.fn == VACCEL_REDUCE_SUM_SQUARES);
+		value = plan->wide ? row_sum_wide(x, count, squares) :
+				     row_sum(x, VACCEL_TYPE_F32, count, 0, squares);
 		fold.fn = VACCEL_REDUCE_SUM;
 	}
 	vdev_fold_along(&fold, cell, &value, 1, place);
@@ -143,7 +149,7 @@ static void reduce_along(const struct reduce_plan *plan, void *start, struct vde
 		const void *row = vec_fetch(&plan->line, start, at, count, domain, buffer);
 
 		if (plan->vector)
-			fold_summary(plan->fold, cell, row, count, at);
+			fold_summary(plan, cell, row, count, at);
 		else
 			vdev_fold_along(&plan->fold, cell, row, count, at);
 	}
@@ -176,34 +182,85 @@ static void sum_columns(float *sums, const void *x, size_t columns, const s64 *o
 	}
 }
 
+/* The same in float64, of the elements or of their @squares. */
+static void sum_columns_wide(double *sums, const void *x, size_t columns, const s64 *offsets,
+			     size_t rows, bool squares)
+{
+	size_t column;
+
+	for_each_vector(column, columns) {
+		vec_doubles halves[2] = {};
+
+		for (size_t row = 0; row < rows; row++)
+			add_widened(halves, (const float *)(x + offsets[row]) + column, squares);
+		*(vec_doubles *)(sums + column) = halves[0];
+		*(vec_doubles *)(sums + column + VEC_LANES / 2) = halves[1];
+	}
+	for (; column < columns; column++) {
+		sums[column] = 0;
+		for (size_t row = 0; row < rows; row++) {
+			double term = ((const float *)(x + offsets[row]))[column];
+
+			sums[column] += squares ? term * term : term;
+		}
+	}
+}
+
+/* For each of @count neighbouring lines from @line on, its sum at @rows positions. */
+static void sum_rows(const struct reduce_plan *plan, double *sums, void *x, u64 line, size_t count,
+		     const s64 *offsets, size_t rows, struct vdev_scratch *scratch)
+{
+	bool squares = plan->fold.fn == VACCEL_REDUCE_SUM_SQUARES;
+	float *narrow = vdev_buffer(scratch, 2), *widened = vdev_buffer(scratch, 3);
+	s64 *widened_offsets = vdev_buffer(scratch, 4);
+
+	for (size_t done = 0, run; done < count; done += run) {
+		struct vdev_cursor cursor = vdev_seek(&plan->starts, line + done);
+		const void *top = x + cursor.offset;
+		const s64 *places = offsets;
+
+		run = min_t(u64, cursor.run, count - done);
+		if (plan->starts.type != VACCEL_TYPE_F32) {
+			for (size_t row = 0; row < rows; row++) {
+				vec_load_row(widened + row * run, VACCEL_TYPE_F32, top + offsets[row],
+					     plan->starts.type, plan->starts.size, run);
+				widened_offsets[row] = row * run * sizeof(float);
+			}
+			top = widened;
+			places = widened_offsets;
+		}
+		if (squares || plan->wide) {
+			sum_columns_wide(sums + done, top, run, places, rows, squares);
+			continue;
+		}
+		sum_columns(narrow, top, run, places, rows);
+		vdev_load_row(sums + done, VACCEL_TYPE_F64, narrow, VACCEL_TYPE_F32, sizeof(float),
+			      run);
+	}
+}
+
 static void reduce_across(const struct reduce_plan *plan, void *x, struct vdev_cell *cells,
 			  u64 line, size_t count, const struct vdev_chunk *chunk,
 			  struct vdev_scratch *scratch)
 {
+	const struct vdev_fold sum = { .fn = VACCEL_REDUCE_SUM, .domain = VACCEL_TYPE_F64 };
 	s64 *offsets = vdev_buffer(scratch, 1);
-	float *sums = vdev_buffer(scratch, 2);
 	void *values = vdev_buffer(scratch, 0);
 	size_t rows;
 
 	for (u64 at = chunk->at; at < chunk->end; at += rows) {
 		rows = min_t(u64, chunk->end - at, 64);
 		vdev_view_offsets(&plan->line, at, rows, offsets);
-		if (!plan->vector) {
-			for (size_t row = 0; row < rows; row++)
-				vdev_fold_across(&plan->fold, cells,
-						 vec_fetch(&plan->starts, x + offsets[row], line,
-							   count, plan->fold.domain, values),
-						 count, at + row);
+		if (plan->vector) {
+			sum_rows(plan, values, x, line, count, offsets, rows, scratch);
+			vdev_fold_across(&sum, cells, values, count, at);
 			continue;
 		}
-		for (size_t done = 0, run; done < count; done += run) {
-			struct vdev_cursor cursor = vdev_seek(&plan->starts, line + done);
-
-			run = min_t(u64, cursor.run, count - done);
-			sum_columns(sums + done, x + cursor.offset, run, offsets, rows);
-		}
-		vdev_load_row(values, VACCEL_TYPE_F64, sums, VACCEL_TYPE_F32, sizeof(float), count);
-		vdev_fold_across(&plan->fold, cells, values, count, at);
+		for (size_t row = 0; row < rows; row++)
+			vdev_fold_across(&plan->fold, cells,
+					 vec_fetch(&plan->starts, x + offsets[row], line, count,
+						   plan->fold.domain, values),
+					 count, at + row);
 	}
 }
 
