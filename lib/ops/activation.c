@@ -105,6 +105,26 @@ static struct vaccel_tensor compare(struct vaccel_builder *b, enum vaccel_binary
 	return vop_binary(b, fn, x, vaccel_scalar_real(x.type, limit));
 }
 
+/* The device's own operation takes the common functions in float32. Returns false for others. */
+static bool differentiate_in_one_pass(struct vaccel_builder *b, struct vaccel_tensor *dx,
+				      struct vaccel_tensor dy, struct vaccel_tensor x,
+				      enum vaccel_unary_fn fn, double alpha, double beta)
+{
+	struct vaccel_op op;
+
+	if (b->error || !vop_has(dx) || !vop_same_shape(dy, x))
+		return false;
+	vaccel_op_init(&op, VACCEL_OP_UNARY_GRADIENT, 3);
+	op.function = (struct vaccel_function){ fn, 0, vaccel_real(alpha), vaccel_real(beta) };
+	op.operands[0] = vop_is_pending(dx) ? vop_output(b, dx, x, x) : *dx;
+	op.operands[1] = dy;
+	op.operands[2] = x;
+	if (!vop_device_takes(&op))
+		return false;
+	vaccel_build_op(b, &op);
+	return true;
+}
+
 int vaccel_build_activation_backward(struct vaccel_builder *b, struct vaccel_tensor *dx,
 				     const struct vaccel_tensor *gradient,
 				     const struct vaccel_tensor *saved, enum vaccel_unary_fn fn,
@@ -112,6 +132,8 @@ int vaccel_build_activation_backward(struct vaccel_builder *b, struct vaccel_ten
 {
 	struct vaccel_tensor dy = vop_input(b, gradient), x = vop_input(b, saved), t;
 
+	if (differentiate_in_one_pass(b, dx, dy, x, fn, alpha, beta))
+		return b->error;
 	switch (fn) {
 	case VACCEL_UNARY_RELU:
 	case VACCEL_UNARY_CLIP:

@@ -2,6 +2,9 @@
 /* Outputs get their shapes and memory here, and operations go to the builder. */
 #include "ops.h"
 
+#include "device/compute/compute.h"
+#include "runtime/core.h"
+
 /*
  * Flags of an output that has no shape yet; the device never sees them. Until it has one, its
  * rank and dimensions hold the order that vaccel_result() was given.
@@ -141,7 +144,7 @@ struct vaccel_tensor vop_output_view(struct vaccel_builder *b, struct vaccel_ten
 
 static bool is_elementwise(const struct vaccel_op *op)
 {
-	return op->code <= VACCEL_OP_SELECT;
+	return op->code <= VACCEL_OP_SELECT || op->code == VACCEL_OP_UNARY_GRADIENT;
 }
 
 /* The input whose layout a pending output copies, which keeps images channels-last. */
@@ -234,6 +237,14 @@ int vaccel_build_op(struct vaccel_builder *b, struct vaccel_op *op)
 	else
 		vop_try(b, b->emit(b, op));
 	return b->error;
+}
+
+bool vop_device_takes(const struct vaccel_op *op)
+{
+	struct vdev_extent extents[VACCEL_MAX_OPERANDS];
+
+	return __atomic_load_n(&vrt_device_ops, __ATOMIC_RELAXED) & BIT_ULL(op->code) &&
+	       !vdev_op_check(op, extents);
 }
 
 struct vaccel_tensor vop_emit(struct vaccel_builder *b, struct vaccel_op *op,

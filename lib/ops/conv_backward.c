@@ -34,8 +34,8 @@ int vaccel_build_conv_backward(struct vaccel_builder *b, struct vaccel_tensor *d
 		vop_conv_transposed_to(b, vop_output(b, dx, x, x), dy, weights, vop_absent,
 				       &forward);
 	if (vop_has(dweights))
-		vop_conv_weights_gradient(b, vop_output(b, dweights, weights, weights), large, small,
-				 &forward);
+		vop_conv_weights_gradient(b, vop_output(b, dweights, weights, weights), large,
+					  small, &forward);
 	if (vop_has(dbias)) {
 		sums = vop_output(b, dbias, VOP_SHAPE(dy.dims[1]), vop_absent);
 		vop_reduce_to(b, &sums, VACCEL_REDUCE_SUM, dy, VOP_AXES_FROM(0, dy.rank) & ~BIT(1));

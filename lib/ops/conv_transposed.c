@@ -126,7 +126,8 @@ void vop_conv_transposed_to(struct vaccel_builder *b, struct vaccel_tensor y,
 			    struct vaccel_tensor bias, const struct vaccel_sliding *sliding)
 {
 	struct vaccel_tensor staged = y;
-	bool is_staged = sliding->groups && vop_conv_stage(b, &staged, &x, &weights, sliding->groups);
+	bool is_staged = sliding->groups &&
+			 vop_conv_stage(b, &staged, &x, &weights, sliding->groups);
 
 	convolve(b, staged, x, weights, bias, sliding);
 	if (is_staged)

@@ -96,7 +96,8 @@ static struct vaccel_tensor as_matrices(struct vaccel_builder *b, struct vaccel_
 	view = vop_view(b, flat, x);
 	vop_cast_to(b, &view, x);
 	if (by_columns)
-		return vop_swap_last(b, vop_view(b, flat, VOP_SHAPE(1, shape.dims[2], shape.dims[1])));
+		return vop_swap_last(b,
+				     vop_view(b, flat, VOP_SHAPE(1, shape.dims[2], shape.dims[1])));
 	return vop_view(b, flat, shape);
 }
 
@@ -138,9 +139,9 @@ static void multiply_unfolded(struct vaccel_builder *b, struct vaccel_tensor dwe
 		vaccel_op_init(&op, VACCEL_OP_MATMUL, 5);
 		op.operands[1] = as_matrices(b, vop_slice(b, dy, 1, first, count, 1),
 					     VOP_SHAPE(groups, outputs, depth), &dy_room, 1, false);
-		op.operands[2] = vop_swap_last(b, as_matrices(b, columns,
-							      VOP_SHAPE(groups, taps, depth), &x_room,
-							      batch_axis, is_channels_last));
+		op.operands[2] =
+			vop_swap_last(b, as_matrices(b, columns, VOP_SHAPE(groups, taps, depth),
+						     &x_room, batch_axis, is_channels_last));
 		op.operands[4] = first ? sums : vop_absent;
 		vop_emit(b, &op, &sums);
 	}

@@ -35,7 +35,8 @@ static void emit_product(struct vaccel_builder *b, struct vaccel_op *op, struct 
 	struct vaccel_tensor sums;
 
 	if (b->error || !y || vop_wide(y->type) == y->type || left->rank < 2 ||
-	    left->dims[left->rank - 1] <= VOP_DEEP_PRODUCT || left->dims[left->rank - 2] < MANY_ROWS) {
+	    left->dims[left->rank - 1] <= VOP_DEEP_PRODUCT ||
+	    left->dims[left->rank - 2] < MANY_ROWS) {
 		vop_emit(b, op, y);
 		return;
 	}

@@ -169,15 +169,22 @@ static void update_both(struct vaccel_builder *b, const struct layout *layout,
 		       count / (count - norm->correction));
 }
 
-/* A large batch of float32 or less whose planes are contiguous, and whose variance is not wanted. */
+/* A large batch of float32 or less, whose planes are contiguous. */
 static bool suits_planes(const struct layout *layout)
 {
 	const struct vaccel_tensor *x = &layout->x;
 
-	return layout->norm->kind == VACCEL_NORM_BATCH && !layout->norm->variance.type &&
-	       vop_wide(x->type) == VACCEL_TYPE_F32 && x->rank > 2 && x->dims[1] > 1 &&
-	       x->strides[1] >= MIN_PLANE && x->strides[x->rank - 1] == 1 &&
-	       vaccel_tensor_elements(x) >= PLANES_FROM;
+	return layout->norm->kind == VACCEL_NORM_BATCH && vop_wide(x->type) == VACCEL_TYPE_F32 &&
+	       x->rank > 2 && x->dims[1] > 1 && x->strides[1] >= MIN_PLANE &&
+	       x->strides[x->rank - 1] == 1 && vaccel_tensor_elements(x) >= PLANES_FROM;
+}
+
+static void put_channels_outermost(struct vaccel_builder *b, struct vaccel_op *op)
+{
+	op->norm.axis = 1;
+	for (unsigned int i = 0; i < op->count; i++)
+		if (op->operands[i].type)
+			op->operands[i] = vop_transpose(b, op->operands[i], 0, 1);
 }
 
 /*
@@ -192,7 +199,6 @@ static void normalize_planes(struct vaccel_builder *b, const struct layout *layo
 	struct vaccel_op op;
 
 	vaccel_op_init(&op, VACCEL_OP_NORM, 6);
-	op.norm.axis = 1;
 	op.norm.epsilon = vaccel_real(norm->epsilon);
 	op.operands[0] = y;
 	op.operands[1] = layout->x;
@@ -200,9 +206,7 @@ static void normalize_planes(struct vaccel_builder *b, const struct layout *layo
 	op.operands[3] = parameter(b, layout, &norm->bias);
 	op.operands[4] = vop_output(b, &mean, layout->statistic, vop_absent);
 	op.operands[5] = vop_output(b, &rstd, layout->statistic, vop_absent);
-	for (unsigned int i = 0; i < op.count; i++)
-		if (op.operands[i].type)
-			op.operands[i] = vop_transpose(b, op.operands[i], 0, 1);
+	put_channels_outermost(b, &op);
 	vaccel_build_op(b, &op);
 	save(b, layout, &norm->mean, mean);
 	save(b, layout, &norm->rstd, rstd);
@@ -247,7 +251,7 @@ int vaccel_build_norm(struct vaccel_builder *b, struct vaccel_tensor *y,
 
 	if (!start(b, &layout, x, norm))
 		return b->error;
-	if (suits_planes(&layout))
+	if (suits_planes(&layout) && !norm->variance.type)
 		normalize_planes(b, &layout, vop_output(b, y, *x, *x), norm);
 	else if (is_by_channel(norm))
 		normalize_channels(b, &layout, vop_output(b, y, *x, *x), norm);
@@ -265,32 +269,60 @@ static struct vaccel_tensor saved(struct vaccel_builder *b, const struct layout 
 }
 
 /**
- * struct backward - what both ways to a norm's gradients start from
+ * struct backward - what all the ways to a norm's gradients start from
  * @dy: the gradient of the output.
- * @deviation: the input less its mean: a temporary, unless the norm has no mean.
+ * @mean: of the forward pass; absent for RMS norm.
  * @rstd: of the forward pass.
  * @scale: may be absent.
  * @dx: the gradients that are wanted, as views that broadcast to the input; else absent.
  * @dscale: the same.
  * @dbias: the same.
  *
- * The statistics depend on x too. With n = deviation rstd, and g the gradient of n,
+ * The statistics depend on x too. With n = (x - mean) rstd, and g the gradient of n,
  * dx = (g - mean(g) - n mean(g n)) rstd.
  */
 struct backward {
-	struct vaccel_tensor dy, deviation, rstd, scale;
+	struct vaccel_tensor dy, mean, rstd, scale;
 	struct vaccel_tensor dx, dscale, dbias;
 };
+
+/* Give the device's own operation the gradients that it can take, which then are not wanted. */
+static void differentiate_lines(struct vaccel_builder *b, const struct layout *layout,
+				struct backward *call)
+{
+	bool by_channel = is_by_channel(layout->norm);
+	struct vaccel_op op = {
+		.code = VACCEL_OP_NORM_GRADIENT,
+		.count = by_channel ? 8 : 6,
+		.norm.axis = __ffs(layout->axes),
+		.operands = { call->dx, call->dy, layout->x, call->scale, call->mean, call->rstd,
+			      call->dscale, call->dbias },
+	};
+
+	if (b->error || !call->dx.type || (by_channel && !suits_planes(layout)))
+		return;
+	if (by_channel)
+		put_channels_outermost(b, &op);
+	if (!vop_device_takes(&op))
+		return;
+	vaccel_build_op(b, &op);
+	call->dx = vop_absent;
+	if (by_channel)
+		call->dscale = call->dbias = vop_absent;
+}
 
 static void differentiate_samples(struct vaccel_builder *b, const struct layout *layout,
 				  struct backward *call)
 {
-	bool is_rms = layout->norm->kind == VACCEL_NORM_RMS;
-	struct vaccel_tensor n = is_rms ? vop_temporary(vop_wide(layout->x.type)) : call->deviation;
-	struct vaccel_tensor g = call->dy, product;
+	struct vaccel_tensor g = call->dy, n, product;
 
-	vop_binary_to(b, &n, VACCEL_BINARY_MUL, call->deviation, call->rstd);
-	product = vop_mul(b, g, n);
+	if (call->mean.type) {
+		n = vop_sub(b, layout->x, call->mean);
+		vop_binary_to(b, &n, VACCEL_BINARY_MUL, n, call->rstd);
+	} else {
+		n = vop_mul(b, layout->x, call->rstd);
+	}
+	product = call->dx.type ? vop_mul(b, g, n) : vop_binary_to(b, &n, VACCEL_BINARY_MUL, n, g);
 	if (call->dscale.type)
 		vop_sum_to(b, call->dscale, product);
 	if (call->dbias.type)
@@ -303,7 +335,7 @@ static void differentiate_samples(struct vaccel_builder *b, const struct layout 
 	}
 	vop_binary_to(b, &n, VACCEL_BINARY_MUL, n,
 		      vop_reduce(b, VACCEL_REDUCE_MEAN, product, layout->axes));
-	if (!is_rms)
+	if (call->mean.type)
 		vop_binary_to(b, &n, VACCEL_BINARY_ADD, n,
 			      vop_reduce(b, VACCEL_REDUCE_MEAN, g, layout->axes));
 	vop_binary_to(b, &n, VACCEL_BINARY_SUB, g, n);
@@ -314,7 +346,8 @@ static void differentiate_samples(struct vaccel_builder *b, const struct layout 
 static void differentiate_channels(struct vaccel_builder *b, const struct layout *layout,
 				   struct backward *call)
 {
-	struct vaccel_tensor t = call->deviation, factor = call->rstd, sum, weighted;
+	struct vaccel_tensor t = vop_sub(b, layout->x, call->mean), factor = call->rstd;
+	struct vaccel_tensor sum, weighted;
 	double share = 1.0 / vop_count(layout->x, layout->axes);
 
 	sum = vop_reduce(b, VACCEL_REDUCE_SUM, call->dy, layout->axes);
@@ -355,7 +388,6 @@ int vaccel_build_norm_backward(struct vaccel_builder *b, struct vaccel_tensor *d
 	is_running = norm->kind == VACCEL_NORM_RUNNING;
 	call = (struct backward){
 		.dy = like_x(b, norm, *gradient),
-		.deviation = layout.x,
 		.scale = parameter(b, &layout, &norm->scale),
 		.dx = vop_has(dx) ? like_x(b, norm, vop_output(b, dx, *x, *x)) : vop_absent,
 		.dscale = parameter(b, &layout, dscale),
@@ -368,9 +400,12 @@ int vaccel_build_norm_backward(struct vaccel_builder *b, struct vaccel_tensor *d
 	else
 		call.rstd = saved(b, &layout, &norm->rstd);
 	if (norm->kind != VACCEL_NORM_RMS)
-		call.deviation =
-			vop_sub(b, layout.x,
-				saved(b, &layout, is_running ? &norm->running_mean : &norm->mean));
+		call.mean = saved(b, &layout, is_running ? &norm->running_mean : &norm->mean);
+	/* Whatever is computed after dx needs the inputs as they were. */
+	if (call.dx.addr != call.dy.addr && call.dx.addr != layout.x.addr)
+		differentiate_lines(b, &layout, &call);
+	if (!call.dx.type && !call.dscale.type && !call.dbias.type)
+		return b->error;
 	if (is_by_channel(norm))
 		differentiate_channels(b, &layout, &call);
 	else

@@ -60,6 +60,9 @@ struct vaccel_tensor vop_output(struct vaccel_builder *b, struct vaccel_tensor *
 struct vaccel_tensor vop_output_view(struct vaccel_builder *b, struct vaccel_tensor *y,
 				     struct vaccel_tensor shape, struct vaccel_tensor like);
 
+/* Whether the devices have this operation, which an older module may not, and take @op. */
+bool vop_device_takes(const struct vaccel_op *op);
+
 /* Emit @op with @y as its main output, and return that. */
 struct vaccel_tensor vop_emit(struct vaccel_builder *b, struct vaccel_op *op,
 			      struct vaccel_tensor *y);

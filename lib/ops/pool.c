@@ -81,13 +81,14 @@ static struct vaccel_tensor flat_planes(struct vaccel_builder *b, struct vaccel_
 static void max_backward(struct vaccel_builder *b, struct vaccel_tensor dx, struct vaccel_tensor dy,
 			 struct vaccel_tensor indices)
 {
-	struct vaccel_tensor sums = has_flat_planes(dx) ? dx : vop_temporary(vop_wide(dx.type));
+	bool is_direct = has_flat_planes(dx) && vop_wide(dx.type) == dx.type;
+	struct vaccel_tensor sums = is_direct ? dx : vop_temporary(vop_wide(dx.type));
 
 	if (!vop_same_shape(dy, indices))
 		vop_fail(b, -EINVAL, "the gradient and the indices differ in shape");
 	vop_output(b, &sums, dx, vop_absent);
 	vop_scatter_to(b, flat_planes(b, sums), flat_planes(b, dy), flat_planes(b, indices), 2);
-	if (!has_flat_planes(dx))
+	if (!is_direct)
 		vop_cast_to(b, &dx, sums);
 }
 

@@ -47,6 +47,7 @@ static int connect_context(struct vrt_context *context)
 	LIST_INSERT_HEAD(&vrt_contexts, context, node);
 
 	VRT_TRY(vrt_request(context, VACCEL_IOCTL_QUERY, &context->limits, "ask for the limits"));
+	__atomic_store_n(&vrt_device_ops, context->limits.ops, __ATOMIC_RELAXED);
 	if (context->limits.priorities > VRT_MAX_PRIORITIES)
 		context->limits.priorities = VRT_MAX_PRIORITIES;
 

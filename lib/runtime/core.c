@@ -25,6 +25,7 @@ enum state {
 __thread struct vrt_thread vrt_thread;
 const struct vrt_backend *vrt_backend;
 int vrt_device_count;
+uint64_t vrt_device_ops;
 unsigned int vrt_device_numbers[VACCEL_MAX_DEVICES];
 
 const struct vrt_observer *vrt_observers[VRT_MAX_OBSERVERS + 1];

@@ -63,6 +63,8 @@ extern __thread struct vrt_thread vrt_thread;
 /* Set by the first call. The devices cannot change once one has been opened. */
 extern const struct vrt_backend *vrt_backend;
 extern int vrt_device_count;
+/* A bit for each operation that they all have, once one has been opened. Read it atomically. */
+extern uint64_t vrt_device_ops;
 /* The back end's number for each of the process's devices. */
 extern unsigned int vrt_device_numbers[VACCEL_MAX_DEVICES];
 

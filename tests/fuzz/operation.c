@@ -228,6 +228,19 @@ static void fit_shapes(struct input *input, struct vaccel_op *op, u32 rank)
 		for (u32 i = axis; i < rank; i++)
 			t[4].dims[i] = t[5].dims[i] = 1;
 		break;
+	case VACCEL_OP_UNARY_GRADIENT:
+		op->count = 3;
+		op->flags = 0;
+		invent_function(input, &op->function);
+		break;
+	case VACCEL_OP_NORM_GRADIENT:
+		op->count = 6 + take(input, 3);
+		op->flags = 0;
+		op->norm.axis = axis;
+		for (u32 operand = op->count > 6 ? 3 : 4; operand < op->count; operand++)
+			for (u32 i = axis; i < rank; i++)
+				t[operand].dims[i] = 1;
+		break;
 	case VACCEL_OP_CONV:
 		invent_convolution(input, op, rank);
 		break;
@@ -299,7 +312,8 @@ static void pack(struct vaccel_op *op, enum vaccel_isa isa, bool only)
 void invent_operation(struct input *input, enum vaccel_isa isa, struct vaccel_op *op)
 {
 	u32 type = 1 + (VACCEL_TYPE_F32 - 1 + take(input, VACCEL_TYPE_F64)) % VACCEL_TYPE_F64;
-	u32 code = take(input, VACCEL_OP_QCONV + 1), rank = take(input, VACCEL_MAX_RANK + 1);
+	u32 code = take(input, VACCEL_OP_NORM_GRADIENT + 1),
+	    rank = take(input, VACCEL_MAX_RANK + 1);
 	s64 dims[VACCEL_MAX_RANK];
 
 	if (code == VACCEL_OP_PACK)
@@ -320,7 +334,8 @@ void invent_operation(struct input *input, enum vaccel_isa isa, struct vaccel_op
 		vary(input, &op->operands[i]);
 	memset(&op->operands[op->count], 0, sizeof(*op) - VDEV_OP_SIZE(op->count));
 
-	if ((code == VACCEL_OP_MATMUL || code == VACCEL_OP_CONV || code >= VACCEL_OP_QMATMUL) &&
+	if ((code == VACCEL_OP_MATMUL || code == VACCEL_OP_CONV || code == VACCEL_OP_QMATMUL ||
+	     code == VACCEL_OP_QCONV) &&
 	    take(input, 2))
 		pack(op, isa, take(input, 2));
 

@@ -374,6 +374,11 @@ static void run_others(void)
 	OTHER("softmax", SOFTMAX, 2, .along.axis = 1, .operands = { hidden, hidden });
 	OTHER("layer norm", NORM, 4, .norm = { vaccel_real(1e-5), 1 },
 	      .operands = { hidden, hidden, row, row });
+	OTHER("GELU's gradient", UNARY_GRADIENT, 3, .function.fn = VACCEL_UNARY_GELU,
+	      .operands = { hidden, hidden, hidden });
+	OTHER("norm's gradient", NORM_GRADIENT, 6, .norm.axis = 2,
+	      .operands = { image(PLAIN, 256, 56), image(PLAIN, 256, 56),
+			    image(PLAIN, 256, 56), [5] = image(PLAIN, 256, 1) });
 	OTHER("mean of each channel", REDUCE, 2, .reduce = { VACCEL_REDUCE_MEAN, 0xc },
 	      .operands = { image(PACKED, 256, 1), image(PACKED, 256, 56) });
 	OTHER("max pool", POOL, 2, .pool = { halving, { 3, 3 }, VACCEL_REDUCE_MAX },

@@ -129,6 +129,12 @@ struct vaccel_tensor {
  *	each column.
  * @VACCEL_OP_QCONV: the same for a convolution that is not transposed, with
  *	@conv.output. Padding stands for a_zero.
+ * @VACCEL_OP_UNARY_GRADIENT: dx, dy, x. Element-wise, in float32: dy times the slope at x
+ *	of CLIP, LEAKY_RELU, SILU or either GELU. For SIGMOID and TANH, x is their result.
+ *	RELU stops the gradient where x is at most alpha. A limit is first rounded to x's type.
+ * @VACCEL_OP_NORM_GRADIENT: dx, dy, x, [scale], [mean], rstd, [dscale], [dbias]. The
+ *	gradient of NORM, in float32, from its statistics; with no mean, that of RMS norm.
+ *	The last two are outputs, shaped as by a reduction, for a scale that is too.
  */
 enum vaccel_op_code {
 	VACCEL_OP_CAST,
@@ -151,6 +157,8 @@ enum vaccel_op_code {
 	VACCEL_OP_QUANTIZE,
 	VACCEL_OP_QMATMUL,
 	VACCEL_OP_QCONV,
+	VACCEL_OP_UNARY_GRADIENT,
+	VACCEL_OP_NORM_GRADIENT,
 };
 
 enum vaccel_unary_fn {
@@ -307,7 +315,7 @@ struct vaccel_quantization {
  * @count: operands present in memory. The description ends after them, and the
  *	others are absent.
  * @flags: the operation's VACCEL_*_F_* bits.
- * @function: for UNARY and BINARY.
+ * @function: for UNARY, BINARY and UNARY_GRADIENT.
  * @reduce: for REDUCE.
  * @reduce.fn: an &enum vaccel_reduce_fn.
  * @reduce.axes: a bit for each reduced axis.
@@ -328,8 +336,8 @@ struct vaccel_quantization {
  * @pool.window: how the kernel moves.
  * @pool.kernel: its size.
  * @pool.fn: an &enum vaccel_reduce_fn.
- * @norm: for NORM.
- * @norm.epsilon: real; added to the variance.
+ * @norm: for NORM and NORM_GRADIENT.
+ * @norm.epsilon: real; added to the variance. The gradient ignores it.
  * @norm.axis: the first that is normalised.
  * @attention: for ATTENTION.
  * @attention.scale: real.

@@ -175,6 +175,9 @@ const char *vdev_check_broadcast(const struct vaccel_op *op);
 /* Check that an output of integers can hold every index below @count. */
 const char *vdev_check_indices(const struct vaccel_tensor *tensor, s64 count);
 
+/* For an operation that is only done in float32: check that its operands are narrow floats. */
+const char *vdev_check_float32(const struct vaccel_op *op);
+
 /* Check a unary function and its parameters, as for a fused activation. */
 const char *vdev_check_unary(const struct vaccel_function *function);
 

@@ -100,6 +100,15 @@ const char *vdev_check_broadcast(const struct vaccel_op *op)
 	return NULL;
 }
 
+const char *vdev_check_float32(const struct vaccel_op *op)
+{
+	for (unsigned int i = 0; i < op->count; i++)
+		if (vdev_has(op, i) && (!vdev_is_float(op->operands[i].type) ||
+					op->operands[i].type == VACCEL_TYPE_F64))
+			return "the operands must be floats of 16 or 32 bits";
+	return NULL;
+}
+
 const char *vdev_check_indices(const struct vaccel_tensor *tensor, s64 count)
 {
 	unsigned int bits = 8 * vdev_size_of(tensor->type) - vdev_is_signed(tensor->type);

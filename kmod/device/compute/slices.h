@@ -11,6 +11,7 @@
 #include "ops/index.c"
 #include "ops/iota.c"
 #include "ops/norm.c"
+#include "ops/norm_gradient.c"
 #include "ops/pool.c"
 #include "ops/quantize.c"
 #include "ops/reduce.c"

@@ -3,16 +3,28 @@
 #include "table.h"
 
 static const struct vdev_operation *const table[] = {
-	[VACCEL_OP_CAST] = &vdev_cast,		 [VACCEL_OP_UNARY] = &vdev_unary,
-	[VACCEL_OP_BINARY] = &vdev_binary,	 [VACCEL_OP_SELECT] = &vdev_select,
-	[VACCEL_OP_IOTA] = &vdev_iota,		 [VACCEL_OP_REDUCE] = &vdev_reduce,
-	[VACCEL_OP_SCAN] = &vdev_scan,		 [VACCEL_OP_GATHER] = &vdev_gather,
-	[VACCEL_OP_SCATTER] = &vdev_scatter,	 [VACCEL_OP_MATMUL] = &vdev_matmul,
-	[VACCEL_OP_CONV] = &vdev_conv,		 [VACCEL_OP_POOL] = &vdev_pool,
-	[VACCEL_OP_SOFTMAX] = &vdev_softmax,	 [VACCEL_OP_NORM] = &vdev_norm,
-	[VACCEL_OP_ATTENTION] = &vdev_attention, [VACCEL_OP_PACK] = &vdev_pack,
-	[VACCEL_OP_SORT] = &vdev_sort,		 [VACCEL_OP_QUANTIZE] = &vdev_quantize,
-	[VACCEL_OP_QMATMUL] = &vdev_qmatmul,	 [VACCEL_OP_QCONV] = &vdev_qconv,
+	[VACCEL_OP_CAST] = &vdev_cast,
+	[VACCEL_OP_UNARY] = &vdev_unary,
+	[VACCEL_OP_BINARY] = &vdev_binary,
+	[VACCEL_OP_SELECT] = &vdev_select,
+	[VACCEL_OP_IOTA] = &vdev_iota,
+	[VACCEL_OP_REDUCE] = &vdev_reduce,
+	[VACCEL_OP_SCAN] = &vdev_scan,
+	[VACCEL_OP_GATHER] = &vdev_gather,
+	[VACCEL_OP_SCATTER] = &vdev_scatter,
+	[VACCEL_OP_MATMUL] = &vdev_matmul,
+	[VACCEL_OP_CONV] = &vdev_conv,
+	[VACCEL_OP_POOL] = &vdev_pool,
+	[VACCEL_OP_SOFTMAX] = &vdev_softmax,
+	[VACCEL_OP_NORM] = &vdev_norm,
+	[VACCEL_OP_ATTENTION] = &vdev_attention,
+	[VACCEL_OP_PACK] = &vdev_pack,
+	[VACCEL_OP_SORT] = &vdev_sort,
+	[VACCEL_OP_QUANTIZE] = &vdev_quantize,
+	[VACCEL_OP_QMATMUL] = &vdev_qmatmul,
+	[VACCEL_OP_QCONV] = &vdev_qconv,
+	[VACCEL_OP_UNARY_GRADIENT] = &vdev_unary_gradient,
+	[VACCEL_OP_NORM_GRADIENT] = &vdev_norm_gradient,
 };
 
 const struct vdev_operation *vdev_operation(u32 code)

@@ -10,5 +10,6 @@ extern const struct vdev_operation vdev_reduce, vdev_scan, vdev_gather, vdev_sca
 extern const struct vdev_operation vdev_pool, vdev_softmax, vdev_norm, vdev_sort;
 extern const struct vdev_operation vdev_matmul, vdev_conv, vdev_attention, vdev_pack;
 extern const struct vdev_operation vdev_quantize, vdev_qmatmul, vdev_qconv;
+extern const struct vdev_operation vdev_unary_gradient, vdev_norm_gradient;
 
 #endif

@@ -57,9 +57,11 @@ static __always_inline void move_short_runs(const struct vdev_view *view, void *
 		for (size_t run = cursor.run; done < end; run = length, next += pitch) {
 			run = min(run, end - done);
 			if (loads)
-				move_words(row + done, sizeof(u32), base + cursor.offset, stride, run);
+				move_words(row + done, sizeof(u32), base + cursor.offset, stride,
+					   run);
 			else
-				move_words(base + cursor.offset, stride, row + done, sizeof(u32), run);
+				move_words(base + cursor.offset, stride, row + done, sizeof(u32),
+					   run);
 			done += run;
 			cursor.offset = next;
 		}
@@ -97,6 +99,26 @@ static inline const void *vec_fetch(const struct vdev_view *view, void *base, u6
 		return row;
 	vec_stage(view, base, index, count, domain, buffer);
 	return buffer;
+}
+
+/* A row of a parameter. Element i is at[i & mask], and one that is constant has a mask of 0. */
+struct vec_parameter {
+	const void *at;
+	size_t mask;
+};
+
+/* As vec_fetch(), but a row that is one value over and over is only one vector long. */
+static inline struct vec_parameter vec_fetch_parameter(const struct vdev_view *view, void *base,
+						       u64 index, size_t count, u32 domain,
+						       void *buffer)
+{
+	struct vdev_cursor cursor = vdev_seek(view, index);
+
+	if (view->strides[0] || count > cursor.run || !count)
+		return (struct vec_parameter){ vec_fetch(view, base, index, count, domain, buffer),
+					       ~0UL };
+	vec_load_row(buffer, domain, base + cursor.offset, view->type, 0, VEC_LANES);
+	return (struct vec_parameter){ buffer, 0 };
 }
 
 /* Where best to compute a row that vec_put() will be given. */

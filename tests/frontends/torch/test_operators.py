@@ -80,7 +80,7 @@ def test_convolutions_of_random_shapes_have_the_gradients_of_the_cpu(transposed)
             [rng.randint(low, high) for _ in range(axes)]
             for low, high in [(1, 4), (1, 3), (0, 4), (1, 4)]
         )
-        # Images of many pixels take another way to the weights' gradient.
+        # The weights' gradient takes a batch of many pixels in parts.
         most = rng.choice([5, [1200, 70, 16][axes - 1] // (3 if transposed else 1)])
         sizes = [rng.randint(most // 2, most) + 10 for _ in range(axes)]
         inputs, outputs = rng.randint(1, 2), rng.randint(1, 2)

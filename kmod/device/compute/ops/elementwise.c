@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR MIT
-/* CAST, UNARY, BINARY and SELECT. A tile is a stretch of the output, in its memory's order. */
+/*
+ * CAST, UNARY, BINARY, SELECT and UNARY_GRADIENT. A tile is a stretch of the output, in its
+ * memory's order.
+ */
 #include "../function.h"
 #include "../table.h"
 #include "../view.h"
@@ -59,6 +62,17 @@ static const char *check_select(const struct vaccel_op *op)
 	if (vdev_size_of(op->operands[1].type) != 1)
 		return "the condition must be boolean, or bytes";
 	return vdev_check_broadcast(op);
+}
+
+static const char *check_gradient(const struct vaccel_op *op)
+{
+	struct vaccel_function function = op->function;
+
+	if (function.fn < VACCEL_UNARY_RELU || function.fn > VACCEL_UNARY_TANH)
+		return "the function has no gradient here";
+	if (function.fn == VACCEL_UNARY_RELU)
+		function.alpha = 0;
+	return vdev_check_unary(&function) ?: vdev_check_float32(op) ?: vdev_check_broadcast(op);
 }
 
 static struct elementwise_plan *plan_walk(struct vdev_work *work, unsigned int operands, u32 domain,
@@ -167,6 +181,12 @@ static void plan_select(struct vdev_work *work, unsigned int engines)
 	plan_walk(work, 4, same ? operands[0].type : vdev_domain(&work->op), 4);
 }
 
+static void plan_gradient(struct vdev_work *work, unsigned int engines)
+{
+	plan_walk(work, 3, VACCEL_TYPE_F32,
+		  2 * vdev_unary_cost(work->op.function.fn, VACCEL_TYPE_F32));
+}
+
 const struct vdev_operation vdev_cast = {
 	.name = "cast",
 	.roles = { VDEV_WRITE, VDEV_READ },
@@ -209,9 +229,21 @@ const struct vdev_operation vdev_select = {
 	.slice = VDEV_SLICES(vdev_elementwise_slice),
 };
 
+const struct vdev_operation vdev_unary_gradient = {
+	.name = "unary_gradient",
+	.roles = { VDEV_WRITE, VDEV_READ, VDEV_READ },
+	.parameters = VDEV_PARAMETERS(function),
+	.free_shape = true,
+	.shape = vdev_shape_broadcast,
+	.check = check_gradient,
+	.plan = plan_gradient,
+	.slice = VDEV_SLICES(vdev_elementwise_slice),
+};
+
 #else
 
 #include "../transpose.h"
+#include "../vector_gradient.h"
 
 /* As transpose(), between two floating types, by way of float32. */
 static void transpose_converting(const struct elementwise_plan *plan, void *to, const void *from,
@@ -274,9 +306,10 @@ static __always_inline void select_as(size_t size, void *y, const void *const *r
 							   vec_load(choices[0] + i * size)));
 	} else if (size == sizeof(u16)) {
 		for_each_vector(i, count) {
-			vec_f32 chosen = vec_select(vec_load_u8(condition + i) != 0.0f,
-						    (vec_f32)vec_load_halves(choices[1] + i * size),
-						    (vec_f32)vec_load_halves(choices[0] + i * size));
+			vec_f32 chosen =
+				vec_select(vec_load_u8(condition + i) != 0.0f,
+					   (vec_f32)vec_load_halves(choices[1] + i * size),
+					   (vec_f32)vec_load_halves(choices[0] + i * size));
 
 			vec_store_halves(y + i * size, (vec_u32)chosen);
 		}
@@ -358,6 +391,9 @@ int VEC_NAME(vdev_elementwise_slice)(const struct vdev_work *work, struct vdev_l
 			vec_unary_row(&plan->function, domain, y, rows[1], count);
 		else if (code == VACCEL_OP_SELECT)
 			select_row(vdev_size_of(domain), y, rows, count);
+		else if (code == VACCEL_OP_UNARY_GRADIENT)
+			vec_gradient_row(&plan->function, plan->views[2].type, y, rows[1], rows[2],
+					 count);
 		else if (!small_power(plan, y, rows, count, vdev_buffer(scratch, 3)))
 			vec_binary_row(&plan->function, domain, y, rows[1], rows[2], count);
 		vec_put(&plan->views[0], vdev_data(work, 0), at, count, domain, y);

@@ -292,7 +292,8 @@ static bool scatter_stretch(const struct vdev_work *work, const struct index_pla
 				vdev_buffer(scratch, 0));
 		if (!by_runs && adds_floats(&work->op, plan)) {
 			for (size_t i = 0; i < count; i++)
-				*(float *)(vdev_data(work, 0) + offsets[i]) += ((const float *)row)[i];
+				*(float *)(vdev_data(work, 0) + offsets[i]) +=
+					((const float *)row)[i];
 			continue;
 		}
 		for (size_t i = 0; i < runs; i++)

@@ -99,9 +99,10 @@ static void norm_measure(struct norm_state *state, const void *x, u32 domain, s6
 	state->squares += squares + shift * shift * before * count / (before + count);
 }
 
-/* @scale and @bias may be NULL. */
-static void norm_write(void *y, const void *x, const void *scale, const void *bias, u32 domain,
-		       size_t count, double mean, double rstd)
+/* @scale and @bias may be at NULL. */
+static void norm_write(void *y, const void *x, struct vec_parameter scale,
+		       struct vec_parameter bias, u32 domain, size_t count, double mean,
+		       double rstd)
 {
 	size_t i = 0;
 
@@ -112,28 +113,29 @@ static void norm_write(void *y, const void *x, const void *scale, const void *bi
 			vec_f32 value = (vec_load((const float *)x + i) - (float)mean) *
 					(float)rstd;
 
-			if (scale)
-				value *= vec_load((const float *)scale + i);
-			if (bias)
-				value += vec_load((const float *)bias + i);
+			if (scale.at)
+				value *= vec_load((const float *)scale.at + (i & scale.mask));
+			if (bias.at)
+				value += vec_load((const float *)bias.at + (i & bias.mask));
 			vec_store((float *)y + i, value);
 		}
 	}
 	for (; i < count; i++)
 		vdev_set(y, domain, i,
 			 (vdev_get(x, domain, i) - mean) * rstd *
-					 (scale ? vdev_get(scale, domain, i) : 1) +
-				 (bias ? vdev_get(bias, domain, i) : 0));
+					 (scale.at ? vdev_get(scale.at, domain, i & scale.mask) :
+						     1) +
+				 (bias.at ? vdev_get(bias.at, domain, i & bias.mask) : 0));
 }
 
-static const void *norm_fetch(const struct vdev_work *work, const struct norm_plan *plan,
-			      unsigned int operand, u64 index, size_t count,
-			      struct vdev_scratch *scratch)
+static struct vec_parameter norm_fetch(const struct vdev_work *work, const struct norm_plan *plan,
+				       unsigned int operand, u64 index, size_t count,
+				       struct vdev_scratch *scratch)
 {
 	if (!vdev_has(&work->op, operand))
-		return NULL;
-	return vec_fetch(&plan->views[operand], vdev_data(work, operand), index, count,
-			 plan->domain, vdev_buffer(scratch, operand));
+		return (struct vec_parameter){};
+	return vec_fetch_parameter(&plan->views[operand], vdev_data(work, operand), index, count,
+				   plan->domain, vdev_buffer(scratch, operand));
 }
 
 static void norm_report(const struct vdev_work *work, const struct norm_plan *plan,

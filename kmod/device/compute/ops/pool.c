@@ -427,7 +427,8 @@ static s64 pool_find(const struct pool_plan *plan, const struct pool_reach *reac
 					value = *(const float *)(row + width * strides[2]);
 				else
 					vdev_load_row(&value, VACCEL_TYPE_F32,
-						      row + width * strides[2], plan->fold.type, 0, 1);
+						      row + width * strides[2], plan->fold.type, 0,
+						      1);
 				match = (value >= maximum) |
 					((__builtin_isnan(value) != 0) & (found < 0));
 
@@ -456,8 +457,9 @@ static void pool_match(s32 *firsts, const float *const *taps, size_t tap_count, 
 		i = min(i, count - part);
 		maximum = vec_load(maxima + i);
 		for (s32 tap = tap_count; tap--;) {
-			vec_f32 x = likely(part == VEC_LANES) ? vec_load(taps[tap] + i) :
-								vec_load_part(taps[tap], part, 0.0f);
+			vec_f32 x = likely(part == VEC_LANES) ?
+					    vec_load(taps[tap] + i) :
+					    vec_load_part(taps[tap], part, 0.0f);
 
 			first = vec_select(x == maximum, (vec_f32)(zero + tap), first);
 		}
@@ -511,7 +513,8 @@ static void pool_places(const struct vdev_work *work, const struct pool_plan *pl
 		}
 		if (rows)
 			reach[2] = pool_reach(last, unit->out[2] + i, 0);
-		places[i] = pool_find(plan, reach, x + (rows ? 0 : i * plan->strides[POOL_X].channel),
+		places[i] = pool_find(plan, reach,
+				      x + (rows ? 0 : i * plan->strides[POOL_X].channel),
 				      maxima[i * step]);
 	}
 	vdev_store_row(places, VACCEL_TYPE_I64,

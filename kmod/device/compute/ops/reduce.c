@@ -222,8 +222,9 @@ static void sum_rows(const struct reduce_plan *plan, double *sums, void *x, u64 
 		run = min_t(u64, cursor.run, count - done);
 		if (plan->starts.type != VACCEL_TYPE_F32) {
 			for (size_t row = 0; row < rows; row++) {
-				vec_load_row(widened + row * run, VACCEL_TYPE_F32, top + offsets[row],
-					     plan->starts.type, plan->starts.size, run);
+				vec_load_row(widened + row * run, VACCEL_TYPE_F32,
+					     top + offsets[row], plan->starts.type,
+					     plan->starts.size, run);
 				widened_offsets[row] = row * run * sizeof(float);
 			}
 			top = widened;

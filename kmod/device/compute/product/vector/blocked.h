@@ -333,7 +333,9 @@ static void compute_slice(struct product_slice *slice, struct product_scratch *r
 	} else {
 		for (s64 end = rows.first + rows.count; rows.first < end;
 		     rows.first += rows.count) {
+			/* Whole strips where it can, since a short one is slow. */
 			rows.count = next_rows(end - rows.first, VDEV_MAX_STAGED_ROWS);
+			rows.count = min_t(s64, roundup(rows.count, VDEV_STRIP), end - rows.first);
 			stage_left(room->left, step, domain, left, rows, depth);
 			compute_rows(slice, room, rows, room->left, step);
 		}

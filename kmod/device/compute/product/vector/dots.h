@@ -38,23 +38,6 @@ struct dot_tile {
 	size_t depth;
 };
 
-/* The elements of a column from @k on, which are floats of @type. */
-static __always_inline vec_f32 load_floats(const void *column, size_t k, const u32 type)
-{
-	if (type == VACCEL_TYPE_F32)
-		return vec_load((const float *)column + k);
-	if (type == VACCEL_TYPE_BF16)
-		return vec_load_bf16((const u16 *)column + k);
-#ifdef VEC_HAS_F16
-	return vec_load_f16((const u16 *)column + k);
-#else
-	float lanes[VEC_LANES];
-
-	vec_load_row(lanes, VACCEL_TYPE_F32, (const u16 *)column + k, type, sizeof(u16), VEC_LANES);
-	return vec_load(lanes);
-#endif
-}
-
 static __always_inline void fetch_ahead(const struct dot_tile *tile, int column, size_t offset)
 {
 	__builtin_prefetch(

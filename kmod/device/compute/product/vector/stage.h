@@ -31,6 +31,23 @@ static __always_inline struct block block_at(const struct source *source, s64 ro
 			       matrix->column };
 }
 
+/* The elements of a line from @k on, which are floats of @type. */
+static __always_inline vec_f32 load_floats(const void *line, size_t k, const u32 type)
+{
+	if (type == VACCEL_TYPE_F32)
+		return vec_load((const float *)line + k);
+	if (type == VACCEL_TYPE_BF16)
+		return vec_load_bf16((const u16 *)line + k);
+#ifdef VEC_HAS_F16
+	return vec_load_f16((const u16 *)line + k);
+#else
+	float lanes[VEC_LANES];
+
+	vec_load_row(lanes, VACCEL_TYPE_F32, (const u16 *)line + k, type, sizeof(u16), VEC_LANES);
+	return vec_load(lanes);
+#endif
+}
+
 /* Make four rows of eight from eight rows of four. */
 static __always_inline void transpose_8x4(void *to, s64 to_step, const void *from, s64 from_step)
 {
@@ -72,7 +89,31 @@ static void transpose_floats(void *to, s64 to_step, const void *from, s64 from_s
 	}
 }
 
-/* The same from another type, which converts fastest along its contiguous axis. */
+static __always_inline void widen_rows_as(void *to, s64 to_step, const void *from, s64 from_step,
+					  s64 rows, s64 columns, const u32 type)
+{
+	for (; rows--; to += to_step, from += from_step)
+		for (s64 i = 0; i < columns; i += VEC_LANES)
+			vec_store((float *)to + i, load_floats(from, i, type));
+}
+
+/* Make rows of float32 from any type. Short ones of 16-bit floats are not worth a call each. */
+static void widen_rows(void *to, s64 to_step, const struct block *from, s64 rows, s64 columns)
+{
+	bool has_vectors = from->column == sizeof(u16) && columns % VEC_LANES == 0;
+
+	if (has_vectors && from->type == VACCEL_TYPE_BF16) {
+		widen_rows_as(to, to_step, from->start, from->row, rows, columns, VACCEL_TYPE_BF16);
+	} else if (has_vectors && from->type == VACCEL_TYPE_F16) {
+		widen_rows_as(to, to_step, from->start, from->row, rows, columns, VACCEL_TYPE_F16);
+	} else {
+		for (s64 r = 0; r < rows; r++)
+			vec_load_row(to + r * to_step, VACCEL_TYPE_F32, from->start + r * from->row,
+				     from->type, from->column, columns);
+	}
+}
+
+/* As transpose_floats(), from another type, which converts fastest along its contiguous axis. */
 static noinline void transpose_to_floats(void *to, s64 to_step, const struct block *from, s64 rows,
 					 s64 columns)
 {
@@ -81,11 +122,10 @@ static noinline void transpose_to_floats(void *to, s64 to_step, const struct blo
 	for (s64 c = 0; c < columns; c += 8) {
 		for (s64 r = 0; r < rows; r += 32) {
 			s64 width = min_t(s64, columns - c, 8), height = min_t(s64, rows - r, 32);
+			struct block part = { from->start + r * from->row + c * from->column,
+					      from->type, from->column, from->row };
 
-			for (s64 i = 0; i < width; i++)
-				vec_load_row(lines[i], VACCEL_TYPE_F32,
-					     from->start + r * from->row + (c + i) * from->column,
-					     from->type, from->row, height);
+			widen_rows(lines, sizeof(lines[0]), &part, width, height);
 			transpose_floats(to + r * to_step + c * sizeof(float), to_step, lines,
 					 sizeof(lines[0]), height, width);
 		}
@@ -125,10 +165,12 @@ static __always_inline void load_block(void *to, s64 to_step, u32 domain, const 
 
 	if (floats && from->type == domain && from->column == size) {
 		copy_rows(to, to_step, from->start, from->row, rows, columns);
-	} else if (!floats || from->row != size || from->column == size) {
+	} else if (!floats) {
 		for (s64 r = 0; r < rows; r++)
 			vec_load_row(to + r * to_step, domain, from->start + r * from->row,
 				     from->type, from->column, columns);
+	} else if (from->row != size || from->column == size) {
+		widen_rows(to, to_step, from, rows, columns);
 	} else if (from->type == domain) {
 		transpose_floats(to, to_step, from->start, from->column, rows, columns);
 	} else {
