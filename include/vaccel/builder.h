@@ -217,6 +217,83 @@ int vaccel_build_activation_backward(struct vaccel_builder *builder, struct vacc
 				     const struct vaccel_tensor *saved, enum vaccel_unary_fn fn,
 				     double alpha, double beta);
 
+/**
+ * enum vaccel_nonlinearity_kind - activations beyond those of vaccel_build_activation_backward()
+ * @VACCEL_NONLINEARITY_ELU: beta x, or below 0, beta alpha (exp(gamma x) - 1). Also SELU and CELU.
+ * @VACCEL_NONLINEARITY_SOFTPLUS: log(1 + exp(alpha x)) / alpha, or x where alpha x is above beta.
+ * @VACCEL_NONLINEARITY_MISH: x tanh(log(1 + exp(x))).
+ * @VACCEL_NONLINEARITY_LOG_SIGMOID: -log(1 + exp(-x)).
+ * @VACCEL_NONLINEARITY_HARD_SIGMOID: x / 6 + 1 / 2, clipped to [0, 1].
+ * @VACCEL_NONLINEARITY_HARD_SWISH: x times that.
+ * @VACCEL_NONLINEARITY_HARD_SHRINK: x, or 0 from -alpha to alpha.
+ * @VACCEL_NONLINEARITY_SOFT_SHRINK: x, moved towards 0 by at most alpha.
+ * @VACCEL_NONLINEARITY_LOGIT: log(x / (1 - x)). Unless alpha is negative, x is first clipped to
+ *	[alpha, 1 - alpha].
+ */
+enum vaccel_nonlinearity_kind {
+	VACCEL_NONLINEARITY_ELU,
+	VACCEL_NONLINEARITY_SOFTPLUS,
+	VACCEL_NONLINEARITY_MISH,
+	VACCEL_NONLINEARITY_LOG_SIGMOID,
+	VACCEL_NONLINEARITY_HARD_SIGMOID,
+	VACCEL_NONLINEARITY_HARD_SWISH,
+	VACCEL_NONLINEARITY_HARD_SHRINK,
+	VACCEL_NONLINEARITY_SOFT_SHRINK,
+	VACCEL_NONLINEARITY_LOGIT,
+};
+
+/* For the gradient of an ELU with positive parameters: what was saved is the output. */
+#define VACCEL_NONLINEARITY_F_FROM_OUTPUT (1U << 0)
+
+/**
+ * struct vaccel_nonlinearity - an activation and its parameters
+ * @size: of this structure.
+ * @kind: an &enum vaccel_nonlinearity_kind, which says what the parameters mean.
+ * @alpha: the first parameter.
+ * @beta: the second.
+ * @gamma: the third.
+ * @flags: 0 or VACCEL_NONLINEARITY_F_FROM_OUTPUT.
+ */
+struct vaccel_nonlinearity {
+	uint32_t size;
+	uint32_t kind;
+	double alpha;
+	double beta;
+	double gamma;
+	uint32_t flags;
+};
+
+/* @y may be @x. Return: a builder's errors. */
+int vaccel_build_nonlinearity(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			      const struct vaccel_tensor *x,
+			      const struct vaccel_nonlinearity *nonlinearity);
+
+/* @saved is the forward input, unless a flag says otherwise. Return: a builder's errors. */
+int vaccel_build_nonlinearity_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+				       const struct vaccel_tensor *dy,
+				       const struct vaccel_tensor *saved,
+				       const struct vaccel_nonlinearity *nonlinearity);
+
+/*
+ * Of VACCEL_BINARY_PRELU. @dslope must have its shape, and is summed over the axes that it lacks
+ * or has as 1. Return: a builder's errors.
+ */
+int vaccel_build_prelu_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+				struct vaccel_tensor *dslope, const struct vaccel_tensor *dy,
+				const struct vaccel_tensor *x, const struct vaccel_tensor *slope);
+
+/*
+ * The gated linear unit: the first half of @x along @axis, times the sigmoid of the second.
+ * Return: a builder's errors.
+ */
+int vaccel_build_glu(struct vaccel_builder *builder, struct vaccel_tensor *y,
+		     const struct vaccel_tensor *x, unsigned int axis);
+
+/* Return: a builder's errors. */
+int vaccel_build_glu_backward(struct vaccel_builder *builder, struct vaccel_tensor *dx,
+			      const struct vaccel_tensor *dy, const struct vaccel_tensor *x,
+			      unsigned int axis);
+
 /*
  * Of ADD, SUB, MUL or DIV, of which the last two need @a and @b. Each gradient is optional, must
  * have its shape, and is summed over the axes that were broadcast. @da may be @dy itself.
@@ -414,8 +491,9 @@ int vaccel_build_conv_backward(struct vaccel_builder *builder, struct vaccel_ten
 			       const struct vaccel_sliding *sliding);
 
 /*
- * As VACCEL_OP_POOL. With no @sliding it is adaptive: @y must have its shape, whose sizes must
- * divide those of @x unless those are 1. Return: a builder's errors.
+ * As VACCEL_OP_POOL, but a window that slides with no dilation also has a SUM. With no @sliding it
+ * is adaptive, and @y must have its shape: of m windows over n elements, window i reaches from
+ * floor(i n / m) up to ceil((i + 1) n / m). Return: a builder's errors.
  */
 int vaccel_build_pool(struct vaccel_builder *builder, struct vaccel_tensor *y,
 		      struct vaccel_tensor *indices, const struct vaccel_tensor *x,
@@ -511,6 +589,20 @@ int vaccel_build_lp_normalize(struct vaccel_builder *builder, struct vaccel_tens
 			      const struct vaccel_tensor *x, double p, uint32_t axes);
 
 /*
+ * Weight normalisation: @y = @v @g / @norms, where the output @norms has the 2-norms of @v over
+ * @axes, and @g has an element for each. Return: a builder's errors.
+ */
+int vaccel_build_weight_norm(struct vaccel_builder *builder, struct vaccel_tensor *y,
+			     struct vaccel_tensor *norms, const struct vaccel_tensor *v,
+			     const struct vaccel_tensor *g, uint32_t axes);
+
+/* From the forward output @norms. Return: a builder's errors. */
+int vaccel_build_weight_norm_backward(struct vaccel_builder *builder, struct vaccel_tensor *dv,
+				      struct vaccel_tensor *dg, const struct vaccel_tensor *dy,
+				      const struct vaccel_tensor *v, const struct vaccel_tensor *g,
+				      const struct vaccel_tensor *norms, uint32_t axes);
+
+/*
  * Local response normalisation: @x / (@bias + @alpha m)^@beta, where m is the mean square over
  * @size neighbouring channels. Return: a builder's errors.
  */
@@ -604,18 +696,35 @@ int vaccel_build_soft_cross_entropy_backward(struct vaccel_builder *builder,
  * recorded step can follow it; a scalar serves too.
  */
 
+/**
+ * struct vaccel_loss_scaling - for a step on the gradient of a scaled loss; each part is optional
+ * @scale: one element, by which the gradient is divided before anything else.
+ * @overflow: one element. If it is not 0 when the step runs, the step changes nothing.
+ * @unscaled: an output, for the divided gradient; or after an overflow, the gradient as it is.
+ *	It may be the gradient itself.
+ */
+struct vaccel_loss_scaling {
+	struct vaccel_tensor scale;
+	struct vaccel_tensor overflow;
+	struct vaccel_tensor unscaled;
+};
+
 /* The weight moves along the gradient plus @momentum times the new velocity. */
 #define VACCEL_SGD_F_NESTEROV (1U << 0)
+/* The velocity is not read. It starts as the gradient, or after an overflow as 0. */
+#define VACCEL_SGD_F_FIRST (1U << 1)
 
 /**
  * struct vaccel_sgd - stochastic gradient descent, with or without momentum
  * @size: of this structure.
- * @flags: 0 or VACCEL_SGD_F_NESTEROV.
+ * @flags: VACCEL_SGD_F_* bits.
  * @gradient_scale: multiplies the gradient first.
  * @decay: this times the weight is then added to it.
  * @momentum: the share of the old velocity in the new one.
  * @rate: the learning rate.
  * @velocity: optional state.
+ * @dampening: the share of the gradient that does not go into the velocity.
+ * @scaling: of the loss.
  */
 struct vaccel_sgd {
 	uint32_t size;
@@ -625,6 +734,8 @@ struct vaccel_sgd {
 	double momentum;
 	struct vaccel_tensor rate;
 	struct vaccel_tensor velocity;
+	double dampening;
+	struct vaccel_loss_scaling scaling;
 };
 
 /* Return: a builder's errors. */
@@ -632,9 +743,13 @@ int vaccel_build_sgd(struct vaccel_builder *builder, struct vaccel_tensor *weigh
 		     struct vaccel_tensor *rounded, const struct vaccel_tensor *gradient,
 		     const struct vaccel_sgd *sgd);
 
+/* The step takes the negative of the gradient, and so climbs. */
+#define VACCEL_ADAM_F_MAXIMIZE (1U << 0)
+
 /**
  * struct vaccel_adam - Adam, AdamW and AMSGrad
  * @size: of this structure.
+ * @flags: 0 or VACCEL_ADAM_F_MAXIMIZE.
  * @beta1: the share of the old @mean in the new one.
  * @beta2: the same for @square.
  * @epsilon: is added to the root of @square, once that is corrected for its bias.
@@ -646,9 +761,13 @@ int vaccel_build_sgd(struct vaccel_builder *builder, struct vaccel_tensor *weigh
  * @mean: state: the moving average of the gradient.
  * @square: and that of its square.
  * @max_square: optional state, for AMSGrad: the largest @square so far, which then serves for it.
+ * @number: optional: this step's, from 1, in a floating type. It replaces the two powers.
+ * @gradient_decay: this times the weight is added to the gradient, as an L2 penalty would add it.
+ * @scaling: of the loss.
  */
 struct vaccel_adam {
 	uint32_t size;
+	uint32_t flags;
 	double beta1;
 	double beta2;
 	double epsilon;
@@ -660,12 +779,44 @@ struct vaccel_adam {
 	struct vaccel_tensor mean;
 	struct vaccel_tensor square;
 	struct vaccel_tensor max_square;
+	struct vaccel_tensor number;
+	double gradient_decay;
+	struct vaccel_loss_scaling scaling;
 };
 
 /* Return: a builder's errors. */
 int vaccel_build_adam(struct vaccel_builder *builder, struct vaccel_tensor *weight,
 		      struct vaccel_tensor *rounded, const struct vaccel_tensor *gradient,
 		      const struct vaccel_adam *adam);
+
+/**
+ * struct vaccel_adagrad - Adagrad
+ * @size: of this structure.
+ * @gradient_scale: multiplies the gradient first.
+ * @decay: this times the weight is then added to it.
+ * @epsilon: is added to the root of @sum.
+ * @rate_decay: the learning rate is @rate / (1 + (@number - 1) @rate_decay).
+ * @rate: see above.
+ * @number: this step's, from 1, in a floating type. The caller advances it.
+ * @sum: state: of the squares of the gradients so far.
+ * @scaling: of the loss.
+ */
+struct vaccel_adagrad {
+	uint32_t size;
+	double gradient_scale;
+	double decay;
+	double epsilon;
+	double rate_decay;
+	struct vaccel_tensor rate;
+	struct vaccel_tensor number;
+	struct vaccel_tensor sum;
+	struct vaccel_loss_scaling scaling;
+};
+
+/* Return: a builder's errors. */
+int vaccel_build_adagrad(struct vaccel_builder *builder, struct vaccel_tensor *weight,
+			 struct vaccel_tensor *rounded, const struct vaccel_tensor *gradient,
+			 const struct vaccel_adagrad *adagrad);
 
 /*
  * Undo the scaling of a loss: @y = @x / @scale. The one element of @overflow becomes true if @x has
@@ -674,6 +825,23 @@ int vaccel_build_adam(struct vaccel_builder *builder, struct vaccel_tensor *weig
 int vaccel_build_unscale(struct vaccel_builder *builder, struct vaccel_tensor *y,
 			 struct vaccel_tensor *overflow, const struct vaccel_tensor *x,
 			 const struct vaccel_tensor *scale);
+
+/**
+ * vaccel_build_loss_scale_update() - adapt the scale of a loss, after a step
+ * @builder: the builder.
+ * @scale: one element, updated in place.
+ * @streak: likewise: the steps since the scale was last due to change.
+ * @overflow: one element: whether this step had one.
+ * @growth: multiplies the scale after @interval steps without, unless that makes it infinite.
+ * @backoff: multiplies it after an overflow.
+ * @interval: see above.
+ *
+ * Return: a builder's errors.
+ */
+int vaccel_build_loss_scale_update(struct vaccel_builder *builder, struct vaccel_tensor *scale,
+				   struct vaccel_tensor *streak,
+				   const struct vaccel_tensor *overflow, double growth,
+				   double backoff, int64_t interval);
 
 VACCEL_END_DECLS
 

@@ -205,6 +205,13 @@ void vop_check_images(struct vaccel_builder *b, const struct vaccel_sliding *sli
 		      struct vaccel_tensor large, struct vaccel_tensor small,
 		      struct vaccel_tensor weights);
 
+/* adaptive_pool.c: between images that have elements, and differ only in their spatial sizes. */
+void vop_uneven_max_to(struct vaccel_builder *b, struct vaccel_tensor y,
+		       struct vaccel_tensor *indices, struct vaccel_tensor x);
+void vop_uneven_mean_to(struct vaccel_builder *b, struct vaccel_tensor y, struct vaccel_tensor x);
+void vop_uneven_mean_backward_to(struct vaccel_builder *b, struct vaccel_tensor dx,
+				 struct vaccel_tensor dy);
+
 /* reduce.c: the sum of the squared deviations from @mean over @axes, in @type. */
 struct vaccel_tensor vop_squared_deviations(struct vaccel_builder *b, struct vaccel_tensor x,
 					    struct vaccel_tensor mean, uint32_t axes,

@@ -7,49 +7,66 @@ static uint32_t spatial_axes(struct vaccel_tensor image)
 	return VOP_AXES_FROM(0, image.rank) & ~(BIT(0) | BIT(1));
 }
 
-/* The window of adaptive pooling from @x to @y. The device's windows are all of one size. */
-static struct vaccel_sliding adapt(struct vaccel_builder *b, struct vaccel_tensor x,
-				   struct vaccel_tensor y)
+/* Make the window of adaptive pooling from @x to @y. Returns false if no one window serves. */
+static bool adapt(struct vaccel_builder *b, struct vaccel_sliding *sliding, struct vaccel_tensor x,
+		  struct vaccel_tensor y)
 {
-	struct vaccel_sliding sliding;
+	bool is_even = true;
 
-	vaccel_sliding_init(&sliding);
+	vaccel_sliding_init(sliding);
 	if (x.rank != y.rank || x.rank < 3 || x.rank > 2 + VACCEL_MAX_SPATIAL)
 		vop_fail(b, -EINVAL, "images need one rank, from 3 to %d", 2 + VACCEL_MAX_SPATIAL);
+	if (x.dims[0] != y.dims[0] || x.dims[1] != y.dims[1])
+		vop_fail(b, -EINVAL, "pooling keeps the samples and the channels");
 	for (unsigned int i = 0; !b->error && i + 2 < x.rank; i++) {
 		int64_t in = x.dims[2 + i], out = y.dims[2 + i];
 
-		if (!in || !out || in % out || in / out > INT32_MAX)
-			vop_fail(b, -EOPNOTSUPP, "%lld elements do not make %lld equal windows",
-				 (s64)in, (s64)out);
-		else
-			sliding.kernel[i] = in / out;
-		sliding.window.stride[i] = sliding.kernel[i];
+		if (!in || !out || max(in, out) > INT32_MAX) {
+			vop_fail(b, -EOPNOTSUPP, "%lld elements cannot make %lld windows", (s64)in,
+				 (s64)out);
+		} else {
+			is_even &= in % out == 0;
+			sliding->kernel[i] = sliding->window.stride[i] = in / out;
+		}
 	}
-	return sliding;
+	return is_even || b->error;
 }
 
-int vaccel_build_pool(struct vaccel_builder *b, struct vaccel_tensor *y,
-		      struct vaccel_tensor *indices, const struct vaccel_tensor *input,
-		      enum vaccel_reduce_fn fn, const struct vaccel_sliding *sliding)
+/* What the mean of each window was divided by along spatial axis @i: a scalar if all are equal. */
+static struct vaccel_tensor divisors(struct vaccel_builder *b, struct vaccel_tensor x,
+				     struct vaccel_tensor dy, const struct vaccel_sliding *sliding,
+				     unsigned int i)
 {
-	struct vaccel_tensor x = vop_input(b, input), stretched = x;
-	struct vaccel_sliding adaptive;
+	const struct vaccel_window *window = &sliding->window;
+	bool counts_padding = sliding->flags & VACCEL_POOL_F_COUNT_PAD;
+	int64_t start = -(int64_t)window->pad_begin[i], low = counts_padding ? start : 0;
+	int64_t high = x.dims[2 + i] + (counts_padding ? window->pad_end[i] : 0);
+	int64_t count = dy.dims[2 + i], stride = window->stride[i], kernel = sliding->kernel[i];
+	struct vaccel_tensor begins, ends;
+
+	if (start >= low && start + (count - 1) * stride + kernel <= high)
+		return vop_real(dy, kernel);
+	begins = vop_binary(b, VACCEL_BINARY_MAX, vop_iota(b, count, start, stride),
+			    vaccel_scalar_int(VACCEL_TYPE_I64, low));
+	ends = vop_binary(b, VACCEL_BINARY_MIN, vop_iota(b, count, start + kernel, stride),
+			  vaccel_scalar_int(VACCEL_TYPE_I64, high));
+	return vop_along(b, vop_sub(b, ends, begins), 2 + i, dy.rank);
+}
+
+static void check_not_dilated(struct vaccel_builder *b, struct vaccel_tensor x,
+			      const struct vaccel_sliding *sliding)
+{
+	for (unsigned int i = 0; i < VACCEL_MAX_SPATIAL && i + 2 < x.rank; i++)
+		if (sliding->window.dilation[i] != 1)
+			vop_fail(b, -EOPNOTSUPP, "a dilated mean has no sum and no gradient here");
+}
+
+static void slide(struct vaccel_builder *b, struct vaccel_tensor *y, struct vaccel_tensor *indices,
+		  struct vaccel_tensor x, enum vaccel_reduce_fn fn,
+		  const struct vaccel_sliding *sliding)
+{
 	struct vaccel_op op;
 
-	if (!sliding) {
-		struct vaccel_tensor shape = vop_input(b, y);
-
-		/* An axis of one element is repeated, which would spoil the indices. */
-		for (unsigned int axis = 2; axis < x.rank && !vop_has(indices); axis++)
-			if (x.dims[axis] == 1)
-				stretched.dims[axis] = shape.dims[axis];
-		x = vop_broadcast(b, x, stretched);
-		adaptive = adapt(b, x, shape);
-		sliding = &adaptive;
-	}
-	if (!vop_has_options(b, sliding))
-		return b->error;
 	vaccel_op_init(&op, VACCEL_OP_POOL, 3);
 	op.flags = sliding->flags;
 	op.pool.fn = fn;
@@ -61,6 +78,45 @@ int vaccel_build_pool(struct vaccel_builder *b, struct vaccel_tensor *y,
 	vop_emit(b, &op, y);
 	if (vop_has(indices))
 		*indices = op.operands[2];
+}
+
+/* The device has only the mean, so this undoes its division. */
+static void sum_windows(struct vaccel_builder *b, struct vaccel_tensor *y, struct vaccel_tensor x,
+			const struct vaccel_sliding *sliding)
+{
+	struct vaccel_tensor sums = vop_temporary(vop_wide(x.type));
+
+	check_not_dilated(b, x, sliding);
+	slide(b, &sums, NULL, x, VACCEL_REDUCE_MEAN, sliding);
+	for (unsigned int i = 0; !b->error && i + 2 < x.rank; i++)
+		vop_binary_to(b, &sums, VACCEL_BINARY_MUL, sums, divisors(b, x, sums, sliding, i));
+	vop_output(b, y, sums, sums);
+	vop_cast_to(b, y, sums);
+}
+
+int vaccel_build_pool(struct vaccel_builder *b, struct vaccel_tensor *y,
+		      struct vaccel_tensor *indices, const struct vaccel_tensor *input,
+		      enum vaccel_reduce_fn fn, const struct vaccel_sliding *sliding)
+{
+	struct vaccel_tensor x = vop_input(b, input);
+	struct vaccel_sliding adaptive;
+
+	if (fn != VACCEL_REDUCE_MAX && vop_has(indices))
+		return vop_fail(b, -EINVAL, "only a maximum has indices");
+	if (!sliding && adapt(b, &adaptive, x, vop_input(b, y)))
+		sliding = &adaptive;
+	if (b->error || (sliding && !vop_has_options(b, sliding)))
+		return b->error;
+	if (sliding && fn == VACCEL_REDUCE_SUM)
+		sum_windows(b, y, x, sliding);
+	else if (sliding)
+		slide(b, y, indices, x, fn, sliding);
+	else if (fn == VACCEL_REDUCE_MAX)
+		vop_uneven_max_to(b, *y, indices, x);
+	else if (fn == VACCEL_REDUCE_MEAN)
+		vop_uneven_mean_to(b, *y, x);
+	else
+		vop_fail(b, -EINVAL, "adaptive pooling takes a maximum or a mean");
 	return b->error;
 }
 
@@ -90,27 +146,6 @@ static void max_backward(struct vaccel_builder *b, struct vaccel_tensor dx, stru
 	vop_scatter_to(b, flat_planes(b, sums), flat_planes(b, dy), flat_planes(b, indices), 2);
 	if (!is_direct)
 		vop_cast_to(b, &dx, sums);
-}
-
-/* What the mean of each window was divided by along spatial axis @i: a scalar if all are equal. */
-static struct vaccel_tensor divisors(struct vaccel_builder *b, struct vaccel_tensor x,
-				     struct vaccel_tensor dy, const struct vaccel_sliding *sliding,
-				     unsigned int i)
-{
-	const struct vaccel_window *window = &sliding->window;
-	bool counts_padding = sliding->flags & VACCEL_POOL_F_COUNT_PAD;
-	int64_t start = -(int64_t)window->pad_begin[i], low = counts_padding ? start : 0;
-	int64_t high = x.dims[2 + i] + (counts_padding ? window->pad_end[i] : 0);
-	int64_t count = dy.dims[2 + i], stride = window->stride[i], kernel = sliding->kernel[i];
-	struct vaccel_tensor begins, ends;
-
-	if (start >= low && start + (count - 1) * stride + kernel <= high)
-		return vop_real(dy, kernel);
-	begins = vop_binary(b, VACCEL_BINARY_MAX, vop_iota(b, count, start, stride),
-			    vaccel_scalar_int(VACCEL_TYPE_I64, low));
-	ends = vop_binary(b, VACCEL_BINARY_MIN, vop_iota(b, count, start + kernel, stride),
-			  vaccel_scalar_int(VACCEL_TYPE_I64, high));
-	return vop_along(b, vop_sub(b, ends, begins), 2 + i, dy.rank);
 }
 
 /* Whether the windows cover each element exactly once. */
@@ -147,16 +182,15 @@ static void spread(struct vaccel_builder *b, struct vaccel_tensor dx, struct vac
 	vop_cast_to(b, &dx, vop_view(b, sums, dx));
 }
 
-static void mean_backward(struct vaccel_builder *b, struct vaccel_tensor dx,
-			  struct vaccel_tensor dy, const struct vaccel_sliding *sliding)
+/* Of a mean or a sum. */
+static void sum_backward(struct vaccel_builder *b, struct vaccel_tensor dx, struct vaccel_tensor dy,
+			 enum vaccel_reduce_fn fn, const struct vaccel_sliding *sliding)
 {
 	struct vaccel_tensor shares = dy;
 
-	for (unsigned int i = 0; i + 2 < dx.rank; i++) {
-		if (sliding->window.dilation[i] != 1)
-			vop_fail(b, -EOPNOTSUPP, "a dilated mean has no gradient here");
+	check_not_dilated(b, dx, sliding);
+	for (unsigned int i = 0; fn == VACCEL_REDUCE_MEAN && i + 2 < dx.rank; i++)
 		shares = vop_binary(b, VACCEL_BINARY_DIV, shares, divisors(b, dx, dy, sliding, i));
-	}
 	if (!tiles(dx, dy, sliding))
 		return spread(b, dx, shares, *sliding);
 	for (unsigned int axis = dy.rank; axis-- > 2;) {
@@ -179,22 +213,24 @@ int vaccel_build_pool_backward(struct vaccel_builder *b, struct vaccel_tensor *d
 	if (x.rank != dy.rank || x.rank < 3 || x.rank > 2 + VACCEL_MAX_SPATIAL ||
 	    x.dims[0] != dy.dims[0] || x.dims[1] != dy.dims[1])
 		vop_fail(b, -EINVAL, "the gradient does not suit the image");
-	if (!sliding && (fn != VACCEL_REDUCE_MAX || !places.type)) {
-		adaptive = adapt(b, x, dy);
-		sliding = &adaptive;
-	}
 	if (fn == VACCEL_REDUCE_MAX && !places.type) {
 		places = vop_temporary(VACCEL_TYPE_I64);
+		vop_output(b, &y, dy, x);
 		vaccel_build_pool(b, &y, &places, &x, fn, sliding);
 	}
+	if (fn != VACCEL_REDUCE_MAX && !sliding && adapt(b, &adaptive, x, dy))
+		sliding = &adaptive;
 	if (b->error)
 		return b->error;
 	if (fn == VACCEL_REDUCE_MAX)
 		max_backward(b, vop_output(b, dx, x, x), dy, places);
-	else if (fn != VACCEL_REDUCE_MEAN)
-		vop_fail(b, -EINVAL, "pooling takes a maximum or a mean");
+	else if (fn == VACCEL_REDUCE_MEAN && !sliding)
+		vop_uneven_mean_backward_to(b, vop_output(b, dx, x, x), dy);
+	else if (!sliding || (fn != VACCEL_REDUCE_MEAN && fn != VACCEL_REDUCE_SUM))
+		vop_fail(b, -EINVAL,
+			 "pooling takes a maximum, a mean, or over equal windows a sum");
 	else if (vop_has_options(b, sliding))
-		mean_backward(b, vop_output(b, dx, x, x), dy, sliding);
+		sum_backward(b, vop_output(b, dx, x, x), dy, fn, sliding);
 	return b->error;
 }
 

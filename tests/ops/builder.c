@@ -63,10 +63,32 @@ static void activation(const struct call *c)
 		*c->y = op.operands[0];
 }
 
+static void nonlinearity(const struct call *c)
+{
+	struct vaccel_nonlinearity options = { sizeof(options), c->variant, 0.3, 0.2, 1.5 };
+
+	if (c->dy)
+		vaccel_build_nonlinearity_backward(c->b, c->dx, c->dy, c->x, &options);
+	else
+		vaccel_build_nonlinearity(c->b, c->y, c->x, &options);
+}
+
+static void glu(const struct call *c)
+{
+	if (c->dy)
+		vaccel_build_glu_backward(c->b, c->dx, c->dy, c->x, 1);
+	else
+		vaccel_build_glu(c->b, c->y, c->x, 1);
+}
+
 static void binary(const struct call *c)
 {
 	struct vaccel_op op;
 
+	if (c->dy && c->variant == VACCEL_BINARY_PRELU) {
+		vaccel_build_prelu_backward(c->b, c->dx, c->dx + 1, c->dy, c->x, c->x + 1);
+		return;
+	}
 	if (c->dy) {
 		vaccel_build_binary_backward(c->b, c->dx, c->dx + 1, c->dy, c->x, c->x + 1,
 					     c->variant);
@@ -152,6 +174,38 @@ static void pool(const struct call *c)
 		vaccel_build_pool_backward(c->b, c->dx, c->dy, c->x, NULL, fn, &sliding);
 	else
 		vaccel_build_pool(c->b, c->y, NULL, c->x, fn, &sliding);
+}
+
+static void sum_pool(const struct call *c)
+{
+	struct vaccel_sliding sliding = pool_window(VACCEL_POOL_F_CEIL);
+
+	if (c->dy)
+		vaccel_build_pool_backward(c->b, c->dx, c->dy, c->x, NULL, VACCEL_REDUCE_SUM,
+					   &sliding);
+	else
+		vaccel_build_pool(c->b, c->y, NULL, c->x, VACCEL_REDUCE_SUM, &sliding);
+}
+
+/* The output needs its shape, which a pooling with a fixed window gives it. */
+static void adaptive_pool(const struct call *c)
+{
+	struct vaccel_sliding sliding = pool_window(0);
+
+	if (c->dy)
+		vaccel_build_pool_backward(c->b, c->dx, c->dy, c->x, NULL, c->variant, NULL);
+	else if (!vaccel_build_pool(c->b, c->y, NULL, c->x, c->variant, &sliding))
+		vaccel_build_pool(c->b, c->y, NULL, c->x, c->variant, NULL);
+}
+
+static void weight_norm(const struct call *c)
+{
+	struct vaccel_tensor y = pending(VACCEL_TYPE_F64), norms = y;
+
+	vaccel_build_weight_norm(c->b, c->dy ? &y : c->y, &norms, c->x, c->x + 1, 6);
+	if (c->dy)
+		vaccel_build_weight_norm_backward(c->b, c->dx, c->dx + 1, c->dy, c->x, c->x + 1,
+						  &norms, 6);
 }
 
 static void norm(const struct call *c)
@@ -279,6 +333,17 @@ static const struct example examples[] = {
 	ACTIVATION(SILU),
 	ACTIVATION(GELU),
 	ACTIVATION(GELU_TANH),
+	{ nonlinearity, VACCEL_NONLINEARITY_ELU, { { 19 } } },
+	{ nonlinearity, VACCEL_NONLINEARITY_SOFTPLUS, { { 19 } } },
+	{ nonlinearity, VACCEL_NONLINEARITY_MISH, { { 19 } } },
+	{ nonlinearity, VACCEL_NONLINEARITY_LOG_SIGMOID, { { 19 } } },
+	{ nonlinearity, VACCEL_NONLINEARITY_HARD_SIGMOID, { { 19 } } },
+	{ nonlinearity, VACCEL_NONLINEARITY_HARD_SWISH, { { 19 } } },
+	{ nonlinearity, VACCEL_NONLINEARITY_HARD_SHRINK, { { 19 } } },
+	{ nonlinearity, VACCEL_NONLINEARITY_SOFT_SHRINK, { { 19 } } },
+	{ nonlinearity, VACCEL_NONLINEARITY_LOGIT, { { 19 } } },
+	{ glu, 0, { { 2, 4, 3 } } },
+	{ binary, VACCEL_BINARY_PRELU, { { 2, 3, 4 }, { 3, 1 } } },
 	{ binary, VACCEL_BINARY_SUB, { { 2, 1, 3 }, { 4, 1 } } },
 	{ binary, VACCEL_BINARY_MUL, { { 3 }, { 2, 3 } } },
 	{ binary, VACCEL_BINARY_DIV, { { 2, 3 }, { 3 } } },
@@ -296,6 +361,10 @@ static const struct example examples[] = {
 	{ pool, 0, { { 2, 2, 6, 6 } } },
 	{ pool, VACCEL_POOL_F_CEIL, { { 1, 2, 6, 6 } } },
 	{ pool, VACCEL_POOL_F_CEIL | VACCEL_POOL_F_COUNT_PAD, { { 1, 2, 6, 6 } } },
+	{ sum_pool, 0, { { 1, 2, 6, 6 } } },
+	{ adaptive_pool, VACCEL_REDUCE_MEAN, { { 2, 2, 7, 8 } } },
+	{ adaptive_pool, VACCEL_REDUCE_MAX, { { 2, 2, 7, 8 } } },
+	{ weight_norm, 0, { { 2, 3, 4 }, { 2 } } },
 	{ norm, VACCEL_NORM_LAYER, { { 2, 3, 4 }, { 3, 4 }, { 4 } } },
 	{ norm, VACCEL_NORM_RMS, { { 2, 3, 4 }, { 3, 4 }, { 4 } } },
 	{ norm, VACCEL_NORM_GROUP, { { 2, 4, 3 }, { 4 }, { 2 } } },

@@ -42,7 +42,13 @@ TEST(sgd_follows_its_velocity_or_looks_ahead)
 	for (uint32_t flags = 0; flags <= VACCEL_SGD_F_NESTEROV; flags++) {
 		struct vaccel_tensor w = vector(3, 2), copy = vector(3, 0), g = vector(3, 8);
 		struct vaccel_sgd sgd = {
-			sizeof(sgd), flags, 0.5, 0.25, 0.9, vector(1, 0.1), vector(3, -1),
+			.size = sizeof(sgd),
+			.flags = flags,
+			.gradient_scale = 0.5,
+			.decay = 0.25,
+			.momentum = 0.9,
+			.rate = vector(1, 0.1),
+			.velocity = vector(3, -1),
 		};
 		double slope = 0.5 * 8 + 0.25 * 2, velocity = slope - 0.9;
 		double expected = 2 - 0.1 * (flags ? slope + 0.9 * velocity : velocity);
@@ -87,6 +93,49 @@ TEST(adam_corrects_its_biases_and_amsgrad_keeps_the_largest_square)
 		OK(vaccel_build_adam(b, &w, NULL, &g, &adam));
 		EXPECT_TRUE(is_near(&adam.mean, mean) && is_near(&adam.square, square));
 		EXPECT_TRUE(is_near(&w, 2 - 0.1 * 0.3 * 2 - 0.1 * step));
+	}
+	vaccel_builder_destroy(b);
+}
+
+TEST(adagrad_unscales_its_gradient_and_after_an_overflow_changes_nothing)
+{
+	struct vaccel_builder *b;
+
+	OK(vaccel_builder_create(VACCEL_CURRENT, 0, &b));
+	for (int overflow = 0; overflow < 2; overflow++) {
+		struct vaccel_tensor w = vector(3, 2), g = vector(3, 12);
+		struct vaccel_adagrad adagrad = {
+			.size = sizeof(adagrad),
+			.gradient_scale = 1,
+			.decay = 0.5,
+			.epsilon = 1,
+			.rate_decay = 0.5,
+			.rate = real(0.3),
+			.number = vector(1, 3),
+			.sum = vector(3, 9),
+			.scaling = { real(4), vector(1, overflow), g },
+		};
+
+		OK(vaccel_build_adagrad(b, &w, NULL, &g, &adagrad));
+		EXPECT_TRUE(is_near(&g, overflow ? 12 : 3));
+		EXPECT_TRUE(is_near(&adagrad.sum, overflow ? 9 : 9 + 4 * 4));
+		EXPECT_TRUE(is_near(&w, overflow ? 2 : 2 - 0.3 / 2 * 4 / (5 + 1)));
+	}
+	vaccel_builder_destroy(b);
+}
+
+TEST(the_scale_grows_after_a_streak_and_shrinks_after_an_overflow)
+{
+	const double overflows[] = { 0, 1, 0, 0, 0 }, scales[] = { 8, 4, 4, 12, 12 };
+	struct vaccel_tensor scale = vector(1, 8), streak = vector(1, 0);
+	struct vaccel_builder *b;
+
+	OK(vaccel_builder_create(VACCEL_CURRENT, 0, &b));
+	for (size_t i = 0; i < ARRAY_SIZE(scales); i++) {
+		struct vaccel_tensor overflow = real(overflows[i]);
+
+		OK(vaccel_build_loss_scale_update(b, &scale, &streak, &overflow, 3, 0.5, 2));
+		EXPECT_TRUE(is_near(&scale, scales[i]));
 	}
 	vaccel_builder_destroy(b);
 }

@@ -96,6 +96,19 @@ def test_adam(options):
     assert_close(*weights, check_device=False)
 
 
+@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD])
+def test_a_fused_step_on_a_scaled_loss_stays_on_the_device(kind):
+    weights = []
+    for device in "cpu", "cuda":
+        weights.append(weight := torch.linspace(1, 2, 4).to(device).requires_grad_())
+        optimizer, scaler = kind([weight], 0.1, fused=True), torch.amp.GradScaler(device)
+        with torch.vaccel.allow_fallback(False):
+            scaler.scale(weight.square().sum()).backward()
+            scaler.step(optimizer)
+            scaler.update()
+    assert_close(*weights, check_device=False)
+
+
 def test_a_library_that_is_loaded_later_loses_its_cuda_kernels():
     ops = pytest.importorskip("torchvision.ops")
     boxes = torch.tensor([[1.0, 1, 6, 6], [1, 1, 6, 5]], device="cuda")

@@ -194,6 +194,7 @@ def test_floats(expression, dtype):
     F.max_pool2d(t(2, 3, 7, 8), 3, 2, 1, True)
     F.max_pool3d(t(1, 2, 4, 5, 6), 2, 2, 1, True)
     F.adaptive_max_pool2d(t(2, 3, 6, 8), [3, 2], True)
+    F.adaptive_avg_pool2d(t(1, 2, 7, 5), 3) + F.adaptive_max_pool2d(t(1, 2, 7, 5), 3)
     F.nll_loss(t(3, 4), paddle.to_tensor([1, 3, 0]), c(4).abs(), 3)
     F.nll_loss(t(2, 4), paddle.to_tensor([3, 3]), None, 3)
     F.nll_loss(t(1, 3, 2, 1), paddle.to_tensor([[[1], [2]]]), reduction="none")
@@ -246,7 +247,7 @@ def test_group_norm_without_parameters_has_the_true_gradient():
     t(3).astype("complex64") * t(3).astype("complex64"), paddle.full([2], 1j, "complex64")
     t(0, 3).sum(0), t(0, 3).mean(0), t(0).prod(), F.softmax(t()), t(3).equal_(t(3))
     t(2, 1, 1, 1, 1, 1, 1, 1, 2) * 2, paddle.full_like(t(2), -inf), t(2, 3)[0].cumsum_(0)
-    F.adaptive_avg_pool2d(t(1, 2, 7, 5), 3), F.avg_pool2d(t(1, 1, 5, 5), 2, 2, 1, ceil_mode=True)
+    F.avg_pool2d(t(1, 1, 5, 5), 2, 2, 1, ceil_mode=True)
     F.avg_pool2d(t(1, 2, 7, 8), 3, 2, [0, 1, 2, 1], exclusive=False)
     assigned(t(3, 4), s_[1], 5), assigned(t(3, 4), s_[:, ::2], t(2)), assigned(t(4), [0, 2], 1)
     assigned(x := t(4), x > 0, 0), t(4, 3)[paddle.to_tensor([2, 0])], t(3, 4)[t(3) > 0]
@@ -312,7 +313,9 @@ def test_bad_arguments_get_paddles_error(expression):
     assert messages[0] == messages[1]
 
 
-@pytest.mark.parametrize("expression", ["t(3).lgamma()", "F.adaptive_avg_pool2d(t(1, 1, 5, 5), 3)"])
+@pytest.mark.parametrize(
+    "expression", ["t(3).lgamma()", "F.avg_pool2d(t(1, 2, 7, 8), 3, 2, [0, 1, 2, 1], False, False)"]
+)
 def test_fallback_can_be_forbidden(expression):
     with fallback(False), pytest.raises(RuntimeError, match="FLAGS_enable_api_kernel_fallback"):
         evaluate(expression, "vaccel", "float32")

@@ -38,19 +38,18 @@ ON_DEVICE_FOR_FLOATS = """
     hardswish hardtanh instance_norm layer_norm leaky_relu lerp linear log_softmax matmul max_pool1d
     max_pool2d max_pool3d mean mm mse_loss mv native_batch_norm native_layer_norm nll_loss prelu
     relu6 rms_norm scaled_dot_product_attention selu silu softmax softplus threshold vdot
+    adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d avg_pool2d avg_pool3d glu hardshrink
+    local_response_norm logsigmoid mish softmin softshrink softsign tanhshrink
 """.split()
 # The device declines some arguments of these, so only some samples must stay there.
 PARTLY_ON_DEVICE = """
-    __getitem__ adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d
-    adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d
-    embedding group_norm index_put linalg.vector_norm round scatter std std_mean var var_mean
+    __getitem__ adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d embedding group_norm
+    index_put linalg.vector_norm logit round scatter std std_mean var var_mean
 """.split()
 # On the device for numbers, but not for every sample of booleans.
 BOOLEANS_ON_CPU = "add index_add scatter_add sgn sign".split()
 # On the device, but the gradient of some samples is not.
-GRADIENT_ON_CPU = """
-    celu elu hardsigmoid hardswish masked_fill prelu prod selu sgn softplus
-""".split()
+GRADIENT_ON_CPU = "glu masked_fill prod sgn".split()
 
 
 @pytest.fixture(autouse=True)

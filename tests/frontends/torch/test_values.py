@@ -41,10 +41,14 @@ def gradient(function):
 UNARY = methods(
     """abs neg sign sgn floor ceil round trunc reciprocal sqrt rsqrt exp expm1 log log1p log2 log10
     erf sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh sigmoid silu isnan isposinf
-    isneginf logical_not relu leaky_relu hardtanh hardsigmoid hardswish elu softplus gelu"""
+    isneginf logical_not relu leaky_relu hardtanh hardsigmoid hardswish elu softplus gelu mish
+    hardshrink softshrink log_sigmoid logit"""
 ) | {
     "gelu tanh": lambda x: F.gelu(x, approximate="tanh"),
     "selu": F.selu,
+    "celu": lambda x: [F.celu(x, alpha) for alpha in (0.5, -2)],
+    "rrelu": F.rrelu,
+    "clipped logit": lambda x: x.logit(0.25),
     "threshold": lambda x: F.threshold(x, 0.5, -2),
     "powers": lambda x: [x**p for p in (0, 1, 2, 3, 0.5, -0.5, -1, -2, 1.5, math.inf, math.nan)],
     "exponents": lambda x: [b**x for b in (0, 1, 2, -2, 0.5, math.inf, math.nan)],
@@ -69,7 +73,7 @@ UNARY = methods(
 BINARY = methods(
     """add sub rsub mul div floor_divide remainder fmod maximum minimum pow clamp_min clamp_max eq
     ne lt le gt ge logical_and logical_or logical_xor _prelu_kernel sigmoid_backward tanh_backward
-    silu_backward gelu_backward"""
+    silu_backward gelu_backward mish_backward hardswish_backward logit_backward"""
 ) | {
     "scaled sums": lambda a, b: [a.add(b, alpha=k) for k in (0, 2, -0.5)],
     "rounded quotients": lambda a, b: [a.div(b, rounding_mode=m) for m in ("floor", "trunc")],
@@ -82,10 +86,29 @@ BINARY = methods(
     "threshold_backward": lambda a, b: aten.threshold_backward(a, b, 0),
     "leaky_relu_backward": lambda a, b: aten.leaky_relu_backward(a, b, 0.25, False),
     "hardtanh_backward": lambda a, b: aten.hardtanh_backward(a, b, -1, 1),
+    "elu_backward": lambda a, b: [
+        aten.elu_backward(a, 0.5, 1, 1, is_y, b) for is_y in (False, True)
+    ],
+    # Even in float64, the CPU's sixth is a float32.
+    "hardsigmoid_backward": lambda a, b: aten.hardsigmoid_backward(
+        *(x.float() if x.itemsize > 4 else x for x in (a, b))
+    ),
+    "softplus_backward": lambda a, b: aten.softplus_backward(a, b, 1, 20),
+    "shrink gradients": lambda a, b: [
+        f(a, b, 0.5) for f in (aten.hardshrink_backward, aten.softshrink_backward)
+    ],
+    "log_sigmoid_backward": lambda a, b: aten.log_sigmoid_backward(
+        a, b, aten.log_sigmoid_forward(b)[1]
+    ),
+    "clipped logit backward": lambda a, b: aten.logit_backward(a, b, 0.25),
+    "prelu gradients": lambda a, b: aten._prelu_kernel_backward(a, b, constant(a, len(a))),
+    "glu": lambda a, b: F.glu(torch.cat([a, b])),
+    "glu_backward": lambda a, b: aten.glu_backward(constant(a, len(a)), torch.cat([a, b]), 0),
     "mse_loss": lambda a, b: F.mse_loss(a, b, reduction="none"),
     "mse_loss_backward": lambda a, b: aten.mse_loss_backward(constant(a, len(a)), a, b, 0),
 }
 COMPOUND = {"fmod", "remainder", "hardswish", "scaled sums", "lerp", "silu_backward"}
+COMPOUND |= {"softplus_backward", "hardsigmoid_backward"}
 
 
 def classes(x):
@@ -112,6 +135,25 @@ def attend(x, **options):
     return F.scaled_dot_product_attention(others, keys, others, **options)
 
 
+def weight_norm(x):
+    return torch._weight_norm(x.clamp(-1e4, 1e4), constant(x, len(x), 1))
+
+
+def stepped(x, kind):
+    """The extreme values are in the gradient. The CPU's fused kernels ignore strides."""
+    weight = constant(x, *x.shape)
+    weight.grad = torch.where(x.isinf(), x, x.clamp(-100, 100)).contiguous()
+    getattr(torch.optim, kind)([weight], lr=0.25, fused=True).step()
+    return weight
+
+
+def unscaled(x):
+    rows, flags = x[:42].clone(), torch.zeros(42, device=x.device)
+    for row, flag in zip(rows, flags, strict=True):
+        torch._amp_foreach_non_finite_check_and_unscale_([row], flag, flags.new_full([], 0.5))
+    return rows, flags
+
+
 # Each takes a matrix with two extreme values in each row.
 ROWS = {
     name: lambda x, name=name: getattr(torch, name)(x, 1)
@@ -121,7 +163,10 @@ ROWS = {
     "whole": lambda x: [f(row) for row in x[:42] for f in (torch.max, torch.min, torch.prod)],
     "spread and mean": lambda x: [f(finite(x), 1) for f in (torch.var_mean, torch.std_mean)],
     "aminmax": lambda x: x.aminmax(dim=1),
-    "norms": lambda x: [x.norm(p, 1) for p in (1, 2, math.inf, -math.inf)],
+    "norms": lambda x: [
+        f(x, p, [1]) for f in (torch.norm, aten.norm) for p in (1, 2, math.inf, -math.inf)
+    ],
+    "masked_select": lambda x: x.masked_select(places(x) % 2 == 0),
     "sort": lambda x: [x.sort(dim=1, stable=True, descending=d) for d in (False, True)],
     "topk": lambda x: [x.topk(2, largest=largest)[0] for largest in (False, True)],
     "equal": lambda x: torch.tensor([torch.equal(x[i, 0], x[i, 1]) for i in range(0, len(x), 2)]),
@@ -159,10 +204,12 @@ ROWS = {
         F.max_pool2d(planes(x), 2, 1, 1, return_indices=True),
         F.max_pool2d(x.unflatten(1, (2, -1)), 2, return_indices=True),
         F.max_pool3d(planes(x)[:, None], (1, 2, 2), return_indices=True),
+        F.adaptive_max_pool2d(planes(x), (3, 5), return_indices=True),
     ],
     "average pools": lambda x: [
         F.avg_pool2d(planes(x), 2, 1, 1),
         F.adaptive_avg_pool2d(planes(x), (1, 2)),
+        F.adaptive_avg_pool2d(planes(x), (3, 5)),
     ],
     "3-d average pools": lambda x: [
         F.avg_pool3d(planes(x if x.itemsize > 2 else x.float())[:, None], (1, 2, 2)),
@@ -180,6 +227,7 @@ ROWS = {
     "3-d adaptive max pool gradient": gradient(lambda x: F.adaptive_max_pool3d(planes(x), 1)),
     "adaptive pool gradients": lambda x: [
         aten._adaptive_avg_pool2d_backward(planes(x), planes(x.repeat(1, 2))),
+        aten._adaptive_avg_pool2d_backward(planes(x), planes(x.repeat(1, 2))[..., 1:]),
         aten._adaptive_avg_pool3d_backward(planes(x)[:, None], planes(x.repeat(1, 2))[:, None]),
     ],
     "convolution gradient": lambda x: torch.nn.grad.conv2d_input(
@@ -188,6 +236,10 @@ ROWS = {
     "rms norm": lambda x: F.rms_norm(x.clamp(-1e4, 1e4), x.shape[1:], eps=1e-5),
     "rms norm gradient": gradient(lambda x: F.rms_norm(x.clamp(-1e4, 1e4), x.shape[1:], eps=1e-5)),
     "group norm gradient": gradient(lambda x: F.group_norm(x.unflatten(1, (2, -1)), 1)),
+    "weight norm": weight_norm,
+    "weight norm gradient": gradient(weight_norm),
+    "optimizers": lambda x: [stepped(x, kind) for kind in ("Adam", "AdamW", "SGD", "Adagrad")],
+    "unscaling": unscaled,
     "layer norm": lambda x: F.layer_norm(x, x.shape[1:]),
     "group norm": lambda x: F.group_norm(x.unflatten(1, (2, -1)), 1),
     # The reciprocal of a larger deviation is a denormal.
@@ -214,6 +266,8 @@ OPERATORS = UNARY | BINARY | ROWS
 FALLS_BACK = {"products times zero"}
 # Kernels that take no floats, or only rearrange them for a kernel that is swept.
 NOT_SWEPT = ("bitwise_", "arange", "zero", "_transform_bias", "_native_batch_norm_legit")
+# This takes only a scale, whose overflow has a test of its own.
+NOT_SWEPT += ("_amp_update_scale",)
 
 
 def inputs_of(name, dtype):
@@ -238,7 +292,8 @@ def agree(got, expected, name, dtype):
     floor = tolerance if name in ROWS else torch.finfo(got.dtype).tiny
     close = torch.isclose(got.double(), expected.double(), tolerance, floor, equal_nan=True)
     # The sign of lerp's zero depends on whether the CPU's build fuses its multiply and add.
-    if name not in ROWS and name != "lerp":
+    # That of log_sigmoid's depends on its thread, since only this one flushes denormals.
+    if name not in ROWS and name not in ("lerp", "log_sigmoid"):
         close &= (got != 0) | (expected != 0) | (got.signbit() == expected.signbit())
     return close
 

@@ -4,15 +4,25 @@
 #include <ATen/ops/_log_softmax_meta.h>
 #include <ATen/ops/_softmax_backward_data_meta.h>
 #include <ATen/ops/_softmax_meta.h>
+#include <ATen/ops/elu_backward_meta.h>
 #include <ATen/ops/elu_meta.h>
 #include <ATen/ops/gelu_backward_meta.h>
 #include <ATen/ops/gelu_meta.h>
+#include <ATen/ops/glu_meta.h>
+#include <ATen/ops/hardshrink_backward_meta.h>
+#include <ATen/ops/hardshrink_meta.h>
+#include <ATen/ops/hardsigmoid_backward_meta.h>
 #include <ATen/ops/hardsigmoid_meta.h>
 #include <ATen/ops/leaky_relu_backward_meta.h>
 #include <ATen/ops/leaky_relu_meta.h>
+#include <ATen/ops/logit_backward_meta.h>
+#include <ATen/ops/mish_meta.h>
 #include <ATen/ops/sigmoid_backward_meta.h>
 #include <ATen/ops/silu_backward_meta.h>
+#include <ATen/ops/softplus_backward_meta.h>
 #include <ATen/ops/softplus_meta.h>
+#include <ATen/ops/softshrink_backward_meta.h>
+#include <ATen/ops/softshrink_meta.h>
 #include <ATen/ops/tanh_backward_meta.h>
 #include <ATen/ops/threshold_backward_meta.h>
 #include <ATen/ops/threshold_meta.h>
@@ -29,6 +39,17 @@ void like_input(Call &call)
 
 	require(all_of_type(x.scalar_type(), { call.result() }));
 	promote_arguments(call);
+}
+
+/* For gradients that have no meta function. Any tensor after the first two plays no part. */
+void like_gradient(Call &call)
+{
+	call.result() = at::TensorIteratorConfig()
+				.add_output(call.result())
+				.add_const_input(call.argument(0).toTensor())
+				.add_const_input(call.argument(1).toTensor())
+				.build()
+				.output();
 }
 
 void relu(Call &call, const Tensor &x)
@@ -48,31 +69,79 @@ void prelu(Call &call, const Tensor &x, const Tensor &slope)
 	select(call.result(), x > 0, x, x * slope);
 }
 
+void prelu_backward(Call &call, const Tensor &grad, const Tensor &x, const Tensor &slope)
+{
+	require(all_of_type(call.type, { x, slope }) && grad.sizes() == x.sizes() &&
+		at::is_expandable_to(slope.sizes(), x.sizes()) && !grad.is_cpu() && !x.is_cpu());
+	/* Autograd sums the slope's gradient. */
+	build(vaccel_build_prelu_backward, call.result_like(0, x), call.result_like(1, x), grad, x,
+	      slope);
+}
+
+/* In training its slopes are random. */
+void rrelu(Call &call, const Tensor &x, const Tensor &noise, const Scalar &lower,
+	   const Scalar &upper, bool training)
+{
+	require(!training && noise.sizes() == x.sizes());
+	require(all_of_type(call.type, { call.result() }));
+	call.result() = at::TensorIterator::unary_op(call.result(), x).output();
+	leaky_relu(call, x, (lower.toDouble() + upper.toDouble()) / 2);
+}
+
 void hardtanh(Call &call, const Tensor &x, const Scalar &low, const Scalar &high)
 {
 	require(low.toDouble() <= high.toDouble());
 	unary(call.result(), VACCEL_UNARY_CLIP, x, low.toDouble(), high.toDouble());
 }
 
-void hard_gate(Call &call, const Tensor &x)
+/* The kernel's function is the kind. Its parameters are the numbers from argument @first on. */
+vaccel_nonlinearity nonlinearity_of(const Call &call, size_t first)
 {
-	unary(call.result(), call.function, x, 1.0 / 6, 0.5);
+	/* A logit with no margin keeps this negative one. */
+	std::array<double, 3> numbers = { -1, 0, 0 };
+
+	for (size_t i = 0; i < numbers.size() && first + i < call.inputs(); i++)
+		if (call.argument(first + i).isScalar())
+			numbers[i] = call.argument(first + i).toScalar().toDouble();
+	require(call.function != VACCEL_NONLINEARITY_LOGIT || numbers[0] <= 0.5);
+	return {
+		.size = sizeof(vaccel_nonlinearity),
+		.kind = uint32_t(call.function),
+		.alpha = numbers[0],
+		.beta = numbers[1],
+		.gamma = numbers[2],
+	};
 }
 
-void elu(Call &call, const Tensor &x, const Scalar &alpha, const Scalar &scale,
-	 const Scalar &input_scale)
+void nonlinearity(Call &call)
 {
-	require(input_scale.toDouble() == 1);
-	unary(call.result(), VACCEL_UNARY_ELU, x, alpha.toDouble(), scale.toDouble());
+	const vaccel_nonlinearity function = nonlinearity_of(call, 1);
+
+	build(vaccel_build_nonlinearity, call.result(), call.argument(0).toTensor(), &function);
 }
 
-void softplus(Call &call, const Tensor &x, const Scalar &beta, const Scalar &threshold)
+void nonlinearity_backward(Call &call)
 {
-	const Tensor scaled = widen(x) * beta;
-	const Tensor smooth = at::empty_like(scaled);
+	const vaccel_nonlinearity function = nonlinearity_of(call, 2);
 
-	unary(smooth, VACCEL_UNARY_SOFTPLUS, scaled);
-	select(call.result(), scaled > threshold, x, smooth.div_(beta));
+	build(vaccel_build_nonlinearity_backward, call.result(), call.argument(0).toTensor(),
+	      call.argument(1).toTensor(), &function);
+}
+
+void elu_backward(Call &call, const Tensor &grad, const Scalar &, const Scalar &, const Scalar &,
+		  bool is_result, const Tensor &saved)
+{
+	vaccel_nonlinearity function = nonlinearity_of(call, 1);
+
+	function.flags = is_result ? VACCEL_NONLINEARITY_F_FROM_OUTPUT : 0;
+	build(vaccel_build_nonlinearity_backward, call.result(), grad, saved, &function);
+}
+
+/* As on CUDA the second result, a buffer for the gradient, is empty. */
+void log_sigmoid(Call &call)
+{
+	call.shape_result(1, { 0 }, call.type);
+	nonlinearity(call);
 }
 
 vaccel_unary_fn gelu_of(std::string_view approximate)
@@ -115,6 +184,22 @@ void gelu_backward(Call &call, const Tensor &grad, const Tensor &x, std::string_
 	backward(call, grad, x);
 }
 
+void glu(Call &call, const Tensor &x, int64_t dim)
+{
+	build(vaccel_build_glu, call.result(), x, maybe_wrap_dim(dim, x.dim()));
+}
+
+void glu_backward(Call &call, const Tensor &grad, const Tensor &x, int64_t dim)
+{
+	require(x.dim() && x.numel() && x.scalar_type() == call.type);
+
+	const int64_t axis = maybe_wrap_dim(dim, x.dim());
+
+	require(x.size(axis) % 2 == 0 &&
+		grad.sizes() == x.narrow(axis, 0, x.size(axis) / 2).sizes());
+	build(vaccel_build_glu_backward, call.shape_result(0, x.sizes(), call.type), grad, x, axis);
+}
+
 void softmax(Call &call, const Tensor &x, int64_t dim)
 {
 	build(vaccel_build_softmax, call.result(), x, maybe_wrap_dim(dim, x.dim()), call.function);
@@ -132,15 +217,41 @@ const Kernels activation_kernels = {
 	{ "leaky_relu", FLOATS, META(leaky_relu), run<leaky_relu> },
 	{ "_prelu_kernel", FLOATS, promote_arguments, run<prelu> },
 	{ "hardtanh", FLOATS, like_input, run<hardtanh> },
-	{ "hardsigmoid", FLOATS, META(hardsigmoid), run<hard_gate>, VACCEL_UNARY_HARD_SIGMOID },
-	{ "hardswish", FLOATS, like_input, run<hard_gate>, VACCEL_UNARY_HARD_SWISH },
-	{ "elu", FLOATS, META(elu), run<elu> },
-	{ "softplus", FLOATS, META(softplus), run<softplus> },
+	{ "rrelu_with_noise", FLOATS, nullptr, run<rrelu> },
+	{ "glu", FLOATS, META(glu), run<glu> },
+	{ "elu", FLOATS, META(elu), nonlinearity, VACCEL_NONLINEARITY_ELU },
+	{ "softplus", FLOATS, META(softplus), nonlinearity, VACCEL_NONLINEARITY_SOFTPLUS },
+	{ "mish", FLOATS, META(mish), nonlinearity, VACCEL_NONLINEARITY_MISH },
+	{ "log_sigmoid_forward", FLOATS, like_input, log_sigmoid, VACCEL_NONLINEARITY_LOG_SIGMOID },
+	{ "hardsigmoid", FLOATS, META(hardsigmoid), nonlinearity,
+	  VACCEL_NONLINEARITY_HARD_SIGMOID },
+	{ "hardswish", FLOATS, like_input, nonlinearity, VACCEL_NONLINEARITY_HARD_SWISH },
+	{ "hardshrink", FLOATS, META(hardshrink), nonlinearity, VACCEL_NONLINEARITY_HARD_SHRINK },
+	{ "softshrink", FLOATS, META(softshrink), nonlinearity, VACCEL_NONLINEARITY_SOFT_SHRINK },
+	{ "logit", FLOATS, like_input, nonlinearity, VACCEL_NONLINEARITY_LOGIT },
 	{ "gelu", FLOATS, META(gelu), run<gelu> },
 	{ "threshold", FLOATS, META(threshold), run<threshold> },
 	{ "_softmax", FLOATS, META(_softmax), run<softmax> },
 	{ "_log_softmax", FLOATS, META(_log_softmax), run<softmax>, VACCEL_SOFTMAX_F_LOG },
 
+	{ "_prelu_kernel_backward", FLOATS, nullptr, run<prelu_backward> },
+	{ "glu_backward", FLOATS, nullptr, run<glu_backward> },
+	{ "elu_backward", FLOATS, META(elu_backward), run<elu_backward>, VACCEL_NONLINEARITY_ELU },
+	{ "softplus_backward", FLOATS, META(softplus_backward), nonlinearity_backward,
+	  VACCEL_NONLINEARITY_SOFTPLUS },
+	{ "mish_backward", FLOATS, like_gradient, nonlinearity_backward, VACCEL_NONLINEARITY_MISH },
+	{ "log_sigmoid_backward", FLOATS, like_gradient, nonlinearity_backward,
+	  VACCEL_NONLINEARITY_LOG_SIGMOID },
+	{ "hardsigmoid_backward", FLOATS, META(hardsigmoid_backward), nonlinearity_backward,
+	  VACCEL_NONLINEARITY_HARD_SIGMOID },
+	{ "hardswish_backward", FLOATS, like_gradient, nonlinearity_backward,
+	  VACCEL_NONLINEARITY_HARD_SWISH },
+	{ "hardshrink_backward", FLOATS, META(hardshrink_backward), nonlinearity_backward,
+	  VACCEL_NONLINEARITY_HARD_SHRINK },
+	{ "softshrink_backward", FLOATS, META(softshrink_backward), nonlinearity_backward,
+	  VACCEL_NONLINEARITY_SOFT_SHRINK },
+	{ "logit_backward", FLOATS, META(logit_backward), nonlinearity_backward,
+	  VACCEL_NONLINEARITY_LOGIT },
 	{ "threshold_backward", FLOATS, META(threshold_backward), run<backward_with>,
 	  VACCEL_UNARY_RELU },
 	{ "leaky_relu_backward", FLOATS, META(leaky_relu_backward), run<backward_with>,

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* Reading and writing through integer indices. Masks that choose elements go to the CPU. */
+/* Reading and writing through integer indices. An index that is a mask goes to the CPU. */
 #include <ATen/MemoryOverlap.h>
+#include <ATen/TensorUtils.h>
 #include <ATen/ops/gather_meta.h>
 #include <ATen/ops/index_add_meta.h>
 #include <ATen/ops/scatter_add_meta.h>
@@ -62,12 +63,26 @@ void index_add(Call &call, const Tensor &x, int64_t dim, const Tensor &index, co
 		Index::from_zero, true);
 }
 
+/* How often each of @rows is in @index, as a column; but at least 1, since it is a divisor. */
+Tensor frequencies(const Tensor &index, int64_t rows)
+{
+	const Tensor counts = allocate({ rows, 1 }, kLong), one = allocate({}, kLong);
+
+	fill_tensor(one, 1);
+	build(vaccel_build_embedding_backward, counts, one.expand(index.sizes()), index, -1);
+	return counts.clamp_min_(1);
+}
+
 void embedding_backward(Call &call, const Tensor &grad, const Tensor &index, int64_t rows,
 			int64_t padding, bool scale_by_frequency)
 {
-	require(is_index(index) && !scale_by_frequency && rows > 0 && padding < rows);
-	build(vaccel_build_embedding_backward,
-	      call.shape_result(0, { rows, grad.size(-1) }, call.type), grad, index, padding);
+	require(is_index(index) && rows > 0 && padding < rows);
+
+	const Tensor &table = call.shape_result(0, { rows, grad.size(-1) }, call.type);
+
+	build(vaccel_build_embedding_backward, table, grad, index, padding);
+	if (scale_by_frequency)
+		binary(table, VACCEL_BINARY_DIV, table, frequencies(index, rows));
 }
 
 void gather_elements(Call &call, const Tensor &x, int64_t dim, const Tensor &index)
@@ -104,7 +119,6 @@ void scatter_value(Call &call, const Tensor &x, int64_t dim, const Tensor &index
 struct Selection {
 	Selection(const Tensor &x, const List<std::optional<Tensor>> &list)
 	{
-		std::vector<Tensor> indices;
 		DimVector indexed, order;
 
 		require(int64_t(list.size()) <= x.dim() && x.numel());
@@ -137,7 +151,7 @@ struct Selection {
 	}
 
 	/* Looking each index up in a table of offsets checks it against its own axis. */
-	static Tensor merge(std::vector<Tensor> indices, IntArrayRef extents, Device device)
+	static Tensor merge(std::vector<Tensor> &indices, IntArrayRef extents, Device device)
 	{
 		DimVector shape;
 		Tensor sum;
@@ -160,6 +174,40 @@ struct Selection {
 		return sum;
 	}
 
+	/*
+	 * A tensor for what is selected. PyTorch lays it out as it would an element-wise result of
+	 * the indices and of x, whose indexed axes then have no stride.
+	 */
+	Tensor allocate_result() const
+	{
+		const auto is_row_major = [](const Tensor &tensor) {
+			return tensor.is_contiguous();
+		};
+
+		if (is_row_major(permuted) && std::ranges::all_of(indices, is_row_major))
+			return allocate(sizes, permuted.scalar_type());
+
+		const int64_t after = merged.dim() - axis - 1;
+		DimVector strides(sizes.size(), 0);
+		at::TensorIteratorConfig config;
+
+		std::ranges::copy(permuted.strides().slice(0, axis), strides.begin());
+		std::copy(permuted.strides().end() - after, permuted.strides().end(),
+			  strides.end() - after);
+		config.check_all_same_dtype(false)
+			.declare_static_dtype_and_device(permuted.scalar_type(), permuted.device())
+			.add_owned_output(Tensor())
+			.add_owned_const_input(permuted.as_strided(sizes, strides));
+		for (Tensor each : indices) {
+			for (int64_t i = 0; i < after; i++)
+				each = each.unsqueeze(-1);
+			config.add_owned_const_input(each);
+		}
+		return config.build().output();
+	}
+
+	/* On the device, once they are merged. */
+	std::vector<Tensor> indices;
 	Tensor permuted;
 	/* A copy of @permuted, if its indexed axes cannot be viewed as one. */
 	Tensor merged;
@@ -173,11 +221,31 @@ struct Selection {
 void index_tensor(Call &call, const Tensor &x, const List<std::optional<Tensor>> &indices)
 {
 	const Selection selection(x, indices);
-	const Tensor y = allocate(selection.sizes, call.type);
+	const Tensor y = selection.allocate_result();
+	const bool is_direct =
+		at::detail::computeStride(y.sizes(), y.strides(), selection.flat_sizes).has_value();
+	const Tensor flat = is_direct ? y.view(selection.flat_sizes) :
+					allocate(selection.flat_sizes, call.type);
 
-	gather(y.view(selection.flat_sizes), selection.merged, selection.axis, selection.index,
-	       Index::wraps);
+	gather(flat, selection.merged, selection.axis, selection.index, Index::wraps);
+	if (!is_direct)
+		copy_tensor(y, flat.view(selection.sizes));
 	call.set_result(0, y);
+}
+
+/* As on a card, the host waits for the count. Cross entropy with weights and smoothing needs it. */
+void select_by_mask(Call &call, const Tensor &x, const Tensor &mask)
+{
+	require(mask.scalar_type() == kBool && x.dim() && x.numel() && mask.sizes() == x.sizes() &&
+		!call.result().defined());
+
+	const Tensor chosen = mask.reshape(-1), ranks = chosen.cumsum(0);
+	const int64_t count = ranks.select(0, -1).item<int64_t>();
+	/* Each element goes to its rank, from 1, and all that are not chosen to place 0. */
+	const Tensor packed = allocate({ count + 1 }, call.type);
+
+	scatter(packed, x.reshape(-1), 0, ranks.mul_(chosen), Index::from_zero, false);
+	copy_tensor(call.shape_result(0, count, call.type), packed.narrow(0, 1, count));
 }
 
 /* x[mask] = one value, which needs no count of the mask's elements. */
@@ -223,6 +291,7 @@ const Kernels indexing_kernels = {
 	{ "scatter.value", ALL, META(scatter_value), run<scatter_value>, false },
 	{ "scatter_add", NUMBERS, META(scatter_add), run<scatter_elements>, true },
 	{ "index.Tensor", ALL, nullptr, run<index_tensor> },
+	{ "masked_select", ALL, nullptr, run<select_by_mask> },
 	{ "_index_put_impl_", ALL, nullptr, run<index_put> },
 };
 

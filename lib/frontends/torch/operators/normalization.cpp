@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Layer, RMS, group and batch norm. As on the CPU, 16-bit inputs may have float32 parameters. */
+/*
+ * Layer, RMS, group, batch and weight norm. As on the CPU, 16-bit inputs may have float32
+ * parameters.
+ */
 #include <cfloat>
 
 #include "../kernel.h"
@@ -210,6 +213,32 @@ void batch_norm_backward(Call &call, const Tensor &grad, const Tensor &x, const 
 		      parameter_type(x, x.size(1), { weight, running_mean, running_var }), wanted);
 }
 
+/* The axes of a weight's norms: all but @dim, along which the lengths @g lie. */
+uint32_t weight_norm_axes(const Tensor &v, const Tensor &g, int64_t dim)
+{
+	require(v.dim() && v.numel() && (dim == 0 || dim == v.dim() - 1) &&
+		g.numel() == v.size(dim) && g.dtype() == v.dtype());
+	return ((1U << v.dim()) - 1) & ~(1U << dim);
+}
+
+void weight_norm(Call &call, const Tensor &v, const Tensor &g, int64_t dim)
+{
+	const uint32_t axes = weight_norm_axes(v, g, dim);
+
+	build(vaccel_build_weight_norm, call.shape_result(0, v.sizes(), call.type),
+	      call.shape_result(1, g.sizes(), at::toOpMathType(call.type)), v, g, axes);
+}
+
+void weight_norm_backward(Call &call, const Tensor &grad, const Tensor &v, const Tensor &g,
+			  const Tensor &norms, int64_t dim)
+{
+	const uint32_t axes = weight_norm_axes(v, g, dim);
+
+	require(grad.sizes() == v.sizes() && norms.numel() == g.numel());
+	build(vaccel_build_weight_norm_backward, call.shape_result(0, v.sizes(), v.scalar_type()),
+	      call.shape_result(1, g.sizes(), g.scalar_type()), grad, v, g, norms, axes);
+}
+
 const Kernels normalization_kernels = {
 	{ "native_layer_norm", FLOATS, nullptr, run<layer_norm> },
 	{ "native_layer_norm_backward", FLOATS, nullptr, run<layer_norm_backward> },
@@ -222,6 +251,8 @@ const Kernels normalization_kernels = {
 	{ "_native_batch_norm_legit.no_stats", FLOATS, nullptr,
 	  run<batch_norm_without_statistics> },
 	{ "native_batch_norm_backward", FLOATS, nullptr, run<batch_norm_backward> },
+	{ "_weight_norm_interface", FLOATS, nullptr, run<weight_norm> },
+	{ "_weight_norm_interface_backward", FLOATS, nullptr, run<weight_norm_backward> },
 };
 
 } // namespace

@@ -92,25 +92,28 @@ void max_pool_backward(Call &call, const Tensor &grad, const Tensor &x, IntArray
 }
 
 vaccel_sliding average_of(const Call &call, IntArrayRef kernel, IntArrayRef stride,
-			  IntArrayRef padding, bool ceil_mode, bool count_pad,
-			  std::optional<int64_t> divisor)
+			  IntArrayRef padding, bool ceil_mode, bool count_pad)
 {
 	vaccel_sliding sliding = pool_of(call, kernel, stride, padding, 1, ceil_mode);
 
-	require(!divisor);
 	sliding.flags |= count_pad ? VACCEL_POOL_F_COUNT_PAD : 0;
 	return sliding;
 }
 
+/* With a @divisor, it is each window's sum divided by that. */
 void average_pool(Call &call, const Tensor &x, IntArrayRef kernel, IntArrayRef stride,
 		  IntArrayRef padding, bool ceil_mode, bool count_pad,
 		  std::optional<int64_t> divisor)
 {
 	const vaccel_sliding sliding = average_of(call, kernel, stride, padding, ceil_mode,
-						  count_pad, divisor);
+						  count_pad);
+	const Tensor &y = call.result();
+	const Tensor pooled = divisor ? allocate(y.sizes(), at::toOpMathType(call.type)) : y;
 
-	build(vaccel_build_pool, batched(call, call.result()), {}, batched(call, x),
-	      VACCEL_REDUCE_MEAN, &sliding);
+	build(vaccel_build_pool, batched(call, pooled), {}, batched(call, x),
+	      divisor ? VACCEL_REDUCE_SUM : VACCEL_REDUCE_MEAN, &sliding);
+	if (divisor)
+		binary(y, VACCEL_BINARY_DIV, pooled, { *divisor, kLong });
 }
 
 void average_pool_backward(Call &call, const Tensor &grad, const Tensor &x, IntArrayRef kernel,
@@ -118,10 +121,11 @@ void average_pool_backward(Call &call, const Tensor &grad, const Tensor &x, IntA
 			   std::optional<int64_t> divisor)
 {
 	const vaccel_sliding sliding = average_of(call, kernel, stride, padding, ceil_mode,
-						  count_pad, divisor);
+						  count_pad);
 
-	build(vaccel_build_pool_backward, batched(call, call.result()), batched(call, grad),
-	      batched(call, x), {}, VACCEL_REDUCE_MEAN, &sliding);
+	build(vaccel_build_pool_backward, batched(call, call.result()),
+	      batched(call, divisor ? widen(grad) / *divisor : grad), batched(call, x), {},
+	      divisor ? VACCEL_REDUCE_SUM : VACCEL_REDUCE_MEAN, &sliding);
 }
 
 void adaptive_average_pool(Call &call, const Tensor &x, IntArrayRef output_size)

@@ -14,6 +14,7 @@
 #include <ATen/ops/max_meta.h>
 #include <ATen/ops/mean_meta.h>
 #include <ATen/ops/min_meta.h>
+#include <ATen/ops/norm_meta.h>
 #include <ATen/ops/prod_meta.h>
 #include <ATen/ops/sort_meta.h>
 #include <ATen/ops/sum_meta.h>
@@ -108,6 +109,12 @@ void vector_norm(Call &call, const Tensor &x, const Scalar &order, IntArrayRef d
 	      axes_of(x, dims));
 }
 
+/* The older name of it, which weight norm uses. */
+void norm_along(Call &call, const Tensor &x, const std::optional<Scalar> &order, IntArrayRef dims)
+{
+	vector_norm(call, x, order.value_or(2), dims);
+}
+
 enum {
 	SPREAD_ROOT = 1,
 	SPREAD_WITH_MEAN = 2
@@ -185,6 +192,8 @@ const Kernels reduction_kernels = {
 	{ "all.dim", ALL, META(all_dim), run<reduce_along>, VACCEL_REDUCE_ALL },
 	{ "all.dims", ALL, META(all_dims), run<truth_along>, VACCEL_REDUCE_ALL },
 	{ "linalg_vector_norm", FLOATS, META(linalg_vector_norm), run<vector_norm> },
+	{ "norm.ScalarOpt_dim", FLOATS, META(norm_ScalarOpt_dim), run<norm_along> },
+	{ "norm.ScalarOpt_dim_dtype", FLOATS, META(norm_ScalarOpt_dim_dtype), run<norm_along> },
 	{ "var.correction", FLOATS, nullptr, run<spread> },
 	{ "std.correction", FLOATS, nullptr, run<spread>, SPREAD_ROOT },
 	{ "var_mean.correction", FLOATS, nullptr, run<spread>, SPREAD_WITH_MEAN },
