@@ -106,7 +106,8 @@ def main(threads: int, names: list[str]) -> None:
         plain = step_of(job, "vaccel")
         ours, cpu = bench.compare(plain, step_of(job, "cpu"), seconds=3)
         speeds = 1 / ours.wall, "PyTorch CPU", 1 / cpu.wall
-        bench.report(f"training {name}, {suffix}", "1/s", *speeds, at_least=0.9)
+        note = f"{ours.cpu / ours.wall:.1f} CPUs busy, against {cpu.cpu / cpu.wall:.1f}"
+        bench.report(f"training {name}, {suffix}", "1/s", *speeds, at_least=0.9, note=note)
         ratios.append(cpu.wall / ours.wall)
         mixed, ours = bench.compare(step_of(job, "vaccel", autocast=True), plain, seconds=2)
         speeds = 1 / mixed.wall, "float32", 1 / ours.wall

@@ -8,7 +8,7 @@
 /* What a function's input is bound to when its caller leaves it blank. */
 static const struct value blank;
 
-static void put(struct ir *ir, struct names *names, const void *key, const void *item)
+void lower_remember(struct ir *ir, struct names *names, const void *key, const void *item)
 {
 	if (names_put(names, &ir->arena, key, item))
 		ir_throw(ir, arena_refusal(&ir->arena));
@@ -16,7 +16,7 @@ static void put(struct ir *ir, struct names *names, const void *key, const void 
 
 void scope_bind(struct scope *scope, const char *name, const struct value *value)
 {
-	put(scope->lowerer->ir, &scope->values, onnx_text(name), value ?: &blank);
+	lower_remember(scope->lowerer->ir, &scope->values, onnx_text(name), value ?: &blank);
 }
 
 static const struct value *look_up(const struct scope *scope, const char *name)
@@ -134,9 +134,9 @@ static const struct names *weights_of(struct lowerer *lowerer, const Onnx__Graph
 		if (names_get(weights, onnx_text(proto->name)))
 			continue;
 		ir_check(ir, onnx_tensor_locate(lowerer->onnx, proto, &tensor));
-		put(ir, weights, onnx_text(proto->name), ir_stored(ir, &tensor));
+		lower_remember(ir, weights, onnx_text(proto->name), ir_stored(ir, &tensor));
 	}
-	put(ir, &lowerer->weights, graph, weights);
+	lower_remember(ir, &lowerer->weights, graph, weights);
 	return weights;
 }
 

@@ -127,6 +127,8 @@ const char *node_label(struct arena *arena, const Onnx__NodeProto *proto);
 /* graph.c */
 
 void scope_bind(struct scope *scope, const char *name, const struct value *value);
+/* As names_put(), with the IR's memory. It throws if there is none. */
+void lower_remember(struct ir *ir, struct names *names, const void *key, const void *item);
 /* Lower a graph whose inputs are bound, and return its outputs. */
 const struct value **lower_graph(struct scope *scope, const Onnx__GraphProto *graph);
 const struct value **lower_subgraph(const struct node *node, const Onnx__GraphProto *graph,
@@ -174,6 +176,8 @@ unsigned int node_axis_mask(const struct node *node, struct ints axes, unsigned 
 const struct value *lower_convolution(const struct node *node, const struct value *x,
 				      const struct value *weights, const struct value *bias);
 const struct value *lower_matrix_product(const struct value *a, const struct value *b);
+/* @x times @scale, or @x itself for 1. */
+const struct value *lower_scaled(const struct value *x, double scale);
 /* The same of integers, with the result of ir_integer_product(). */
 const struct value *lower_integer_convolution(const struct node *node, struct quantized x,
 					      struct quantized weights, const struct value *bias);

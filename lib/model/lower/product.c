@@ -41,7 +41,7 @@ static void lower_matmul(struct node *node)
 	node->out[0] = lower_matrix_product(node_input(node, 0), node_input(node, 1));
 }
 
-static const struct value *scaled(const struct value *x, double scale)
+const struct value *lower_scaled(const struct value *x, double scale)
 {
 	return scale == 1 ? x : ir_mul(x, ir_real(x, scale));
 }
@@ -55,8 +55,9 @@ static void lower_gemm(struct node *node)
 
 	y = lower_matrix_product(node_int(node, "transA", 0) && a->rank > 1 ? ir_swap_last(a) : a,
 				 node_int(node, "transB", 0) ? ir_swap_last(b) : b);
-	y = scaled(y, node_real(node, "alpha", 1));
-	node->out[0] = c && beta != 0 ? ir_add(y, ir_broadcast(scaled(c, beta), y->shape)) : y;
+	y = lower_scaled(y, node_real(node, "alpha", 1));
+	node->out[0] = c && beta != 0 ? ir_add(y, ir_broadcast(lower_scaled(c, beta), y->shape)) :
+					y;
 }
 
 /*

@@ -89,8 +89,7 @@ static struct twister *twister_of(const struct node *node)
 	twister->words[0] = seed_of(node);
 	for (uint32_t i = 1, *at = twister->words; i < WORDS; i++)
 		at[i] = 1812433253 * (at[i - 1] ^ at[i - 1] >> 30) + i;
-	if (names_put(twisters, &node->ir->arena, node->proto, twister))
-		ir_throw(node->ir, arena_refusal(&node->ir->arena));
+	lower_remember(node->ir, twisters, node->proto, twister);
 	return twister;
 }
 

@@ -122,7 +122,7 @@ int inference_prepare(struct inference *inference)
 	inference_take_state_shapes(inference);
 	if (!inference->fitted || inference->plan->plan->draws ||
 	    !plan_fits(inference->plan->plan, inference->arrays)) {
-		err = set_choose_plan(set, inference->arrays, &inference->plan);
+		err = set_choose_plan(set, inference->arrays, true, &inference->plan);
 		err = err ?: resize_outputs(inference, inference->plan->plan);
 		inference->fitted = !err;
 	}

@@ -43,7 +43,8 @@ static int find_or_make(struct set *set, const struct vaccel_array *inputs,
 	return err;
 }
 
-int set_choose_plan(struct set *set, const struct vaccel_array *inputs, struct cached_plan **plan)
+int set_choose_plan(struct set *set, const struct vaccel_array *inputs, bool will_run,
+		    struct cached_plan **plan)
 {
 	struct cached_plan *found = NULL;
 	int err;
@@ -53,7 +54,7 @@ int set_choose_plan(struct set *set, const struct vaccel_array *inputs, struct c
 	if (found) {
 		TAILQ_INSERT_HEAD(&set->plans, found, link);
 		found->users++;
-		found->spent = found->plan->draws && plan != &set->first_plan;
+		found->spent = found->plan->draws && will_run;
 		set->rounds += found->spent;
 		if (*plan)
 			(*plan)->users--;

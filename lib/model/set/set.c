@@ -80,7 +80,7 @@ static int read_options(struct vaccel_inference_set_options *options, const void
 /* A plan that fails for want of shapes or values is left to the first inference. */
 static int plan_first(struct set *set, const struct vaccel_array *inputs)
 {
-	int err = set_choose_plan(set, inputs, &set->first_plan);
+	int err = set_choose_plan(set, inputs, false, &set->first_plan);
 	bool guessed = false;
 
 	for (unsigned int i = 0; !set->options.inputs && i < set->model->info.inputs; i++)

@@ -173,8 +173,9 @@ struct set {
 
 /* plans.c */
 
-/* Make *@plan, which may be NULL, one that fits @inputs. */
-int set_choose_plan(struct set *set, const struct vaccel_array *inputs, struct cached_plan **plan);
+/* Make *@plan, which may be NULL, one that fits @inputs. If it @will_run, that spends its draws. */
+int set_choose_plan(struct set *set, const struct vaccel_array *inputs, bool will_run,
+		    struct cached_plan **plan);
 void set_free_plans(struct set *set);
 
 /* buffers.c: with the inference's lock held, or before it has a handle */

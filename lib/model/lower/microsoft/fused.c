@@ -55,9 +55,8 @@ static void lower_fused_matmul(struct node *node)
 {
 	const struct value *y = lower_matrix_product(factor(node, 0, "transBatchA", "transA"),
 						     factor(node, 1, "transBatchB", "transB"));
-	double alpha = node_real(node, "alpha", 1);
 
-	node->out[0] = alpha == 1 ? y : ir_mul(y, ir_real(y, alpha));
+	node->out[0] = lower_scaled(y, node_real(node, "alpha", 1));
 }
 
 static void lower_gelu(struct node *node)
