@@ -88,7 +88,7 @@ def main(cpus: int) -> None:
     if cpus == 1:
         bench.report("torch small operator, one CPU", "us", *times)
         return
-    bench.report("torch small operator", "us", *times, at_most=2)
+    bench.report("torch small operator", "us", *times, at_most=1.18)
     for name, make, bar in ("ResNet-18", resnet18, 0.7), ("training step", training_step, 0):
         ours, cpu = bench.compare(make("vaccel"), make("cpu"), seconds=2)
         note = f"{engines} threads; CPU time {ours.cpu * 1e3:.1f} against {cpu.cpu * 1e3:.1f} ms"

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* PyTorch's allocators for device and pinned memory. The cache is the runtime's. */
+#include "allocator.h"
+
 #include <cstring>
 
 #include <c10/core/CachingDeviceAllocator.h>
-
-#include "backend.h"
 
 namespace c10::vaccel {
 namespace {
@@ -71,19 +71,7 @@ void check_limit(DeviceIndex device, size_t bytes)
 struct DeviceMemory final : DeviceAllocator {
 	DataPtr allocate(size_t bytes) override
 	{
-		const DeviceIndex device = current_device();
-		void *address;
-
-		if (C10_UNLIKELY(memory_limits[device]))
-			check_limit(device, bytes);
-		if (const vaccel_mempool_t pool = routed_pool())
-			check(vaccel_mempool_malloc(pool, VACCEL_CURRENT, bytes, &address));
-		else
-			check(vaccel_malloc_on(VACCEL_CURRENT, bytes, 0, &address));
-		start_using(device);
-		if (address)
-			note_allocation(address, bytes, device);
-		return { address, address, release_device_memory, Device(device_type(), device) };
+		return allocate_bytes(bytes, current_device());
 	}
 
 	DeleterFnPtr raw_deleter() const override
@@ -217,6 +205,22 @@ const AllocatorRegisterer<kVaccel> device_registration(device_memory);
 const at::HostAllocatorRegistry<kVaccel> pinned_registration(pinned_memory);
 
 } // namespace
+
+DataPtr allocate_bytes(size_t bytes, DeviceIndex current)
+{
+	void *address;
+
+	if (C10_UNLIKELY(memory_limits[current]))
+		check_limit(current, bytes);
+	if (const vaccel_mempool_t pool = routed_pool())
+		check(vaccel_mempool_malloc(pool, VACCEL_CURRENT, bytes, &address));
+	else
+		check(vaccel_malloc_on(VACCEL_CURRENT, bytes, 0, &address));
+	start_using(current);
+	if (address)
+		note_allocation(address, bytes, current);
+	return { address, address, release_device_memory, Device(device_type(), current) };
+}
 
 bool wait_before_trimming()
 {

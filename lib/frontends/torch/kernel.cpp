@@ -7,6 +7,7 @@
 #include <ATen/native/Resize.h>
 
 #include "fallback.h"
+#include "plain_call.h"
 #include "usage.h"
 
 namespace c10::vaccel {
@@ -15,12 +16,6 @@ namespace {
 bool among(Types types, ScalarType type)
 {
 	return types == FLOATS ? isFloatingType(type) : types != NUMBERS || type != kBool;
-}
-
-bool computable(const Tensor &tensor)
-{
-	return element_type(tensor.scalar_type()) != VACCEL_TYPE_NONE &&
-	       tensor.dim() <= VACCEL_MAX_RANK && !tensor.is_neg() && !tensor._is_zerotensor();
 }
 
 std::vector<Argument> inputs_of(const FunctionSchema &schema)
@@ -87,12 +82,15 @@ void shape_element_wise(Call &call, at::TensorIteratorConfig &config)
 
 class DeviceKernel final : public OperatorKernel {
 public:
-	DeviceKernel(const Kernel &kernel, const FunctionSchema &schema)
+	DeviceKernel(const Kernel &kernel, const FunctionSchema &schema, bool is_element_wise)
 		: kernel_(kernel), usage_(Usage::of(schema.operator_name())),
 		  arguments_(schema.arguments().size()), inputs_(inputs_of(schema).size())
 	{
 		for (size_t i = 0; i < schema.returns().size(); i++)
 			given_.push_back(argument_returned(schema, i));
+		/* An out= argument may have to be resized, which is for the shape rule to do. */
+		has_plain_calls_ = is_element_wise && kernel.shape && kernel.types != UNCHECKED &&
+				   given_.size() == 1 && inputs_ == arguments_;
 	}
 
 	void operator()(const OperatorHandle &op, DispatchKeySet, Stack *stack)
@@ -118,7 +116,7 @@ public:
 	}
 
 private:
-	void execute(const OperatorHandle &op, const Stack &stack, Call &call) const
+	void execute(const OperatorHandle &op, const Stack &stack, Call &call)
 	{
 		const ArrayRef<IValue> arguments = torch::jit::last(stack, arguments_);
 		OptionalVaccelGuard guard;
@@ -130,6 +128,20 @@ private:
 		for (size_t i = 0; i < given_.size(); i++)
 			if (given_[i])
 				call.results_[i] = arguments[*given_[i]].toTensor();
+		if (!has_plain_calls_) {
+			check_and_shape(op, arguments, call, guard);
+		} else if (const PlainCall plain(arguments, call.result());
+			   !plain.recall(answers_, call)) {
+			check_and_shape(op, arguments, call, guard);
+			plain.remember(answers_, call);
+		}
+		kernel_.run(call);
+	}
+
+	/* This also makes the call's device current, through @guard. */
+	void check_and_shape(const OperatorHandle &op, ArrayRef<IValue> arguments, Call &call,
+			     OptionalVaccelGuard &guard) const
+	{
 		if (kernel_.types != UNCHECKED) {
 			const Device device = common_device(op.schema(), arguments);
 
@@ -140,7 +152,6 @@ private:
 		if (kernel_.shape)
 			kernel_.shape(call);
 		require(among(kernel_.types, call.type));
-		kernel_.run(call);
 	}
 
 	/* Return the first tensor's type. */
@@ -165,6 +176,8 @@ private:
 	const size_t inputs_;
 	/* For each result, the argument in which the caller gives it. */
 	std::vector<std::optional<size_t>> given_;
+	bool has_plain_calls_;
+	PlainCall::Answers answers_{};
 };
 
 Kernels::Kernels(std::initializer_list<Kernel> kernels)
@@ -172,12 +185,16 @@ Kernels::Kernels(std::initializer_list<Kernel> kernels)
 	static auto *const library = new torch::Library(
 		torch::Library::IMPL, "aten", DispatchKey::PrivateUse1, __FILE__, __LINE__);
 
-	for (const Kernel &kernel : kernels)
-		for (const OperatorHandle &form : forms_of(kernel.name))
-			library->impl(
-				toString(form.operator_name()).c_str(),
-				torch::CppFunction::makeFromBoxedFunctor(
-					std::make_unique<DeviceKernel>(kernel, form.schema())));
+	for (const Kernel &kernel : kernels) {
+		const std::vector<OperatorHandle> forms = forms_of(kernel.name);
+		const bool is_element_wise = forms[0].hasTag(at::Tag::pointwise);
+
+		for (const OperatorHandle &form : forms)
+			library->impl(toString(form.operator_name()).c_str(),
+				      torch::CppFunction::makeFromBoxedFunctor(
+					      std::make_unique<DeviceKernel>(kernel, form.schema(),
+									     is_element_wise)));
+	}
 }
 
 Tensor &Call::shape_result(size_t index, IntArrayRef sizes, ScalarType type, IntArrayRef strides)

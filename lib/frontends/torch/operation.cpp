@@ -46,6 +46,13 @@ int launch_unless_empty(vaccel_builder *, const vaccel_op *op)
 	return vaccel_tensor_elements(op->operands) ? vaccel_launch(VACCEL_CURRENT, op) : 0;
 }
 
+/* Operation::launch(), without the copy of each operand that its list makes. */
+template <typename... Operands> void launch_with(Operation &op, const Operands &...operands)
+{
+	((op.operands[op.count++] = operands.view), ...);
+	build(vaccel_build_op, &op);
+}
+
 } // namespace
 
 vaccel_type element_type(ScalarType type)
@@ -210,7 +217,7 @@ void unary(const Tensor &y, int function, const Operand &x, double alpha, double
 	Operation op(VACCEL_OP_UNARY);
 
 	op.function = { uint32_t(function), 0, vaccel_real(alpha), vaccel_real(beta) };
-	op.launch({ y, x });
+	launch_with(op, Operand(y), x);
 }
 
 void binary(const Tensor &y, int function, const Operand &a, const Operand &b, double alpha)
@@ -218,7 +225,7 @@ void binary(const Tensor &y, int function, const Operand &a, const Operand &b, d
 	Operation op(VACCEL_OP_BINARY);
 
 	op.function = { uint32_t(function), 0, vaccel_real(alpha), 0 };
-	op.launch({ y, a, b });
+	launch_with(op, Operand(y), a, b);
 }
 
 void select(const Tensor &y, const Operand &condition, const Operand &a, const Operand &b)

@@ -227,3 +227,50 @@ def test_autocast_uses_the_lists_of_cuda():
         y = x @ x
         types = [result.dtype for result in (y, y.softmax(0), y.exp(), y.relu())]
     assert types == [torch.bfloat16, torch.float32, torch.float32, torch.bfloat16]
+
+
+def outcome(function, *arguments):
+    try:
+        result = function(*arguments)
+    except RuntimeError:
+        return None
+    return result.dtype, result.shape, result.stride(), result.tolist()
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "lt", "maximum", "add_", "mul_", "eq_"])
+def test_a_repeated_call_is_shaped_and_checked_like_the_first(name):
+    """Element-wise operators remember how they shaped a call, and must not mistake another for it."""
+    types = torch.float32, torch.float16, torch.int32, torch.bool
+    layouts = [
+        lambda x: x,
+        lambda x: x.t(),
+        lambda x: x[0],
+        lambda x: x[0, 1],
+        lambda x: x[:0],
+        lambda x: x.view(4, 1).t(),
+    ]
+
+    def operands(device):
+        x = torch.arange(4, device=device).view(2, 2)
+        return [layout(x.to(dtype, copy=True)) for dtype in types for layout in layouts]
+
+    def outcomes(device):
+        others = [*operands(device), 2, 0.5, True]
+        return [
+            outcome(getattr(torch.Tensor, name), x.clone(), other)
+            for x in operands(device)
+            for other in others[: -3 if name == "maximum" else None]
+        ]
+
+    with torch.vaccel.allow_fallback(True):
+        assert outcomes("vaccel") == outcomes("vaccel") == outcomes("cpu")
+
+
+def test_a_repeated_call_sees_overlap_and_the_default_type():
+    x, integers = torch.ones(8, device="vaccel"), torch.ones(4, dtype=torch.int64, device="vaccel")
+    x[1:].add_(x[1:].clone())
+    with pytest.raises(RuntimeError, match="single memory location"):
+        x[1:].add_(x[:-1])
+    for dtype in torch.float64, torch.float32:
+        torch.set_default_dtype(dtype)
+        assert (integers / 2).dtype == dtype
