@@ -58,8 +58,11 @@ struct AttachingKernel final : OperatorKernel {
 
 	void operator()(const OperatorHandle &op, DispatchKeySet keys, Stack *stack)
 	{
-		attach(*(stack->end() - group_depth)->toCustomClass<ProcessGroup>(), "gloo");
-		(device_type() == kCUDA ? for_cuda : for_vaccel).callBoxed(op, keys, stack);
+		const intrusive_ptr<Group> ours = attach(
+			*(stack->end() - group_depth)->toCustomClass<ProcessGroup>(), "gloo");
+
+		if (!ours || !ours->leave_to_gloo(op, stack))
+			(device_type() == kCUDA ? for_cuda : for_vaccel).callBoxed(op, keys, stack);
 	}
 
 	const SafeKernelFunction for_cuda, for_vaccel;

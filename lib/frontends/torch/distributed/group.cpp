@@ -74,6 +74,8 @@ void Group::connect(DeviceIndex device, int priority)
 	TORCH_CHECK(store_, "vaccel needs a process group that has a store");
 	priority_ = priority;
 	last_device_ = device;
+	if (!transfer_counts_)
+		transfer_counts_.emplace(store_, rank_, size_);
 	communicator_ = std::make_shared<Communicator>(
 		*store_, gloo_, str("process group ", getGroupUid()), device);
 }

@@ -10,7 +10,8 @@
  *
  * A group that the program asked for as "nccl" or "vaccel" connects when it is made. One that it
  * asked for as "gloo" may never see a device, so it connects at its first collective on one, and
- * leaves sends, receives and barriers to Gloo (gloo_transfer.cpp).
+ * leaves sends, receives and barriers to Gloo (gloo_transfer.cpp). With VACCEL_TORCH_GLOO=1 it
+ * leaves its collectives to Gloo too.
  */
 #pragma once
 
@@ -20,6 +21,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
 #include "../usage.h"
+#include "any_source.h"
 #include "communicator.h"
 #include "staging.h"
 #include "work.h"
@@ -115,6 +117,9 @@ public:
 	WorkPtr recvAnysource(Tensors &tensors, int tag) override;
 	WorkPtr barrier(const c10d::BarrierOptions &options) override;
 
+	/* gloo_transfer.cpp: if the c10d operator @op is for Gloo to do, start it and return true. */
+	bool leave_to_gloo(const OperatorHandle &op, Stack *stack);
+
 private:
 	/* Calls that wait for endCoalescing(), and the one work that stands for them all. */
 	struct Batch {
@@ -140,6 +145,9 @@ private:
 		return name_ == "gloo";
 	}
 
+	/* Queue a receive into @tensor, if some rank has an untagged send that is not matched. */
+	std::optional<Receive> try_receive(const Tensor &tensor);
+
 	void check_rank(int64_t rank) const;
 	/* The one list of @lists, which must have a tensor for each rank. */
 	const Tensors &for_each_rank(const TensorLists &lists) const;
@@ -158,6 +166,8 @@ private:
 	/* Where the last collective's tensors were. */
 	DeviceIndex last_device_ = -1;
 	std::optional<Batch> batch_;
+	/* Made as the group connects. */
+	std::optional<TransferCounts> transfer_counts_;
 	uint64_t sequence_ = 0;
 };
 

@@ -50,6 +50,11 @@ Tensors at_root(const Tensor &tensor, int64_t root, int ranks)
 	return tensors;
 }
 
+bool is_captured(const Tensor &tensor)
+{
+	return vaccel_capture_count() && getCurrentVaccelStream(tensor.get_device()).is_capturing();
+}
+
 } // namespace
 
 Group::WorkPtr Group::alltoall(Tensors &outputs, Tensors &inputs,
@@ -122,12 +127,15 @@ Group::WorkPtr Group::send(Tensors &tensors, int peer, int tag)
 	if (named_gloo() || tag)
 		return transfer_by_gloo(tensor, OpType::SEND, own_stream(tensor.get_device(), true),
 					[&](Tensors &cpu) { return gloo_->send(cpu, peer, tag); });
-	return submit({ "send",
-			OpType::SEND,
-			tensors,
-			{},
-			[=](Staging &staging) { issue_send(staging, tensor, peer); } },
-		      true, c10d::kUnsetTimeout);
+
+	const std::lock_guard guard(lock_);
+	const auto issue = [=](Staging &staging) { issue_send(staging, tensor, peer); };
+	WorkPtr work = submit({ "send", OpType::SEND, tensors, {}, issue }, true,
+			      c10d::kUnsetTimeout);
+
+	if (transfer_counts_ && !is_captured(tensor))
+		transfer_counts_->count_send(peer);
+	return work;
 }
 
 Group::WorkPtr Group::recv(Tensors &tensors, int peer, int tag)
@@ -138,21 +146,50 @@ Group::WorkPtr Group::recv(Tensors &tensors, int peer, int tag)
 	if (named_gloo() || tag)
 		return transfer_by_gloo(tensor, OpType::RECV, own_stream(tensor.get_device(), true),
 					[&](Tensors &cpu) { return gloo_->recv(cpu, peer, tag); });
-	return submit({ "recv", OpType::RECV, tensors, tensors,
-			[=](Staging &staging) { issue_receive(staging, tensor, peer); } },
-		      true, c10d::kUnsetTimeout);
+
+	const std::lock_guard guard(lock_);
+	const auto issue = [=](Staging &staging) { issue_receive(staging, tensor, peer); };
+	WorkPtr work = submit({ "recv", OpType::RECV, tensors, tensors, issue }, true,
+			      c10d::kUnsetTimeout);
+
+	if (transfer_counts_ && !is_captured(tensor))
+		transfer_counts_->count_receive(peer);
+	return work;
+}
+
+std::optional<Receive> Group::try_receive(const Tensor &tensor)
+{
+	const std::lock_guard guard(lock_);
+	Tensors tensors = { tensor };
+
+	check_collective(vaccel_comm_status(communicator_.load()->handle));
+	if (const std::optional<int> source = transfer_counts_->find_sender())
+		return Receive{ recv(tensors, *source, 0), *source };
+	return std::nullopt;
 }
 
 Group::WorkPtr Group::recvAnysource(Tensors &tensors, int tag)
 {
 	const Tensor &tensor = only(tensors);
 
-	TORCH_CHECK_NOT_IMPLEMENTED(named_gloo() || tag, "As with NCCL, a \"", name_,
-				    "\" group cannot receive from any source. Name the source, or "
-				    "use a \"gloo\" group.");
-	return transfer_by_gloo(tensor, OpType::RECVANYSOURCE,
-				own_stream(tensor.get_device(), true),
-				[&](Tensors &cpu) { return gloo_->recvAnysource(cpu, tag); });
+	if (named_gloo() || tag)
+		return transfer_by_gloo(tensor, OpType::RECVANYSOURCE,
+					own_stream(tensor.get_device(), true), [&](Tensors &cpu) {
+						return gloo_->recvAnysource(cpu, tag);
+					});
+
+	const VaccelStream stream = getCurrentVaccelStream(tensor.get_device());
+	const auto group = intrusive_ptr<Group>::reclaim_copy(this);
+
+	check(vaccel_capture_forbid(stream, "a receive from any source"));
+	connect(tensor.get_device(), 0);
+	return receive_from_any(
+		[=] {
+			const VaccelStreamGuard on_stream(stream);
+
+			return group->try_receive(tensor);
+		},
+		getBackendOptions()->timeout);
 }
 
 /* Its wait() blocks the host, and so covers the earlier work of the stream that was current. */

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """What a group keeps of Gloo's rules outside CUDA mode. Two ranks."""
 
+import os
+
 import torch
 import torch.distributed as dist
 
@@ -19,6 +21,28 @@ def transfers_need_no_order(rank, join):
     works = dist.irecv(theirs), dist.isend(mine, 1 - rank)
     assert _sum() == 2 and all(work.wait() for work in works)
     assert works[0]._source_rank() == theirs[-1].item() == 1 - rank
+
+
+def cpu_tensors_meet_device_tensors(rank, join):
+    os.environ["VACCEL_TORCH_GLOO"] = "1"
+    join()
+    for devices in ("vaccel", "cpu"), ("vaccel", "vaccel"), ("cpu", "vaccel"):
+        mine = torch.full([2], rank + 1.0, device=devices[rank])
+        total, first, whole, swapped = mine.clone(), mine.clone(), mine.new_empty(4), mine * 0
+        parts, gathered = [mine * 0, mine * 0], [mine * 0, mine * 0]
+        assert dist.all_reduce(total, async_op=True).get_future().wait()[0].tolist() == [3, 3]
+        dist.broadcast(first, 0)
+        dist.all_gather(parts, mine)
+        dist.all_gather_into_tensor(whole, mine)
+        dist.gather(mine, gathered if rank == 1 else None, 1)
+        dist.all_to_all_single(swapped, mine)
+        dist.barrier()
+        assert first.tolist() == [1, 1] and swapped.tolist() == [1, 2]
+        assert whole.tolist() == torch.cat(parts).tolist() == [1, 1, 2, 2]
+        assert torch.cat(gathered).tolist() == [rank, rank, 2 * rank, 2 * rank]
+    work = dist.all_reduce(x := torch.ones(4, device="vaccel"), async_op=True)  # reported
+    x.sum()  # reported
+    work.wait()
 
 
 def every_name(rank, join):

@@ -24,8 +24,27 @@ def names_and_options(rank, join):
     names = "cpu:gloo,cuda:nccl", "cuda:nccl", "gloo", "cuda:gloo", "vaccel", "vaccel:gloo"
     for group in None, urgent, *(dist.new_group(backend=name) for name in names):
         assert _sum(group) == 2
-    with pytest.raises(NotImplementedError, match="cannot receive from any source"):
-        dist.recv(torch.empty(1, device="cuda"))
+
+
+def receives_from_any_source(rank, join):
+    for _ in range(2):  # The second group has the store and the name of the first.
+        join()
+        x = torch.zeros(1 << 18, device="cuda")
+        if rank == 0:
+            early = dist.irecv(x)
+            assert not early.is_completed()
+        dist.barrier()
+        if rank == 1:
+            for value in 1, 2, 3:
+                dist.send(x + value, 0)
+        else:
+            assert early.wait() and early._source_rank() == 1 and x[-1].item() == 1
+            assert dist.recv(x, 1) == 1 and x[-1].item() == 2
+            assert dist.recv(x) == 1 and x[-1].item() == 3
+            with pytest.raises(dist.DistBackendError, match="no rank sent anything within 20 ms"):
+                dist.irecv(x).wait(datetime.timedelta(milliseconds=20))
+        assert _sum() == 2
+        dist.destroy_process_group()
 
 
 def a_work_outlives_its_group(rank, join):

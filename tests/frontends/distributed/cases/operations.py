@@ -165,6 +165,18 @@ def tags(rank):
             _same(got, _of(tag, 4))
 
 
+def untagged_receives_from_any_source(rank):
+    if rank:
+        dist.send(_of(rank, 4).to(DEVICE), 0)
+    else:
+        senders = []
+        for _ in range(1, dist.get_world_size()):
+            senders.append(dist.recv(got := _empty(4)))
+            _same(got, _of(senders[-1], 4))
+        assert sorted(senders) == list(range(1, dist.get_world_size()))
+    dist.barrier()
+
+
 def coalescing(rank):
     size = dist.get_world_size()
     tensors = [_of(rank, count).to(DEVICE) for count in (2, 3)]
