@@ -121,9 +121,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library)
 	library.impl("record_stream", TORCH_FN(record_stream));
 
 	/* These CPU kernels read no data: they change metadata, or call other operators. */
-	for (const char *name :
-	     { "set_.source_Storage", "set_.source_Tensor", "is_set_to", "unfold", "view_as_real",
-	       "view_as_complex", "roll", "native_dropout", "native_dropout_backward" })
+	for (const char *name : { "set_.source_Storage", "set_.source_Tensor", "is_set_to",
+				  "unfold", "view_as_real", "view_as_complex", "roll" })
 		library.impl(name, torch::CppFunction::makeFromBoxedFunction<share_cpu_kernel>());
 }
 

@@ -123,9 +123,7 @@ def steps(model, x, optimizer_type, **options):
 )
 def test_layers_train(make):
     model, x = make(), torch.randn(3, 5, 8)
-    # Random numbers are drawn on the CPU. The manual puts all the rest on the device.
-    draws = any(isinstance(layer, nn.Dropout) and layer.p for layer in model.modules())
-    with torch.vaccel.allow_fallback(draws):
+    with torch.vaccel.allow_fallback(False):
         got = steps(copy.deepcopy(model).vaccel(), x.vaccel(), torch.optim.SGD)
     torch.testing.assert_close(got, steps(model, x, torch.optim.SGD), check_device=False)
 

@@ -142,8 +142,7 @@ def compare(op, sample, form, dtype):
         expected = on_cpu(op, sample, form, dtype)
     except Exception:
         return False
-    # Random numbers are drawn on the CPU.
-    fallback = may_fall_back(op, form, dtype) or bool(sample.kwargs.get("dropout_p"))
+    fallback = may_fall_back(op, form, dtype)
     # A fault is final for its stream, so keep it from failing the samples that follow.
     with torch.vaccel.Stream(), torch.vaccel.allow_fallback(fallback):
         got = evaluate(op, sample, form, "vaccel")

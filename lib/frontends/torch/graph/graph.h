@@ -4,7 +4,7 @@
  *
  * graph.cpp has the life of a graph, for torch.accelerator and for Python's classes. pools.cpp
  * keeps private pools under PyTorch's ids. host_node.cpp captures an operator that falls back to
- * the CPU, as all random ones do. outputs.cpp tells the checker which replay a tensor belongs to.
+ * the CPU, or that draws numbers. outputs.cpp tells the checker which replay a tensor belongs to.
  */
 #pragma once
 
