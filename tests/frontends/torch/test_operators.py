@@ -239,7 +239,7 @@ def outcome(function, *arguments):
 
 @pytest.mark.parametrize("name", ["add", "sub", "mul", "lt", "maximum", "add_", "mul_", "eq_"])
 def test_a_repeated_call_is_shaped_and_checked_like_the_first(name):
-    """Element-wise operators remember how they shaped a call, and must not mistake another for it."""
+    """Element-wise operators remember how they shaped a call, and must tell others from it."""
     types = torch.float32, torch.float16, torch.int32, torch.bool
     layouts = [
         lambda x: x,

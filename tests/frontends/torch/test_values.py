@@ -49,6 +49,7 @@ UNARY = methods(
     "celu": lambda x: [F.celu(x, alpha) for alpha in (0.5, -2)],
     "rrelu": F.rrelu,
     "clipped logit": lambda x: x.logit(0.25),
+    "dropout": lambda x: [torch.native_dropout(x, p, True)[0] for p in (0, 1)],
     "threshold": lambda x: F.threshold(x, 0.5, -2),
     "powers": lambda x: [x**p for p in (0, 1, 2, 3, 0.5, -0.5, -1, -2, 1.5, math.inf, math.nan)],
     "exponents": lambda x: [b**x for b in (0, 1, 2, -2, 0.5, math.inf, math.nan)],
@@ -75,6 +76,7 @@ BINARY = methods(
     ne lt le gt ge logical_and logical_or logical_xor _prelu_kernel sigmoid_backward tanh_backward
     silu_backward gelu_backward mish_backward hardswish_backward logit_backward"""
 ) | {
+    "dropout gradient": lambda a, b: torch.ops.aten.native_dropout_backward(a, b > 0, 2),
     "scaled sums": lambda a, b: [a.add(b, alpha=k) for k in (0, 2, -0.5)],
     "rounded quotients": lambda a, b: [a.div(b, rounding_mode=m) for m in ("floor", "trunc")],
     "addcmul": lambda a, b: [a.addcmul(a, b, value=k) for k in (0, 1, 0.25)],
@@ -268,6 +270,8 @@ FALLS_BACK = {"products times zero"}
 NOT_SWEPT = ("bitwise_", "arange", "zero", "_transform_bias", "_native_batch_norm_legit")
 # This takes only a scale, whose overflow has a test of its own.
 NOT_SWEPT += ("_amp_update_scale",)
+# This takes only probabilities, and is tested with the other random operators.
+NOT_SWEPT += ("bernoulli",)
 
 
 def inputs_of(name, dtype):
