@@ -9,16 +9,15 @@
  * In the formulas, h and c are the state before a step, h' and c' that after it, s is the sigmoid,
  * and a gate's name also stands for its sum before the activation:
  *
- *	LSTM: i, f, o = s(i, f, o)   g = tanh(g)       p = i g   q = f c        c' = p + q
- *	      h' = o tanh(c')
- *	GRU:  r, z = s(r, z)         n = tanh(n + p)   p = r m   q = z (h - n)  h' = n + q
+ *	LSTM: i, f, o = s(i, f, o)   g = tanh(g)   c' = f c + i g   h' = o tanh(c')
+ *	GRU:  r, z = s(r, z)   p = r m   n = tanh(n + p)   q = z (h - n)   h' = n + q
  *
  * The GRU's m is the hidden state's part of the candidate, and n starts as the input's.
  */
 #include "device/compute/compute.h"
 #include "ops.h"
 
-/* Where each gate lies in a row, and each of the two terms. */
+/* Where each gate lies in a row, and each of a GRU's two terms. */
 enum {
 	LSTM_I,
 	LSTM_F,
@@ -57,8 +56,10 @@ enum {
  * @gates: after their activations. This and the rest are what is saved for the gradient.
  * @before: h. It shares all but one step with @after.
  * @after: h'.
- * @terms: p and q.
- * @squashed: an LSTM's tanh(c').
+ * @cell_before: an LSTM's c.
+ * @cell_after: its c', which is shared likewise.
+ * @squashed: its tanh(c').
+ * @terms: a GRU's p and q.
  */
 struct sequence {
 	struct vaccel_builder *b;
@@ -67,7 +68,7 @@ struct sequence {
 	enum vaccel_type type;
 	bool is_lstm;
 	int64_t steps, batch, units, width;
-	struct vaccel_tensor gates, before, after, terms, squashed;
+	struct vaccel_tensor gates, before, after, cell_before, cell_after, squashed, terms;
 };
 
 /* An input that must have @shape, unless it is absent. */
@@ -133,17 +134,18 @@ static bool start(struct sequence *s, struct vaccel_builder *b, const struct vac
 	return !b->error;
 }
 
-/* The length of a row of gates. Rows a multiple of 1 KiB apart would share a few sets of a cache. */
+/* From one row of gates to the next. At a multiple of 1 KiB, rows would share few cache sets. */
 static int64_t pitch_of(const struct sequence *s)
 {
 	return s->width % 256 ? s->width : s->width + 16;
 }
 
-/* The length of the saved vector, if it has the terms of @kept steps. */
+/* The length of the saved vector. For @kept, see lay_out(). */
 static int64_t saved_size(const struct sequence *s, int64_t kept)
 {
-	return s->batch * (s->steps * pitch_of(s) + (s->steps + 1) * s->units +
-			   kept * (TERMS + s->is_lstm) * s->units);
+	int64_t states = s->steps + 1 + (s->is_lstm ? (kept + 1) + kept : TERMS * kept);
+
+	return s->batch * (s->steps * pitch_of(s) + states * s->units);
 }
 
 /* Take @steps matrices of @columns from the front of the vector @rest. */
@@ -157,12 +159,15 @@ static struct vaccel_tensor carve(const struct sequence *s, struct vaccel_tensor
 	return vop_view(s->b, front, VOP_SHAPE(steps, s->batch, columns));
 }
 
-/* Divide up the vector @saved. @kept is the number of steps, or 1 if all share their terms. */
+/*
+ * Divide up the vector @saved. @kept is the number of steps; or with no gradient to come it is 1,
+ * and all the steps share one place for their cells and terms.
+ */
 static void lay_out(struct sequence *s, struct vaccel_tensor saved, int64_t kept)
 {
 	bool reverse = s->layer.flags & VACCEL_RECURRENT_F_REVERSE;
 	struct vaccel_builder *b = s->b;
-	struct vaccel_tensor states;
+	struct vaccel_tensor states, cells;
 
 	if (!vop_same_shape(saved, VOP_SHAPE(saved_size(s, kept))) || saved.type != s->type ||
 	    saved.strides[0] != 1)
@@ -172,10 +177,17 @@ static void lay_out(struct sequence *s, struct vaccel_tensor saved, int64_t kept
 	states = carve(s, &saved, s->steps + 1, s->units);
 	s->before = vop_slice(b, states, 0, reverse, s->steps, 1);
 	s->after = vop_slice(b, states, 0, !reverse, s->steps, 1);
-	s->terms = vop_broadcast(b, carve(s, &saved, kept, TERMS * s->units),
-				 VOP_SHAPE(s->steps, s->batch, TERMS * s->units));
-	if (s->is_lstm)
-		s->squashed = vop_broadcast(b, carve(s, &saved, kept, s->units), s->after);
+	if (!s->is_lstm) {
+		s->terms = vop_broadcast(b, carve(s, &saved, kept, TERMS * s->units),
+					 VOP_SHAPE(s->steps, s->batch, TERMS * s->units));
+		return;
+	}
+	cells = carve(s, &saved, kept + 1, s->units);
+	if (kept < s->steps)
+		cells = vop_broadcast(b, vop_slice(b, cells, 0, 0, 1, 1), states);
+	s->cell_before = vop_slice(b, cells, 0, reverse, s->steps, 1);
+	s->cell_after = vop_slice(b, cells, 0, !reverse, s->steps, 1);
+	s->squashed = vop_broadcast(b, carve(s, &saved, kept, s->units), s->after);
 }
 
 /* The matrix of @x for the step that is taken as number @turn, from 0. */
@@ -246,13 +258,11 @@ static void multiply(const struct sequence *s, struct vaccel_tensor y, struct va
 	vop_binary_to(s->b, &y, VACCEL_BINARY_MUL, left, right);
 }
 
-/* @y = @from - @left @right. */
-static void less_product(const struct sequence *s, struct vaccel_tensor y,
-			 struct vaccel_tensor from, struct vaccel_tensor left,
-			 struct vaccel_tensor right)
+/* @y = @factor times the slope of @fn where its result is @result. */
+static void slope(const struct sequence *s, struct vaccel_tensor y, struct vaccel_tensor factor,
+		  enum vaccel_unary_fn fn, struct vaccel_tensor result)
 {
-	multiply(s, y, left, right);
-	vop_binary_to(s->b, &y, VACCEL_BINARY_SUB, from, y);
+	vaccel_build_activation_backward(s->b, &y, &factor, &result, fn, 0, 0);
 }
 
 /* Multiply each of the first @count gates of the matrix @y by @factor. */
@@ -314,21 +324,19 @@ static void deliver(const struct sequence *s, struct vaccel_tensor *y, struct va
 
 /* The forward pass */
 
-static void lstm_step(const struct sequence *s, int64_t turn, struct vaccel_tensor weights,
-		      struct vaccel_tensor cell)
+static void lstm_step(const struct sequence *s, int64_t turn, struct vaccel_tensor weights)
 {
-	struct vaccel_tensor gates = at(s, s->gates, turn), terms = at(s, s->terms, turn);
-	struct vaccel_tensor p = part(s, terms, TERM_P), q = part(s, terms, TERM_Q);
+	struct vaccel_tensor gates = at(s, s->gates, turn), cell = at(s, s->cell_after, turn);
 	struct vaccel_tensor g = part(s, gates, LSTM_G), o = part(s, gates, LSTM_O);
-	struct vaccel_tensor squashed = at(s, s->squashed, turn);
+	struct vaccel_tensor squashed = at(s, s->squashed, turn), admitted = squashed;
 
 	product(s, gates, at(s, s->before, turn), weights, vop_absent, gates);
 	activate(s, parts(s, gates, LSTM_I, 2), VACCEL_UNARY_SIGMOID);
 	activate(s, g, VACCEL_UNARY_TANH);
 	activate(s, o, VACCEL_UNARY_SIGMOID);
-	multiply(s, p, part(s, gates, LSTM_I), g);
-	multiply(s, q, part(s, gates, LSTM_F), turn ? cell : s->layer.cell);
-	add(s, cell, p, q);
+	multiply(s, admitted, part(s, gates, LSTM_I), g);
+	multiply(s, cell, part(s, gates, LSTM_F), at(s, s->cell_before, turn));
+	add(s, cell, cell, admitted);
 	vop_unary_to(s->b, &squashed, VACCEL_UNARY_TANH, cell, 0, 0);
 	multiply(s, at(s, s->after, turn), o, squashed);
 }
@@ -378,7 +386,7 @@ int vaccel_build_recurrent(struct vaccel_builder *b, struct vaccel_tensor *y,
 			   struct vaccel_tensor *saved, const struct vaccel_tensor *x,
 			   const struct vaccel_recurrent *layer)
 {
-	struct vaccel_tensor weights, running;
+	struct vaccel_tensor weights, sums = vop_absent;
 	struct sequence s;
 
 	if (!start(&s, b, x, layer))
@@ -394,13 +402,21 @@ int vaccel_build_recurrent(struct vaccel_builder *b, struct vaccel_tensor *y,
 	project_input(&s);
 	copy(&s, at(&s, s.before, 0), s.layer.hidden);
 	weights = prepared(&s, vop_swap_last(b, widened(&s, s.layer.hidden_weights)));
-	running = scratch(&s, VOP_SHAPE(s.batch, s.is_lstm ? s.units : s.width));
-	for (int64_t turn = 0; turn < s.steps && !b->error; turn++)
-		(s.is_lstm ? lstm_step : gru_step)(&s, turn, weights, running);
+	if (s.is_lstm)
+		copy(&s, at(&s, s.cell_before, 0), s.layer.cell);
+	else
+		sums = scratch(&s, VOP_SHAPE(s.batch, s.width));
+	for (int64_t turn = 0; turn < s.steps && !b->error; turn++) {
+		if (s.is_lstm)
+			lstm_step(&s, turn, weights);
+		else
+			gru_step(&s, turn, weights, sums);
+	}
 
 	deliver(&s, y, s.after);
 	deliver(&s, hidden, at(&s, s.after, s.steps - 1));
-	deliver(&s, cell, running);
+	if (s.is_lstm)
+		deliver(&s, cell, at(&s, s.cell_after, s.steps - 1));
 	return b->error;
 }
 
@@ -409,7 +425,7 @@ int vaccel_build_recurrent(struct vaccel_builder *b, struct vaccel_tensor *y,
 /**
  * struct gradients - what the backward pass works on
  * @gates: for each step, first the slopes of the state by the gates' sums. The step multiplies them
- *	by the state's gradient, which makes the gradients of those sums. A GRU has m in n's place.
+ *	by the state's gradient, which gives those of the sums. A GRU has m in n's place.
  * @extra: for each step, the slope of an LSTM's h' by c'; or for a GRU's n, as in @gates.
  * @hidden: the gradient of the hidden state, as it goes back from step to step.
  * @cell: the same of an LSTM's cell.
@@ -418,40 +434,32 @@ struct gradients {
 	struct vaccel_tensor gates, extra, hidden, cell;
 };
 
-/* @y = (1 - @gate) @term: the slope of a product @term by the sum of its sigmoid factor @gate. */
-static void sigmoid_slope(const struct sequence *s, struct vaccel_tensor y,
-			  struct vaccel_tensor gate, struct vaccel_tensor term)
-{
-	vop_unary_to(s->b, &y, VACCEL_UNARY_AFFINE, gate, -1, 1);
-	multiply(s, y, y, term);
-}
-
 /* Those of c' by i, f and g, and of h' by o and c'. */
 static void lstm_slopes(const struct sequence *s, const struct gradients *d)
 {
-	struct vaccel_tensor o = part(s, s->gates, LSTM_O);
+	struct vaccel_tensor i = part(s, s->gates, LSTM_I), f = part(s, s->gates, LSTM_F);
+	struct vaccel_tensor g = part(s, s->gates, LSTM_G), o = part(s, s->gates, LSTM_O);
 
-	sigmoid_slope(s, parts(s, d->gates, LSTM_I, 2), parts(s, s->gates, LSTM_I, 2), s->terms);
-	less_product(s, part(s, d->gates, LSTM_G), part(s, s->gates, LSTM_I),
-		     part(s, s->terms, TERM_P), part(s, s->gates, LSTM_G));
-	sigmoid_slope(s, part(s, d->gates, LSTM_O), o, s->after);
-	less_product(s, d->extra, o, s->after, s->squashed);
+	slope(s, part(s, d->gates, LSTM_I), g, VACCEL_UNARY_SIGMOID, i);
+	slope(s, part(s, d->gates, LSTM_G), i, VACCEL_UNARY_TANH, g);
+	slope(s, part(s, d->gates, LSTM_F), s->cell_before, VACCEL_UNARY_SIGMOID, f);
+	slope(s, part(s, d->gates, LSTM_O), s->squashed, VACCEL_UNARY_SIGMOID, o);
+	slope(s, d->extra, o, VACCEL_UNARY_TANH, s->squashed);
 }
 
-/* Those of h'. By n it is (1 - z) (1 - n n), and r and m act through n. */
+/* Those of h'. By r, p has (1 - r) p; by z, q has (1 - z) q; and r and m act through n. */
 static void gru_slopes(const struct sequence *s, const struct gradients *d)
 {
-	struct vaccel_tensor n = part(s, s->gates, GRU_N), by_r = part(s, d->gates, GRU_R);
-	struct vaccel_tensor by_m = part(s, d->gates, GRU_N);
+	struct vaccel_tensor by_rz = parts(s, d->gates, GRU_R, 2), by_r = part(s, d->gates, GRU_R);
 
-	less_product(s, by_m, vop_real(n, 1), n, n);
-	sigmoid_slope(s, d->extra, part(s, s->gates, GRU_Z), by_m);
-	sigmoid_slope(s, parts(s, d->gates, GRU_R, 2), parts(s, s->gates, GRU_R, 2), s->terms);
+	vop_unary_to(s->b, &by_rz, VACCEL_UNARY_AFFINE, parts(s, s->gates, GRU_R, 2), -1, 1);
+	slope(s, d->extra, part(s, by_rz, GRU_Z), VACCEL_UNARY_TANH, part(s, s->gates, GRU_N));
+	multiply(s, by_rz, by_rz, s->terms);
 	multiply(s, by_r, by_r, d->extra);
-	multiply(s, by_m, part(s, s->gates, GRU_R), d->extra);
+	multiply(s, part(s, d->gates, GRU_N), part(s, s->gates, GRU_R), d->extra);
 }
 
-/* A step back, but for the product. Returns the gradient that reaches h besides that product. */
+/* A step back, up to its product. Returns any gradient that reaches h by another way. */
 static struct vaccel_tensor lstm_step_back(const struct sequence *s, const struct gradients *d,
 					   int64_t turn)
 {
