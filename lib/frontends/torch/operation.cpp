@@ -103,7 +103,11 @@ Operand::Operand(const Tensor &tensor, vaccel_type type)
 	}
 }
 
-Operand::Operand(const Tensor &tensor)
+/*
+ * A directory is compiled as one large unit, in which the compiler stops inlining even PyTorch's
+ * accessors. So the few functions that every small operator calls ask for it.
+ */
+[[gnu::flatten]] Operand::Operand(const Tensor &tensor)
 	: Operand(tensor, tensor.defined() ? element_type(tensor.scalar_type()) : VACCEL_TYPE_NONE)
 {
 }
@@ -212,7 +216,8 @@ void fill_tensor(const Tensor &y, const Scalar &value)
 	cast(distinct, { value, y.scalar_type() });
 }
 
-void unary(const Tensor &y, int function, const Operand &x, double alpha, double beta)
+[[gnu::flatten]] void unary(const Tensor &y, int function, const Operand &x, double alpha,
+			    double beta)
 {
 	Operation op(VACCEL_OP_UNARY);
 
@@ -220,7 +225,8 @@ void unary(const Tensor &y, int function, const Operand &x, double alpha, double
 	launch_with(op, Operand(y), x);
 }
 
-void binary(const Tensor &y, int function, const Operand &a, const Operand &b, double alpha)
+[[gnu::flatten]] void binary(const Tensor &y, int function, const Operand &a, const Operand &b,
+			     double alpha)
 {
 	Operation op(VACCEL_OP_BINARY);
 

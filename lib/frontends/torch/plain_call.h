@@ -27,7 +27,7 @@ public:
 	/* The answers for one operator. Each has the signature above the two types, or is 0. */
 	using Answers = std::array<std::atomic<uint64_t>, 8>;
 
-	PlainCall(ArrayRef<IValue> arguments, const Tensor &written)
+	[[gnu::flatten]] PlainCall(ArrayRef<IValue> arguments, const Tensor &written)
 	{
 		if (arguments.size() > kMostArguments)
 			return;
@@ -131,7 +131,7 @@ private:
 	}
 
 	/* This is allocate(), without its checks of sizes that an argument already has. */
-	Tensor new_result(ScalarType type) const
+	[[gnu::flatten]] Tensor new_result(ScalarType type) const
 	{
 		const caffe2::TypeMeta meta = scalarTypeToTypeMeta(type);
 		const size_t bytes = multiply_integers(sizes_) * meta.itemsize();
