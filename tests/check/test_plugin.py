@@ -34,7 +34,9 @@ def run_pytest(root, script, tmp_path):
 
     def run(source, prefix=(), options=()):
         script(source, "test_it.py")
-        command = ["env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", *prefix, sys.executable]
+        # Where it thinks that it is in CI, pytest's closing summary repeats each message whole.
+        command = ["env", "--unset=CI", "--unset=BUILD_NUMBER", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
+        command += [*prefix, sys.executable]
         command += ["-m", "pytest", "-p", plugin, *options]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
@@ -199,8 +201,7 @@ def test_the_marker_fails_a_test_that_waits(run_pytest):
         def test_unmarked():
             rt.synchronize()
         """,
-        # Under CI, pytest's closing summary would repeat each message whole.
-        options=["--strict-markers", "-rN"],
+        options=["--strict-markers"],
     )
     assert "2 failed, 2 passed" in done.stdout
     assert re.findall(r'waited for the device at\n.*", line (\d+)', done.stdout) == ["19", "23"]
