@@ -297,7 +297,8 @@ def agree(got, expected, name, dtype):
     close = torch.isclose(got.double(), expected.double(), tolerance, floor, equal_nan=True)
     # The sign of lerp's zero depends on whether the CPU's build fuses its multiply and add.
     # That of log_sigmoid's depends on its thread, since only this one flushes denormals.
-    if name not in ROWS and name not in ("lerp", "log_sigmoid"):
+    # That of softshrink's depends on the release, and on the element's place in a vector.
+    if name not in ROWS and name not in ("lerp", "log_sigmoid", "softshrink"):
         close &= (got != 0) | (expected != 0) | (got.signbit() == expected.signbit())
     return close
 
