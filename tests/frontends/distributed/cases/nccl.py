@@ -47,6 +47,13 @@ def receives_from_any_source(rank, join):
         dist.destroy_process_group()
 
 
+def a_store_serves_one_group_after_another(rank, join):
+    for _ in range(10):
+        join()
+        assert _sum() == 2
+        dist.destroy_process_group()
+
+
 def a_work_outlives_its_group(rank, join):
     join()
     work = dist.all_reduce(x := torch.ones(1, device="cuda"), async_op=True)

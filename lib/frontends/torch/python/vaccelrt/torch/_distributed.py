@@ -69,6 +69,15 @@ def _roll_call(arguments: dict[str, Any]) -> None:
     torch.ops.vaccel.roll_call(group.boxed(), timeout // timedelta(milliseconds=1))
 
 
+def _avoid_stale_addresses(arguments: dict[str, Any]) -> None:
+    """A store outlives its groups, and Gloo would dial the addresses of the last with this name."""
+    store, rank = arguments["store"], arguments["group_rank"]
+    if rank is None:
+        return
+    if (count := store.add(f"vaccel/groups/{arguments['group_name']}/{rank}", 1)) > 1:
+        arguments["store"] = dist.PrefixStore(f"vaccel/{count}", store)
+
+
 def _avoid_nccl_members() -> None:
     """PyTorch 2.13 makes and splits groups through members that a plain Backend lacks there."""
     c10d._get_split_source = lambda *args: None
@@ -104,6 +113,7 @@ def _make_groups() -> None:
                 arguments["backend"] = _joined(_by_device(asked))
             return make_group(**arguments)
         _avoid_nccl_members()
+        _avoid_stale_addresses(arguments)
         _roll_call(arguments)
         backends = _by_device(asked)
         used = _joined({"cpu": "gloo", **backends, _loader.device_type: "gloo"})
