@@ -64,12 +64,8 @@ inline void forbid_in_capture(const std::string &what)
 /* graph/graph.cpp: give torch.accelerator our graphs, for the device of this upper-case name. */
 void register_graphs(const char *device_name);
 
-/*
- * graph/host_node.cpp: make each replay of the current stream's capture do @work on the host, or
- * @if_cancelled after a failure.
- */
-void add_host_node(std::string name, std::function<void()> work,
-		   std::function<void()> if_cancelled = {});
+/* graph/host_node.cpp: make each replay of the current stream's capture do @work on the host. */
+void add_host_node(std::string name, std::function<void()> work);
 
 /* graph/pools.cpp: the private pool that use_mem_pool() has chosen for an allocation, or 0. */
 vaccel_mempool_t routed_pool();

@@ -220,21 +220,24 @@ def test_a_host_node_in_python_may_fail_its_replay():
     def positives(x: torch.Tensor) -> torch.Tensor:
         return x[x > 0]
 
-    x, stream = torch.full((4,), 2.0, device="cuda"), torch.cuda.ExternalStream(new_stream())
+    x = torch.full((4,), 2.0, device="cuda")
     graph, (y, drawn) = capture(lambda: (positives(x), draw()))
     graph.replay()
     torch.cuda.empty_cache()
     assert y.tolist() == [2] * 4
-    x[0] = -1
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream), pytest.raises(RuntimeError, match=r"positives.*size of its"):
+    # The failed replay's later nodes may be cancelled before or after the next replay starts.
+    for seed in range(100):
+        stream = torch.cuda.ExternalStream(new_stream())
+        x[0] = -1
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream), pytest.raises(RuntimeError, match=r"positives.*size of"):
+            graph.replay()
+            stream.synchronize()
+        torch.cuda.cudart().cudaStreamDestroy(stream.cuda_stream)
+        x[0] = 1
+        torch.manual_seed(seed)
         graph.replay()
-        stream.synchronize()
-    torch.cuda.cudart().cudaStreamDestroy(stream.cuda_stream)
-    x[0] = 1
-    torch.manual_seed(3)
-    graph.replay()
-    assert_same(drawn, draw(torch.Generator("cuda").manual_seed(3)))
+        assert_same(drawn, draw(torch.Generator("cuda").manual_seed(seed)))
 
 
 def new_stream():

@@ -45,13 +45,20 @@ ReplayEnd record_end(const VaccelStream &stream)
 	return end;
 }
 
+bool is_over(const ReplayEnd &end)
+{
+	const InternalWaits internal(true);
+
+	return end && vaccel_event_query(vaccel_event_t(end->eventId())) != -EAGAIN;
+}
+
 } // namespace
 
 void RandomUse::before_launch()
 {
 	const std::lock_guard guard(lock_);
 
-	turns_.push_back(state->next_turn());
+	replays_.push_back({ state->next_turn(), nullptr });
 }
 
 void RandomUse::after_launch(const ReplayEnd &end)
@@ -60,8 +67,13 @@ void RandomUse::after_launch(const ReplayEnd &end)
 
 	if (end)
 		state->lend_until(end);
-	else if (!turns_.empty())
-		turns_.pop_back();
+	/* The replay may have drawn already, and then so have all before it. */
+	if (replays_.empty())
+		return;
+	if (end)
+		replays_.back().end = end;
+	else
+		replays_.pop_back();
 }
 
 Sequence &RandomUse::sequence(bool first)
@@ -70,9 +82,11 @@ Sequence &RandomUse::sequence(bool first)
 		{
 			const std::lock_guard guard(lock_);
 
-			TORCH_CHECK(!turns_.empty(), "the graph was not launched by replay()");
-			current_ = std::move(turns_.front());
-			turns_.pop_front();
+			while (!replays_.empty() && is_over(replays_.front().end))
+				replays_.pop_front();
+			TORCH_CHECK(!replays_.empty(), "the graph was not launched by replay()");
+			current_ = std::move(replays_.front().turn);
+			replays_.pop_front();
 		}
 		wait_for_replay(current_.after);
 	}

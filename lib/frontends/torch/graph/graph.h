@@ -51,9 +51,14 @@ public:
 	const std::shared_ptr<RandomState> state;
 
 private:
+	struct Replay {
+		RandomState::Turn turn;
+		ReplayEnd end;
+	};
+
 	std::mutex lock_;
-	/* One for each queued replay. */
-	std::deque<RandomState::Turn> turns_;
+	/* Those that have not drawn yet. One that fails may never do so. */
+	std::deque<Replay> replays_;
 	RandomState::Turn current_;
 };
 
@@ -88,7 +93,7 @@ public:
 
 	/*
 	 * For a host node that is being captured: the function that gives it its random numbers. The
-	 * node must call that once in each replay, even in a cancelled one.
+	 * node must call that once in each replay.
 	 */
 	std::function<Sequence &()> use_random_state(const std::shared_ptr<RandomState> &state);
 

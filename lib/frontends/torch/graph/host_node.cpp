@@ -23,7 +23,6 @@ namespace {
 struct HostNode {
 	std::string name;
 	std::function<void()> work;
-	std::function<void()> if_cancelled;
 };
 
 /* A node must not be inside PyTorch while the process destroys PyTorch's static objects. */
@@ -49,11 +48,10 @@ void run_host_node(void *data, int status)
 		vaccel_callback_fail(str(node.name, " failed in a graph's replay: ", why).c_str());
 	};
 
-	if (exit_gate->is_closed)
+	if (status || exit_gate->is_closed)
 		return;
 	try {
-		if (const auto &step = status ? node.if_cancelled : node.work)
-			step();
+		node.work();
 	} catch (const Error &error) {
 		fail(error.what_without_backtrace());
 	} catch (const std::exception &error) {
@@ -219,12 +217,11 @@ private:
 
 } // namespace
 
-void add_host_node(std::string name, std::function<void()> work, std::function<void()> if_cancelled)
+void add_host_node(std::string name, std::function<void()> work)
 {
 	[[maybe_unused]] static const int gate_will_close = std::atexit(close_exit_gate);
 	const VaccelStream stream = getCurrentVaccelStream();
-	auto node = std::make_unique<HostNode>(std::move(name), std::move(work),
-					       std::move(if_cancelled));
+	auto node = std::make_unique<HostNode>(std::move(name), std::move(work));
 
 	check(vaccel_capture_retain(
 		stream, [](void *data) { delete static_cast<HostNode *>(data); }, node.get()));
@@ -236,8 +233,7 @@ void capture_random_step(const std::shared_ptr<RandomState> &state,
 {
 	const auto sequence = Graph::capturing().use_random_state(state);
 
-	add_host_node(
-		"a generator", [sequence, step = std::move(step)] { step(sequence()); }, sequence);
+	add_host_node("a generator", [sequence, step = std::move(step)] { step(sequence()); });
 }
 
 Stack capture_on_cpu(const OperatorHandle &op, const Stack &arguments)
@@ -264,8 +260,7 @@ Stack capture_on_cpu(const OperatorHandle &op, const Stack &arguments)
 				Graph::capturing().use_random_state(random_state_of(arguments[i]));
 	if (!name.starts_with("aten::"))
 		Graph::capturing().finish_each_replay();
-	add_host_node(
-		name, [call] { call->run(); }, call->sequence);
+	add_host_node(name, [call] { call->run(); });
 	for (const auto &[target, pinned] : uploads)
 		copy_tensor(target, pinned);
 	return results;
