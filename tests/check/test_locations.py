@@ -177,6 +177,16 @@ def test_stacks_are_whole_and_the_standard_library_is_passed_over(project):
     assert access["forward"] is finding["memory"]["forward"] is None
 
 
+def test_the_wrapper_of_a_deprecated_function_is_passed_over(project):
+    main = """\
+        import typing_extensions, vaccelrt as rt
+        x, add = rt.zeros((4,), "float32"), typing_extensions.deprecated("old")(rt.ops.add)
+        with rt.Stream(): add(x, 1, out=x)
+        add(x, 1, out=x)
+    """
+    assert lines(project.run(main=main))[-1] == [("main.py", 3), ("main.py", 4)]
+
+
 @pytest.mark.parametrize(("pattern", "left"), [("main.py:2", 0), ("library.py:6", 1)])
 def test_a_suppression_may_name_either_line(project, pattern, left):
     in_site_packages(project)

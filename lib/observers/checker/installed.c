@@ -20,6 +20,8 @@
 
 #define PY_FILE_INPUT 257
 #define FROZEN "<frozen "
+/* Newer parts of the standard library. Frameworks wrap their deprecated functions with it. */
+#define BACKPORTS "typing_extensions.py"
 
 __asm__(".pushsection .rodata\n"
 	"installed_py: .incbin \"lib/observers/checker/installed.py\"\n"
@@ -171,6 +173,8 @@ static void classify(const char *file, struct vck_place *place)
 		if (!package && place->owner != VCK_LIBRARY && is_recorded_in(folder, rest))
 			place->owner = VCK_LIBRARY;
 		free(folder);
+		if (place->owner == VCK_LIBRARY && !strcmp(rest, BACKPORTS))
+			place->owner = VCK_PLATFORM;
 		if (package) {
 			place->owner = VCK_PLATFORM;
 			place->front_end = package->front_end;

@@ -53,13 +53,14 @@ def every_name(rank, join):
 
 
 def splitting(rank, join):
-    join(device_id=torch.device("vaccel", rank))
+    # Plain "gloo" serves CUDA too. PyTorch would split it once for each, on the same keys, and hang.
+    join("cpu:gloo,vaccel:gloo", device_id=torch.device("vaccel", rank))
     # PyTorch 2.13 fails to copy these by itself.
     options = dist.group.WORLD._get_backend(torch.device("cpu")).options
     for ranks in [[0], [1]], [[0, 1]]:  # Before and after the parent's first collective.
         assert _sum(dist.split_group(split_ranks=ranks, pg_options=options)) == len(ranks[0])
         assert _sum() == 2
-    assert dist.get_backend() == dist.group.WORLD.name() == "gloo"
+    assert dist.group.WORLD.name() == "gloo"
 
 
 def the_fake_back_end(rank, join):
