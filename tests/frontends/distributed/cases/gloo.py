@@ -53,7 +53,7 @@ def every_name(rank, join):
 
 
 def splitting(rank, join):
-    # Plain "gloo" serves CUDA too. PyTorch would split it once for each, on the same keys, and hang.
+    # Plain "gloo" serves CUDA too. PyTorch splits it for each, on the same keys, and may hang.
     join("cpu:gloo,vaccel:gloo", device_id=torch.device("vaccel", rank))
     # PyTorch 2.13 fails to copy these by itself.
     options = dist.group.WORLD._get_backend(torch.device("cpu")).options
