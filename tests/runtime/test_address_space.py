@@ -41,7 +41,8 @@ def test_a_full_device_is_not_blamed_on_the_limit(build):
 
 
 def test_engines_that_do_not_fit_name_the_limit(build):
-    with pytest.raises(AssertionError, match=r"cannot .* device \d: out of address space"):
+    # The engines' stacks use up the room, and any later call may be the first to lack it.
+    with pytest.raises(AssertionError, match=r"cannot .*: out of address space: .* 976 MiB"):
         limited(1, build / "tests/runtime/small_program", VACCEL_ENGINES="64")
 
 
