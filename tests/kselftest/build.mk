@@ -24,7 +24,7 @@ kselftests: | $(KERNEL_TOOLS)
 
 fuzz-driver: $(VACCEL) kselftests ## fuzz ioctls and rings in the VM; takes SEED
 	for kernel in $(KERNELS); do \
-		FUZZ_SEED=$(SEED) FUZZ_ROUNDS=30 $(VACCEL) vm --kernel $$kernel --no-load \
+		FUZZ_SEED=$(SEED) FUZZ_ROUNDS=30 $(VACCEL) vm --kernel $$kernel --no-load --parallel \
 			--timeout 3000 -- $(BUILD)/kselftest/fuzz || exit; \
 	done
 

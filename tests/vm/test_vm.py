@@ -71,6 +71,19 @@ def test_kernel_trouble_fails_the_run(shell, script, message):
     assert message in done.stderr
 
 
+def test_the_kernel_may_patch_code_that_another_cpu_runs(shell):
+    script = """while :; do /run/vaccel/busybox usleep 100; done &
+        for state in $(seq 50 | sed 's/.*/1 0/'); do
+            echo $state >/sys/kernel/tracing/events/sched/sched_wakeup/enable || exit
+        done"""
+    done = shell(script)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_snapshot_also_serves_parallel_cpus(shell):
+    assert shell("nproc", options=["--no-module", "--parallel"]).stdout == "2\n"
+
+
 def test_timeout(shell):
     assert shell("sleep 999", options=["--no-module", "--timeout", "1"]).returncode == 124
 

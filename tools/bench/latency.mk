@@ -9,5 +9,5 @@ BENCHES += bench-latency-vm
 .PHONY: bench-latency-vm
 bench-latency-vm: $(call internal_program,bench/latency_vm,tools/bench/latency_vm.c $(latency)) \
 		$(VACCEL)
-	$(VACCEL) vm -- $<
+	$(VACCEL) vm --parallel -- $<
 $(call obj,$(wildcard tools/bench/latency*.c)): FLAGS += -Wno-unused-parameter

@@ -2,4 +2,4 @@
 BENCHES += bench-transport
 .PHONY: bench-transport
 bench-transport: $(call internal_program,bench/transport,tools/bench/transport.c $(latency)) $(VACCEL)
-	$(VACCEL) vm -- $<
+	$(VACCEL) vm --parallel -- $<

@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -31,7 +31,6 @@ TROUBLE = re.compile(
 )
 PORTS = ("stdin", "stdout", "stderr", "control")
 BOOT_SECONDS = 600
-BOOT_ATTEMPTS = 3
 SNAPSHOTS_KEPT = 4  # for each kernel, beside the newest
 
 KERNEL_ARGUMENTS = [
@@ -55,6 +54,7 @@ class Machine:
     memory: int
     cpus: int
     kvm: bool
+    parallel: bool
     verbose: bool
     timeout: float | None
 
@@ -79,11 +79,15 @@ class Machine:
             board, cpu, console = "pc", "max,la57=off", "ttyS0"
         else:
             board, cpu, console = "virt", "cortex-a72", "ttyAMA0"
+        # With a thread for each CPU, QEMU can keep its translation of code that another CPU has
+        # just patched. The kernel then dies of a stale int3, as when a tracepoint is switched.
+        emulator = f"tcg,thread={'multi' if self.parallel else 'single'}"
+        accelerator, cpu = ("kvm", "host") if self.kvm else (emulator, cpu)
         command = [
             *(host.need("setpriv", "util-linux"), "--pdeathsig", "KILL", self.qemu),
             *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
             *("-machine", board, "-m", str(self.memory), "-smp", str(self.cpus)),
-            *(("-accel", "kvm", "-cpu", "host") if self.kvm else ("-accel", "tcg", "-cpu", cpu)),
+            *("-accel", accelerator, "-cpu", cpu),
             *("-kernel", str(self.kernel.image), "-initrd", f"/dev/fd/{initramfs}"),
             *("-append", " ".join([f"console={console}", *KERNEL_ARGUMENTS])),
             # Without this, a machine that was saved while stopped is restored stopped.
@@ -258,15 +262,11 @@ def _save(relay: _Relay, snapshot: Path) -> None:
 def _make_snapshot(machine: Machine, snapshot: Path) -> Outcome:
     for old in sorted(snapshot.parent.glob("*.state"), key=os.path.getmtime)[:-SNAPSHOTS_KEPT]:
         old.unlink(missing_ok=True)
-    for _ in range(BOOT_ATTEMPTS):
-        with _running(machine) as relay:
-            relay.until(lambda: relay.outcome.booted)
-            if relay.outcome.booted and not TROUBLE.search(relay.outcome.console):
-                _save(relay, snapshot)
-        # QEMU's threads sometimes race with the kernel as it patches itself.
-        if "int3" not in relay.outcome.console:
-            break
-        host.say("the emulator crashed the kernel as it booted; booting again")
+    # The kernel patches itself all through its boot.
+    with _running(replace(machine, parallel=False)) as relay:
+        relay.until(lambda: relay.outcome.booted)
+        if relay.outcome.booted and not TROUBLE.search(relay.outcome.console):
+            _save(relay, snapshot)
     return relay.outcome
 
 

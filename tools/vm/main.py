@@ -80,6 +80,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--writable", action="store_true", help="let the guest change its root, in memory only")
     add("--arch", choices=host.TRIPLETS, default=host.ARCH, help="default: %(default)s")
     add("--kvm", action="store_true", help="use hardware virtualisation, not emulation")
+    add("--parallel", action="store_true", help="emulate the CPUs at once, not in turns")
     add("-v", "--verbose", action="store_true", help="show the kernel's messages")
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -171,6 +172,8 @@ def verdict(outcome: machine.Outcome, options: argparse.Namespace) -> int:
     failures = list(outcome.failures)
     if trouble:
         failures.append(f"the guest's kernel reported: {trouble[0]}")
+        if options.parallel and "int3" in trouble[0]:
+            failures.append("QEMU's threads can cause that: try without --parallel")
     elif outcome.status is None and not outcome.timed_out:
         failures.append("the machine stopped before the command ended")
     if failures and not options.verbose:
@@ -199,6 +202,7 @@ def main() -> int:
         memory=options.memory,
         cpus=options.cpus,
         kvm=options.kvm,
+        parallel=options.parallel,
         verbose=options.verbose,
         timeout=options.timeout,
     )
