@@ -57,22 +57,17 @@ static bool operate(struct vdev_context *context, const struct vaccel_cmd *cmd, 
 	static struct vdev_scratch scratch;
 	const char *description = reach(context, cmd->op.addr, cmd->op.size, false);
 	struct vdev_work work = { .isa = isa };
-	struct vdev_lane lane;
 	fenv_t callers;
 
-	scratch = (struct vdev_scratch){ .mem = scratch.mem ?:
-							aligned_alloc(4096, VDEV_SCRATCH_SIZE) };
+	scratch.mem = scratch.mem ?: aligned_alloc(4096, VDEV_SCRATCH_SIZE);
 	if (!scratch.mem || !description || cmd->op.size > sizeof(work.op))
 		return false;
 	memcpy(&work.op, description, cmd->op.size);
 	if (work.op.code != VACCEL_OP_BINARY || !find_operands(context, &work))
 		return false;
-	vdev_op_plan(&work, 1);
 	fegetenv(&callers);
 	vrt_embedded_set_float_mode();
-	for (lane.tile = 0; lane.tile < work.tiles; lane.tile++)
-		for (lane.step = 0; vdev_op_slice(&work, &lane, &scratch) > 0; lane.step++)
-			;
+	vdev_op_run(&work, &scratch);
 	fesetenv(&callers);
 	return true;
 }

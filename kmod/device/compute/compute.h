@@ -116,4 +116,18 @@ void vdev_op_plan(struct vdev_work *work, unsigned int engines);
 int vdev_op_slice(const struct vdev_work *work, struct vdev_lane *lane,
 		  struct vdev_scratch *scratch);
 
+/* Plan a checked operation and run all of it, for a caller that need not yield. 0 or -ERANGE. */
+static inline int vdev_op_run(struct vdev_work *work, struct vdev_scratch *scratch)
+{
+	struct vdev_lane lane;
+	int more = 0;
+
+	*scratch = (struct vdev_scratch){ .mem = scratch->mem };
+	vdev_op_plan(work, 1);
+	for (lane.tile = 0; !more && lane.tile < work->tiles; lane.tile++)
+		for (lane.step = 0; (more = vdev_op_slice(work, &lane, scratch)) > 0; lane.step++)
+			;
+	return more;
+}
+
 #endif

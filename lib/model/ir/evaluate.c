@@ -253,9 +253,7 @@ void ir_adopt_decisions(struct ir *ir)
 
 static void run(struct ir *ir, struct step *step)
 {
-	struct vdev_scratch *scratch = &ir->evaluator->scratch;
 	struct vdev_work work = { .op = *ir_describe(step), .isa = VACCEL_ISA_PORTABLE };
-	struct vdev_lane lane;
 
 	/* Constants are the same on every machine. The rest may be most of a network. */
 	if (!step->operands[1]->buffer->constant)
@@ -264,17 +262,9 @@ static void run(struct ir *ir, struct step *step)
 	for_each_operand(i, step) give_memory(ir, step->operands[i]->buffer);
 	for_each_operand(i, step)
 		work.data[i] = (char *)step->operands[i]->buffer->data + step->operands[i]->offset;
-	memset(scratch->tag, 0, sizeof(scratch->tag));
-	vdev_op_plan(&work, 1);
-	for (lane.tile = 0; lane.tile < work.tiles; lane.tile++) {
-		int more = 1;
-
-		for (lane.step = 0; more > 0; lane.step++)
-			more = vdev_op_slice(&work, &lane, scratch);
-		if (more) {
-			ir->node = step->node;
-			ir_fail(ir, more, "an index is out of range");
-		}
+	if (vdev_op_run(&work, &ir->evaluator->scratch)) {
+		ir->node = step->node;
+		ir_fail(ir, -ERANGE, "an index is out of range");
 	}
 	for_each_operand(i, step) end_use(ir->evaluator, step->operands[i]->buffer);
 }

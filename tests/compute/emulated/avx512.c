@@ -59,7 +59,6 @@ static void run(const struct vaccel_op *op, enum vaccel_isa isa)
 	struct vdev_extent extents[VACCEL_MAX_OPERANDS];
 	struct vdev_scratch scratch = { .mem = METAL_SCRATCH };
 	const char *fault = vdev_op_check(op, extents);
-	struct vdev_lane lane;
 
 	if (fault) {
 		metal_say(fault, ++failures);
@@ -69,12 +68,9 @@ static void run(const struct vaccel_op *op, enum vaccel_isa isa)
 	work.isa = isa;
 	for (int i = 0; i < VACCEL_MAX_OPERANDS; i++)
 		work.data[i] = (void *)op->operands[i].addr;
-	vdev_op_plan(&work, 1);
+	vdev_op_run(&work, &scratch);
 	if (op->code == VACCEL_OP_QMATMUL || op->code == VACCEL_OP_QCONV)
 		vnni_cases += VDEV_AS(struct vdev_product, work.plan)->vnni;
-	for (lane.tile = 0; lane.tile < work.tiles; lane.tile++)
-		for (lane.step = 0; vdev_op_slice(&work, &lane, &scratch) > 0; lane.step++)
-			;
 }
 
 static bool is_near(float a, float b)
