@@ -59,18 +59,6 @@ static size_t narrow_vectors(const float *row, void *to, u32 type, size_t count)
 	return i;
 }
 
-/* Fill a row of at least one vector with @bits. The last store overlaps the one before. */
-static void fill_vectors(float *row, u32 bits, size_t count)
-{
-	const vec_u32 zero = {};
-	vec_f32 value = (vec_f32)(bits + zero);
-	size_t i;
-
-	for_each_vector(i, count)
-		vec_store(row + i, value);
-	vec_store(row + count - VEC_LANES, value);
-}
-
 void vec_load_row(void *row, u32 domain, const void *from, u32 type, s64 stride, size_t count)
 {
 	size_t done = 0;
@@ -79,7 +67,7 @@ void vec_load_row(void *row, u32 domain, const void *from, u32 type, s64 stride,
 		u32 bits;
 
 		vdev_load_row(&bits, domain, from, type, 0, 1);
-		fill_vectors(row, bits, count);
+		vec_fill(row, bits, count);
 		return;
 	}
 	if (domain == VACCEL_TYPE_F32 && stride == vdev_size_of(type))

@@ -21,20 +21,15 @@ static inline void *vec_in_place(const struct vdev_view *view, void *base,
 static __always_inline void move_words(void *to, s64 to_stride, const void *from, s64 from_stride,
 				       size_t count)
 {
-	const vec_u32 zero = {};
+	bool fills_vectors = count >= VEC_LANES && to_stride == sizeof(u32);
 
-	if (count < VEC_LANES || to_stride != sizeof(u32) ||
-	    (from_stride && from_stride != sizeof(u32))) {
+	if (fills_vectors && !from_stride)
+		vec_fill(to, *(const u32 *)from, count);
+	else if (fills_vectors && from_stride == sizeof(u32))
+		vec_copy(to, from, count);
+	else
 		for (; count--; to += to_stride, from += from_stride)
 			*(u32 *)to = *(const u32 *)from;
-		return;
-	}
-	for (size_t i = 0; i < count; i += VEC_LANES) {
-		/* The last vector overlaps the one before. */
-		i = min_t(size_t, i, count - VEC_LANES);
-		vec_store((float *)to + i, from_stride ? vec_load((const float *)from + i) :
-							 (vec_f32)(*(const u32 *)from + zero));
-	}
 }
 
 static inline bool has_short_words(const struct vdev_view *view, u32 domain)

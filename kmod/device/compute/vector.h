@@ -96,6 +96,32 @@ static __always_inline void vec_store_part(float *to, vec_f32 value, size_t coun
 			to[i] = value[i];
 }
 
+/* Copy @count floats inline. The last vector overlaps the one before, to stay within them. */
+static __always_inline void vec_copy(float *to, const float *from, size_t count)
+{
+	if (count < VEC_LANES) {
+		for_unrolled(i, VEC_LANES - 1)
+			if ((size_t)i < count)
+				to[i] = from[i];
+		return;
+	}
+	for (size_t i = 0; i < count - VEC_LANES; i += VEC_LANES)
+		vec_store(to + i, vec_load(from + i));
+	vec_store(to + count - VEC_LANES, vec_load(from + count - VEC_LANES));
+}
+
+/* Fill a row of at least one vector with @bits, in the same way. */
+static __always_inline void vec_fill(float *row, u32 bits, size_t count)
+{
+	const vec_u32 zero = {};
+	vec_f32 value = (vec_f32)(bits + zero);
+	size_t i;
+
+	for_each_vector(i, count)
+		vec_store(row + i, value);
+	vec_store(row + count - VEC_LANES, value);
+}
+
 /* @a in the lanes where @mask, a comparison's result, is true; else @b. */
 static __always_inline vec_f32 vec_select(vec_s32 mask, vec_f32 a, vec_f32 b)
 {

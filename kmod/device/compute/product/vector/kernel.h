@@ -229,20 +229,6 @@ static tile_fn *const tiles[VDEV_STRIP][4] = {
 #endif
 };
 
-/* Memory is touched only within @count. */
-static __always_inline void copy_floats(float *to, const float *from, size_t count)
-{
-	if (count < VEC_LANES) {
-		for_unrolled(i, VEC_LANES - 1)
-			if ((size_t)i < count)
-				to[i] = from[i];
-		return;
-	}
-	for (size_t i = 0; i < count - VEC_LANES; i += VEC_LANES)
-		vec_store(to + i, vec_load(from + i));
-	vec_store(to + count - VEC_LANES, vec_load(from + count - VEC_LANES));
-}
-
 /* The last tile of a strip that ends inside a vector: compute it aside, and copy what counts. */
 static noinline void multiply_ragged_tile(const struct strip *strip, size_t column)
 {
@@ -260,21 +246,21 @@ static noinline void multiply_ragged_tile(const struct strip *strip, size_t colu
 	whole.out = aside;
 	whole.out_step = sizeof(aside[0]);
 	if (epilogue->column_bias) {
-		copy_floats(aside[VDEV_STRIP], epilogue->column_bias + column, count);
+		vec_copy(aside[VDEV_STRIP], epilogue->column_bias + column, count);
 		whole.epilogue.column_bias = aside[VDEV_STRIP];
 	}
 	if (epilogue->addend) {
 		for (s64 r = 0; r < (s64)strip->rows; r++)
-			copy_floats(aside[r],
-				    (const float *)(epilogue->addend + r * epilogue->addend_step) +
-					    column,
-				    count);
+			vec_copy(aside[r],
+				 (const float *)(epilogue->addend + r * epilogue->addend_step) +
+					 column,
+				 count);
 		whole.epilogue.addend = aside;
 		whole.epilogue.addend_step = sizeof(aside[0]);
 	}
 	tiles[strip->rows - 1][count > VEC_LANES](&whole, 0);
 	for (s64 r = 0; r < (s64)strip->rows; r++)
-		copy_floats((float *)(strip->out + r * strip->out_step) + column, aside[r], count);
+		vec_copy((float *)(strip->out + r * strip->out_step) + column, aside[r], count);
 }
 
 static void multiply_floats(const struct strip *strip)

@@ -138,7 +138,7 @@ static void copy_rows(void *to, s64 to_step, const void *from, s64 from_step, s6
 
 	if (last < 0 || last > VEC_LANES) {
 		for (; rows--; to += to_step, from += from_step)
-			copy_floats(to, from, columns);
+			vec_copy(to, from, columns);
 		return;
 	}
 	for (; rows--; to += to_step, from += from_step) {
@@ -151,7 +151,7 @@ static __always_inline void load_run(void *to, u32 domain, const void *from, u32
 				     s64 count)
 {
 	if (domain == VACCEL_TYPE_F32 && type == domain && step == sizeof(float))
-		copy_floats(to, from, count);
+		vec_copy(to, from, count);
 	else
 		vec_load_row(to, domain, from, type, step, count);
 }
