@@ -242,14 +242,13 @@ int vaccel_build_glu_backward(struct vaccel_builder *b, struct vaccel_tensor *dx
 {
 	struct vaccel_tensor dy = vop_input(b, gradient), x = vop_input(b, input);
 	struct vaccel_tensor gate = vop_unary(b, VACCEL_UNARY_SIGMOID, half(b, x, axis, true));
-	struct vaccel_tensor slope = vop_affine(b, gate, -1, 1), both = vop_output(b, dx, x, x);
+	struct vaccel_tensor both = vop_output(b, dx, x, x), of_gate;
 	struct vaccel_tensor dvalue = half(b, both, axis, false), dgate = half(b, both, axis, true);
 
 	if (!vop_same_shape(dy, dvalue))
 		vop_fail(b, -EINVAL, "the gradient needs the shape of half of the input");
-	vop_binary_to(b, &slope, VACCEL_BINARY_MUL, slope, gate);
-	vop_binary_to(b, &slope, VACCEL_BINARY_MUL, slope, half(b, x, axis, false));
-	vop_binary_to(b, &dgate, VACCEL_BINARY_MUL, slope, dy);
+	of_gate = vop_mul(b, dy, half(b, x, axis, false));
+	vaccel_build_activation_backward(b, &dgate, &of_gate, &gate, VACCEL_UNARY_SIGMOID, 0, 0);
 	vop_binary_to(b, &dvalue, VACCEL_BINARY_MUL, gate, dy);
 	return b->error;
 }

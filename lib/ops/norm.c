@@ -118,28 +118,36 @@ static struct vaccel_tensor rstd_of(struct vaccel_builder *b, const struct layou
 			    vop_affine(b, variance, 1, layout->norm->epsilon), 0, 0);
 }
 
-/* The device normalises over trailing axes in one operation. */
+/* The device normalises over trailing axes in one operation. @mean and @rstd may be absent. */
+static void describe(struct vaccel_builder *b, struct vaccel_op *op, const struct layout *layout,
+		     struct vaccel_tensor mean, struct vaccel_tensor rstd)
+{
+	const struct vaccel_norm *norm = layout->norm;
+
+	vaccel_op_init(op, VACCEL_OP_NORM, 6);
+	op->flags = norm->kind == VACCEL_NORM_RMS ? VACCEL_NORM_F_RMS : 0;
+	op->norm.axis = __ffs(layout->axes);
+	op->norm.epsilon = vaccel_real(norm->epsilon);
+	op->operands[1] = layout->x;
+	op->operands[2] = parameter(b, layout, &norm->scale);
+	op->operands[3] = parameter(b, layout, &norm->bias);
+	op->operands[4] = mean;
+	op->operands[5] = rstd;
+}
+
 static void normalize_samples(struct vaccel_builder *b, const struct layout *layout,
 			      struct vaccel_tensor y, struct vaccel_norm *norm)
 {
+	struct vaccel_tensor mean = vop_real(layout->x, 0);
 	struct vaccel_op op;
 
 	if (norm->variance.type) {
-		struct vaccel_tensor mean = vop_real(layout->x, 0);
-
 		if (norm->kind != VACCEL_NORM_RMS)
 			mean = vop_reduce(b, VACCEL_REDUCE_MEAN, layout->x, layout->axes);
 		save(b, layout, &norm->variance, variance_of(b, layout, mean, mean.type));
 	}
-	vaccel_op_init(&op, VACCEL_OP_NORM, 6);
-	op.flags = norm->kind == VACCEL_NORM_RMS ? VACCEL_NORM_F_RMS : 0;
-	op.norm.axis = __ffs(layout->axes);
-	op.norm.epsilon = vaccel_real(norm->epsilon);
-	op.operands[1] = layout->x;
-	op.operands[2] = parameter(b, layout, &norm->scale);
-	op.operands[3] = parameter(b, layout, &norm->bias);
-	op.operands[4] = wanted(b, layout, &norm->mean);
-	op.operands[5] = wanted(b, layout, &norm->rstd);
+	mean = wanted(b, layout, &norm->mean);
+	describe(b, &op, layout, mean, wanted(b, layout, &norm->rstd));
 	vop_emit(b, &op, &y);
 }
 
@@ -198,14 +206,10 @@ static void normalize_planes(struct vaccel_builder *b, const struct layout *layo
 	struct vaccel_tensor variance = vop_temporary(VACCEL_TYPE_F64);
 	struct vaccel_op op;
 
-	vaccel_op_init(&op, VACCEL_OP_NORM, 6);
-	op.norm.epsilon = vaccel_real(norm->epsilon);
+	vop_output(b, &mean, layout->statistic, vop_absent);
+	vop_output(b, &rstd, layout->statistic, vop_absent);
+	describe(b, &op, layout, mean, rstd);
 	op.operands[0] = y;
-	op.operands[1] = layout->x;
-	op.operands[2] = parameter(b, layout, &norm->scale);
-	op.operands[3] = parameter(b, layout, &norm->bias);
-	op.operands[4] = vop_output(b, &mean, layout->statistic, vop_absent);
-	op.operands[5] = vop_output(b, &rstd, layout->statistic, vop_absent);
 	put_channels_outermost(b, &op);
 	vaccel_build_op(b, &op);
 	save(b, layout, &norm->mean, mean);
@@ -316,6 +320,10 @@ static void differentiate_samples(struct vaccel_builder *b, const struct layout 
 {
 	struct vaccel_tensor g = call->dy, n, product;
 
+	if (call->dbias.type)
+		vop_sum_to(b, call->dbias, g);
+	if (!call->dx.type && !call->dscale.type)
+		return;
 	if (call->mean.type) {
 		n = vop_sub(b, layout->x, call->mean);
 		vop_binary_to(b, &n, VACCEL_BINARY_MUL, n, call->rstd);
@@ -325,8 +333,6 @@ static void differentiate_samples(struct vaccel_builder *b, const struct layout 
 	product = call->dx.type ? vop_mul(b, g, n) : vop_binary_to(b, &n, VACCEL_BINARY_MUL, n, g);
 	if (call->dscale.type)
 		vop_sum_to(b, call->dscale, product);
-	if (call->dbias.type)
-		vop_sum_to(b, call->dbias, g);
 	if (!call->dx.type)
 		return;
 	if (call->scale.type) {
