@@ -214,7 +214,7 @@ void vdev_plan_product(struct vdev_work *work, unsigned int engines)
 	s64 left = vdev_read_cost(&matrices[VDEV_LEFT], product->domain);
 	s64 right = right_cost(product);
 	s64 output = vdev_output_cost(product);
-	s64 block, depth, widest, row_cost;
+	s64 block, depth, widest, panels, row_cost;
 
 	/* Reading a block and taking one strip through it must fit in a slice. */
 	block = min_t(s64, BLOCK_BYTES / vdev_size_of(product->domain),
@@ -236,7 +236,10 @@ void vdev_plan_product(struct vdev_work *work, unsigned int engines)
 		product->rows = vdev_split(rows, VDEV_STRIP, TILE_ROWS);
 		widest = min_t(s64, VDEV_MAX_COLUMNS, VDEV_BUDGET / 2 / VDEV_STRIP / output);
 	}
-	product->columns = vdev_split(columns, VDEV_PANEL, min(block / depth, widest));
+	widest = min(block / depth, widest);
+	/* A thin strip has too few sums in a lone panel to hide their latency. */
+	panels = rows <= VDEV_THIN_STRIP && widest >= 4 * VDEV_PANEL ? 2 : 1;
+	product->columns = vdev_split(columns, panels * VDEV_PANEL, widest);
 	/* Engines that part the columns each read all the rows, and the other way round. */
 	product->rows_first = times(rows, product->depth.total + columns) <
 			      times(product->depth.total, columns);

@@ -20,6 +20,8 @@
 
 #define VDEV_PANEL 16
 #define VDEV_STRIP 6
+/* A strip of at most this many rows is bound by memory and by latency, not by its arithmetic. */
+#define VDEV_THIN_STRIP 2
 #define VDEV_BATCH_RANK (VACCEL_MAX_RANK - 2)
 
 /* Costs here count float32 multiply-adds of the AVX2 path: ten to a unit of VDEV_SLICE_COST. */

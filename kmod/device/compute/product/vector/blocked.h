@@ -242,7 +242,8 @@ static void aim_prefetch(struct product_slice *slice, s64 tile_rows, s64 done)
 	s64 k = slice->last ? 0 : slice->depth.first + slice->depth.count, strips = 0;
 	bool exists = total && column < slice->plan->columns.total;
 
-	if (exists && matrix->form == VDEV_PACKED) {
+	/* A thin strip already reads packed panels as fast as memory allows. */
+	if (exists && matrix->form == VDEV_PACKED && tile_rows > VDEV_THIN_STRIP) {
 		strips = min_t(s64, DIV_ROUND_UP(tile_rows, VDEV_STRIP), PREFETCHING_STRIPS);
 		ahead->start = (unsigned long)packed_element(right, total, column, k);
 		ahead->step = min(DIV_ROUND_UP(2 * line, strips), line);
