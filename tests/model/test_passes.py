@@ -23,6 +23,40 @@ def test_a_residual_block_is_its_convolutions(bench, rand):
     assert bench.operations(x=rand(1, 8, 9, 9)) == ["cast", "conv", "conv", "reduce"]
 
 
+def test_a_dense_block_normalises_in_one_pass_and_joins_each_part_once(bench, rand):
+    text = """(float[2, 8, 5, 5] x) => (float[] y, float[] z) {
+        a = Conv(x, w) b = Neg(a) c = Exp(a) d = Abs(a)
+        j = Concat<axis=1>(a, b, c) y = GlobalMaxPool(j) k = Concat<axis=1>(a, b, c, d)
+        n = BatchNormalization(k, scale, shift, shift, scale) r = Relu(n) z = GlobalMaxPool(r) }"""
+    bench.write(text, w=rand(5, 8, 1, 1), scale=abs(rand(20)), shift=rand(20))
+    # b and c are written straight into j, and d into k. The copies are of x, of a, and of j.
+    expected = 3 * ["cast"] + 2 * ["conv"] + 2 * ["reduce"] + 3 * ["unary"]
+    assert sorted(bench.operations(x=rand(2, 8, 5, 5))) == expected
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "m = Mul(h, c) y = Add(m, c) z = Neg(m)",
+        "m = Mul(h, c) y = Add(m, h) z = Neg(h)",
+        "m = Mul(h, v) y = Add(m, c) z = Neg(h)",
+        "m = Mul(h, c) y = Add(m, v) z = Neg(h)",
+        "m = Mul(h, c) y = Sub(m, c) z = Neg(h)",
+        "m = Mul(h, two) a = Add(m, c) y = Relu(a) z = Neg(h)",
+        "g = GlobalMaxPool(h) m = Mul(h, g) a = Add(m, c) y = Relu(a) z = Neg(h)",
+        "g = GlobalMaxPool(h) m = Mul(g, c) a = Add(m, h) y = Relu(a) z = Neg(h)",
+        "n = Neg(h) y = Concat<axis=1>(h, n) z = Concat<axis=2>(h, n, h)",
+        "n = Neg(h) y = Concat<axis=1>(h, n, n) z = Concat<axis=1>(h, n)",
+        "t = Transpose<perm=[0, 1, 3, 2]>(h) y = Concat<axis=1>(h, h) z = Concat<axis=1>(h, t, h)",
+        "n = Neg(h) y = Concat<axis=1>(h, n) z = Concat<axis=1>(h, n)",
+    ],
+)
+def test_near_misses_of_a_dense_block_stay_right(bench, rand, body):
+    text = f"(float[1, 4, 16, 16] x) => (float[] y, float[] z) {{ h = Conv(x, w) {body} }}"
+    bench.write(text, w=rand(16, 4, 1, 1), c=rand(16, 1, 1), v=rand(16), **scalars(two=2))
+    bench.check(x=rand(1, 4, 16, 16))
+
+
 @pytest.mark.parametrize(
     "activation",
     [

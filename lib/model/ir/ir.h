@@ -56,6 +56,7 @@ struct ir_writer {
  * @decided: the host has made these integers or booleans from an input's floating numbers.
  * @decision: a constant with the same elements, for the device to read in their place.
  * @quantized: the integers that these floats were made from, if they were.
+ * @joined: the last concatenation whose first part is in this buffer.
  * @on_heap: @data is the evaluator's, and must be freed.
  * @in_cache: its place among the evaluator's results that are not in use.
  * @last: the last step that uses it, when memory is planned.
@@ -79,6 +80,7 @@ struct buffer {
 	bool decided;
 	struct buffer *decision;
 	const struct quantized *quantized;
+	const struct concatenation *joined;
 	bool on_heap;
 	TAILQ_ENTRY(buffer) in_cache;
 	const struct step *last;

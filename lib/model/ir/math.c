@@ -214,6 +214,47 @@ const struct value *ir_matmul(const struct value *a, const struct value *b)
 	return y;
 }
 
+struct concatenation {
+	const struct value *result;
+	unsigned int axis;
+	size_t count;
+	const struct value *parts[];
+};
+
+/* Whether @parts begin with all those of @earlier, as they do in each layer of a DenseNet. */
+static bool extends(const struct concatenation *earlier, const struct value *const *parts,
+		    size_t count, unsigned int axis)
+{
+	if (!earlier || earlier->axis != axis || earlier->count > count)
+		return false;
+	for (size_t i = 0; i < earlier->count; i++)
+		if (!ir_same_view(earlier->parts[i], parts[i]) ||
+		    earlier->parts[i]->type != parts[i]->type)
+			return false;
+	return true;
+}
+
+/* Fill @y with @parts. Those that are joined already take one copy, of longer runs. */
+static void join(const struct value *y, const struct value *const *parts, size_t count,
+		 unsigned int axis)
+{
+	const struct concatenation *earlier = parts[0]->buffer->joined;
+	struct concatenation *joined = ir_alloc(y->ir, 1, sizeof(*joined) + count * sizeof(*parts));
+	int64_t at = 0;
+	size_t i = 0;
+
+	if (extends(earlier, parts, count, axis)) {
+		i = earlier->count;
+		at = earlier->result->dims[axis];
+		ir_assign(ir_slice(y, axis, 0, at, 1), earlier->result);
+	}
+	for (; i < count; at += parts[i++]->dims[axis])
+		ir_assign(ir_slice(y, axis, at, parts[i]->dims[axis], 1), parts[i]);
+	*joined = (struct concatenation){ y, axis, count };
+	memcpy(joined->parts, parts, count * sizeof(*parts));
+	parts[0]->buffer->joined = joined;
+}
+
 const struct value *ir_concat(const struct value *const *parts, size_t count, unsigned int axis)
 {
 	const struct value *largest = parts[0], *y;
@@ -236,8 +277,6 @@ const struct value *ir_concat(const struct value *const *parts, size_t count, un
 	if (at == largest->dims[axis])
 		return largest;
 	y = ir_new_like(largest, type, shape);
-	at = 0;
-	for (size_t i = 0; i < count; at += parts[i++]->dims[axis])
-		ir_assign(ir_slice(y, axis, at, parts[i]->dims[axis], 1), parts[i]);
+	join(y, parts, count, axis);
 	return y;
 }

@@ -7,6 +7,9 @@
  */
 #include "passes.h"
 
+/* Fewer would leave much of a depthwise convolution's vectors empty. */
+#define MIN_CHANNELS 16
+
 enum {
 	OUTPUT,
 	INPUT,
@@ -229,6 +232,35 @@ static bool fuse_into_writer(struct step *step, const struct value *seen, const 
 	return true;
 }
 
+/*
+ * A scale and a shift for each channel of a channels-last image are a depthwise convolution with one
+ * tap, which then takes on the activation too. That is a batch norm that follows no convolution.
+ */
+static void fuse_channel_scale(struct step *step, const struct value *scaled,
+			       const struct value *shift)
+{
+	const struct step *product = match_binary(scaled, VACCEL_BINARY_MUL);
+	const struct value *y = step->operands[OUTPUT], *x, *scale, *bias;
+	struct vaccel_sliding sliding;
+	struct fusion fusion;
+
+	if (!product || scaled->buffer->readers != 1 || y->rank < 3 ||
+	    y->rank > 2 + VACCEL_MAX_SPATIAL || y->dims[1] < MIN_CHANNELS || y->strides[1] != 1)
+		return;
+	x = product->operands[1];
+	if (x->type != VACCEL_TYPE_F32 || y->type != x->type || scaled->type != x->type ||
+	    !shape_equal(x->shape, y->shape) || !keeps_rows(x, y))
+		return;
+	vaccel_sliding_init(&sliding);
+	vaccel_op_init(&fusion.op, VACCEL_OP_CONV, BIAS + 1);
+	fusion.op.conv.window = sliding.window;
+	fusion.op.conv.groups = y->dims[1];
+	scale = per_channel(&fusion, ir_broadcast(ir_widen(product->operands[2]), y->shape));
+	bias = per_channel(&fusion, ir_broadcast(ir_widen(shift), y->shape));
+	if (scale && bias)
+		ir_rewrite(step, &fusion.op, OPERANDS(y, x, ir_along(scale, 0, y->rank), bias));
+}
+
 void fuse_epilogue(struct step *step)
 {
 	const struct value *a = step->operands[1], *b = step->operands[2];
@@ -238,7 +270,8 @@ void fuse_epilogue(struct step *step)
 		fuse_into_writer(step, a, NULL);
 	} else if (is_function(step, VACCEL_OP_BINARY, VACCEL_BINARY_ADD) ||
 		   is_function(step, VACCEL_OP_BINARY, VACCEL_BINARY_MUL)) {
-		if (!fuse_into_writer(step, a, b))
-			fuse_into_writer(step, b, a);
+		if (!fuse_into_writer(step, a, b) && !fuse_into_writer(step, b, a) &&
+		    step->op.function.fn == VACCEL_BINARY_ADD)
+			fuse_channel_scale(step, a, b);
 	}
 }
