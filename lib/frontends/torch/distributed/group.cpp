@@ -76,8 +76,14 @@ void Group::connect(DeviceIndex device, int priority)
 	last_device_ = device;
 	if (!transfer_counts_)
 		transfer_counts_.emplace(store_, rank_, size_);
-	communicator_ = std::make_shared<Communicator>(
-		*store_, gloo_, str("process group ", getGroupUid()), device);
+	try {
+		communicator_ = std::make_shared<Communicator>(
+			*store_, gloo_, str("process group ", getGroupUid()), device);
+	} catch (DistBackendError &error) {
+		if (named_gloo())
+			error.add_context("If it gave CPU tensors, set VACCEL_TORCH_GLOO=1");
+		throw;
+	}
 }
 
 std::shared_ptr<OwnStream> Group::own_stream(DeviceIndex device, bool for_gloo)

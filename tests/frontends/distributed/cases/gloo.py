@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: MIT
 """What a group keeps of Gloo's rules outside CUDA mode. Two ranks."""
 
+import datetime
 import os
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -43,6 +45,16 @@ def cpu_tensors_meet_device_tensors(rank, join):
     work = dist.all_reduce(x := torch.ones(4, device="vaccel"), async_op=True)  # reported
     x.sum()  # reported
     work.wait()
+
+
+def a_rank_that_stays_on_the_cpu_is_named_with_the_remedy(rank, join):
+    join()
+    if rank == 0:
+        dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=0.3))
+        with pytest.raises(dist.DistBackendError, match=r"rank 1 did not .*VACCEL_TORCH_GLOO=1"):
+            _sum()
+        dist.distributed_c10d._set_pg_timeout(datetime.timedelta(minutes=5))
+    dist.barrier()
 
 
 def every_name(rank, join):
