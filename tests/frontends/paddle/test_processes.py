@@ -108,6 +108,14 @@ model.to("vaccel")
 with paddle.device.stream_guard(paddle.device.Stream()):
     model(x.to("vaccel")).sum().backward()
     np.testing.assert_allclose(model.parameters()[0].grad.numpy(), expected, 1e-3, 1e-3)
+from paddle.device.cuda.graphs import CUDAGraph
+total, graph = paddle.zeros([2]), CUDAGraph()
+graph.capture_begin()
+total.add_(total + 1)
+graph.capture_end()
+for expected in 1, 3:
+    graph.replay()
+    assert total.tolist() == [expected] * 2
 print(vaccelrt.device_info(0).name, vaccelrt.device_info(0).commands > 20)
 """
     done = vaccel("vm", "--", sys.executable, "-c", source)

@@ -274,6 +274,20 @@ if not (child := os.fork()):
 assert os.waitpid(child, 0)[1] == 0
 
 os.chmod("/dev/vaccel0", 0o600)
+def sum_in_a_graph(rank):
+    store = torch.distributed.FileStore("/tmp/store", 2)
+    torch.distributed.init_process_group("vaccel", store=store, rank=rank, world_size=2)
+    total = torch.full([4], rank + 1.0, device="vaccel")
+    with torch.vaccel.graph(graph := torch.vaccel.Graph()):
+        torch.distributed.all_reduce(total, async_op=True).wait()
+        total += 1
+    for expected in 4, 9:
+        graph.replay()
+        assert total.tolist() == [expected] * 4
+
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+torch.multiprocessing.start_processes(sum_in_a_graph, nprocs=2, start_method="fork")
+
 x = torch.arange(6.0).view(2, 3).pin_memory()
 with torch.vaccel.Stream():
     y = x.to("vaccel", non_blocking=True).requires_grad_()
