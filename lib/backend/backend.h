@@ -83,6 +83,12 @@ struct vrt_backend {
 	bool (*run_here)(struct vrt_link *link, const struct vaccel_cmd *cmd);
 };
 
+/*
+ * The engines are threads of a process that has one CPU. They then run only when the caller gives
+ * way, so a caller that waits or polls for them must do that at once. Set by probe().
+ */
+extern bool vrt_engines_share_cpu;
+
 extern const struct vrt_backend vrt_kernel_backend;
 extern const struct vrt_backend vrt_embedded_backend;
 

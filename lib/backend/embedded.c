@@ -5,6 +5,7 @@
  */
 #include "embedded.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -70,6 +71,12 @@ static void *run_engine(void *argument)
 {
 	struct engine_thread *engine = argument;
 
+	/*
+	 * Linux lets a thread that wakes preempt its waker, which on one CPU would be two switches for
+	 * each command. A batch thread does not, so commands gather until the submitter waits.
+	 */
+	if (vrt_engines_share_cpu && sched_getscheduler(0) == SCHED_OTHER)
+		sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
 	vrt_embedded_set_float_mode();
 	vdev_engine_run(engine->device, engine->index);
 	return NULL;

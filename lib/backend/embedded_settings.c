@@ -19,6 +19,8 @@
 #endif
 #define MAX_MEMORY_MB (1U << 24)
 
+bool vrt_engines_share_cpu;
+
 static __printf(2, 3) int refuse(char *why, const char *format, ...)
 {
 	va_list args;
@@ -149,6 +151,7 @@ int vrt_embedded_settings(struct vdev_config configs[VACCEL_MAX_DEVICES], unsign
 			.hang_ms = hang_ms[i],
 			.poll_us = cpus > 1 ? POLL_US : 0,
 		};
+	vrt_engines_share_cpu = cpus == 1;
 	*count = devices;
 	return 0;
 }

@@ -40,6 +40,13 @@ static bool any_over(const struct vrt_point *points, size_t count, size_t *first
 	return false;
 }
 
+/* For a caller that has been told "not yet", and may well ask again. */
+static void let_engines_run(void)
+{
+	if (vrt_engines_share_cpu)
+		sched_yield();
+}
+
 /* Whether, at the pace kept since it was at @from, the timeline reaches the point in time. */
 static bool ends_soon(const struct vrt_point *point, uint64_t from, int64_t elapsed)
 {
@@ -54,7 +61,7 @@ static bool spin(const struct vrt_point *points, size_t count, int64_t deadline,
 	int64_t start = vrt_now(), now = start;
 
 	while (now < deadline && (now - start < YIELD_NS || ends_soon(points, from, now - start))) {
-		bool eager = now - start < SPIN_NS;
+		bool eager = now - start < SPIN_NS && !vrt_engines_share_cpu;
 
 		for (int i = eager ? LOOKS_PER_CLOCK_READ : 1; i; i--) {
 			if (any_over(points, count, first))
@@ -235,8 +242,10 @@ int vrt_wait_any(const struct vrt_point *points, size_t count, int64_t deadline,
 	vrt_doorbells_flush();
 	if (any_over(points, count, first))
 		return 0;
-	if (!deadline)
+	if (!deadline) {
+		let_engines_run();
 		return vrt_keep_waiting(deadline);
+	}
 	if (all_wait_for_this_callback(points, count)) {
 		VRT_NOTIFY(deadlock, points);
 		return vrt_fail(-EDEADLK, "a callback cannot wait for %s, which waits for it",
@@ -274,8 +283,11 @@ int vrt_query(struct vrt_point point)
 {
 	VRT_NOTIFY(need, &point, true);
 	vrt_doorbells_flush();
+	if (vrt_point_over(&point))
+		return vrt_observe(&point);
+	let_engines_run();
 	/* "Not yet" is an answer and no failure, so it leaves the last error's text alone. */
-	return vrt_point_over(&point) ? vrt_observe(&point) : -EAGAIN;
+	return -EAGAIN;
 }
 
 int vrt_synchronize(struct vrt_point point, int64_t timeout_ns)
