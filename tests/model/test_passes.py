@@ -112,6 +112,22 @@ def test_attention_is_one_operation(bench, rand, weights):
     assert bench.operations(x=rand(2, 6, 3, 4)) == ["attention"]
 
 
+@pytest.mark.parametrize("mask", [(), (7,), (2, 1, 5, 7), (6, 1, 7)])
+@pytest.mark.parametrize("axis", [2, 1])
+def test_grouped_heads_are_not_copied(bench, rand, mask, axis):
+    """Two heads become six: each three times in turn, or both three times over."""
+    text = """(float[2, 6, 5, 4] q, float[2, 2, 7, 4] k, float[2, 2, 7, 4] v) => (float[] y) {
+        a = Unsqueeze(k, axis) b = Expand(a, wide) keys = Reshape(b, all)
+        c = Unsqueeze(v, axis) d = Expand(c, wide) values = Reshape(d, all)
+        t = Transpose<perm=[0, 1, 3, 2]>(keys) s = MatMul(q, t) m = Add(s, mask) p = Softmax(m)
+        y = MatMul(p, values) }"""
+    shapes = {"axis": [axis], "wide": np.insert([2, 2, 7, 4], axis, 3), "all": [2, 6, 7, 4]}
+    shapes = {name: np.array(value) for name, value in shapes.items()}
+    bench.write(text, mask=np.asarray(rand(*mask), np.float32), **shapes)
+    inputs = {"q": rand(2, 6, 5, 4), "k": rand(2, 2, 7, 4), "v": rand(2, 2, 7, 4)}
+    assert bench.operations(**inputs) == ["attention"]
+
+
 def test_float16_weights_stay_half_the_size(bench, vaccel, rand):
     text = """(float[2, 512] x) => (float[] y)
         { c = Cast<to=1>(w) t = Transpose(c) a, b = Split<num_outputs=2>(t) y = MatMul(x, b) }"""

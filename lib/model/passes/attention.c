@@ -6,6 +6,11 @@
 /* Adding a number below this to a score is the same as replacing the score with it. */
 #define ABSORBS (-1e30)
 
+enum {
+	KEYS = 2,
+	VALUES
+};
+
 /**
  * struct scores - how the input of a softmax was made
  * @product: of queries and keys.
@@ -107,6 +112,52 @@ static const struct value *strip_casts(const struct value *x)
 	return x;
 }
 
+/* @x, which broadcasts to the heads of @y, with those in groups of @size on two axes. */
+static const struct value *grouped(const struct value *x, const struct value *y, int64_t size)
+{
+	unsigned int heads = y->rank - 3;
+	struct shape shape = y->shape, split = {};
+
+	for (unsigned int i = 1; i <= 2; i++)
+		shape.dims[y->rank - i] = i <= x->rank ? x->dims[x->rank - i] : 1;
+	ir_extend(y->ir, &split, shape, 0, heads);
+	ir_extend(y->ir, &split, SHAPE(y->dims[heads] / size, size), 0, 2);
+	ir_extend(y->ir, &split, shape, heads + 1, y->rank);
+	return ir_reshape(ir_broadcast(x, shape), split);
+}
+
+/* What @x is a copy of, or else itself. */
+static const struct value *original(const struct value *x)
+{
+	const struct step *copy = producer(x, VACCEL_OP_CAST);
+
+	return copy && copy->operands[1]->type == x->type ?
+		       ir_broadcast(copy->operands[1], x->shape) :
+		       x;
+}
+
+/*
+ * Exporters copy each head of keys and values for every query head of its group. With the groups on
+ * an axis of their own, attention reads the originals.
+ */
+static void share_heads(struct step *step)
+{
+	const struct value *y = step->operands[0], *operands[VACCEL_MAX_OPERANDS] = {};
+	const struct step *copy = writer_of(step->operands[KEYS]);
+	int64_t size;
+
+	if (!copy || copy->op.code != VACCEL_OP_CAST || y->rank < 3 || !ir_elements(y) ||
+	    copy->operands[0]->rank != y->rank + 1)
+		return;
+	size = copy->operands[0]->dims[y->rank - 2];
+	if (size < 2 || y->dims[y->rank - 3] % size)
+		return;
+	for_each_operand(i, step) operands[i] = grouped(step->operands[i], y, size);
+	operands[KEYS] = original(operands[KEYS]);
+	operands[VALUES] = original(operands[VALUES]);
+	ir_rewrite(step, &step->op, operands);
+}
+
 void fuse_attention(struct step *step)
 {
 	const struct value *queries, *keys;
@@ -127,7 +178,8 @@ void fuse_attention(struct step *step)
 
 	vaccel_op_init(&op, VACCEL_OP_ATTENTION, 5);
 	op.attention.scale = vaccel_real(scores.scale);
-	ir_rewrite(step, &op,
-		   OPERANDS(step->operands[0], queries, keys, step->operands[2],
-			    join_masks(&scores)));
+	if (ir_rewrite(step, &op,
+		       OPERANDS(step->operands[0], queries, keys, step->operands[2],
+				join_masks(&scores))))
+		share_heads(step);
 }
