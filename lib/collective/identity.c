@@ -26,11 +26,12 @@ int vaccel_comm_machine(uint64_t *machine)
 		uint64_t network;
 		uint64_t user;
 	} facts = { .user = geteuid() };
-	struct stat network;
+	struct stat network = { 0 };
 	int fd, err;
 
 	VRT_NEED(machine);
-	if (stat("/proc/thread-self/ns/net", &network))
+	/* A kernel without network namespaces has no such file, and one network. */
+	if (stat("/proc/thread-self/ns/net", &network) && errno != ENOENT)
 		return vrt_fail(-errno, "cannot tell the network namespace from /proc: %m");
 	facts.network = network.st_ino;
 	fd = open(boot_path, O_RDONLY | O_CLOEXEC);

@@ -89,8 +89,10 @@ class Server:
         )
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._listener.settimeout(None)
+        # A kernel without PID namespaces has no such file, and the library then looks under 0.
+        ids = Path("/proc/self/ns/pid")
+        namespace = ids.stat().st_ino if ids.exists() else 0
         try:
-            namespace = os.stat("/proc/self/ns/pid").st_ino
             self._listener.bind(f"\0vaccel-launcher-{namespace}-{os.getpid()}")
         except OSError:
             # A session that runs inside another, in one process, leaves this to the outer one.
