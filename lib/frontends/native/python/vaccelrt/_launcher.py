@@ -90,8 +90,8 @@ class Server:
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._listener.settimeout(None)
         # A kernel without PID namespaces has no such file, and the library then looks under 0.
-        ids = Path("/proc/self/ns/pid")
-        namespace = ids.stat().st_ino if ids.exists() else 0
+        ids = "/proc/self/ns/pid"
+        namespace = os.stat(ids).st_ino if os.path.exists(ids) else 0
         try:
             self._listener.bind(f"\0vaccel-launcher-{namespace}-{os.getpid()}")
         except OSError:
